@@ -1,0 +1,7 @@
+"""`python -m trialwright`."""
+
+import sys
+
+from trialwright.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,44 @@
+"""The `trialwright` command."""
+
+import argparse
+import io
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from trialwright import __version__
+from trialwright.errors import InputError
+from trialwright.output.text import printable
+
+# Each command is a module here with `add_arguments(parser)` and `run(arguments) -> int`.
+# Only the chosen one is imported, and it imports nothing heavy until `run`.
+COMMANDS = {
+    "fit": "fit a model to a trial's scores",
+    "describe": "show what was understood of a data file",
+    "rates": "compare rates whose denominators are random",
+    "voi": "value of information, from any decision model's draws",
+}
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status: 2 for a user's mistake."""
+    words = sys.argv[1:] if words is None else list(words)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    parser = argparse.ArgumentParser(prog="trialwright", description="Model-based clinical trials.")
+    parser.add_argument("--version", action="version", version=f"trialwright {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if words[:1] == [name]:
+            module = import_module(f"trialwright.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        return int(arguments.run(arguments))
+    except InputError as error:
+        print(f"trialwright: {printable(error)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
