@@ -1,0 +1,141 @@
+"""The checks that a column passes before it is used as numbers or as an endpoint's scores."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data.columns import GAPS, as_numbers, changes, encode, is_numeric, plain
+from trialwright.data.names import counted, fold, listed
+from trialwright.errors import InputError
+
+if TYPE_CHECKING:
+    from trialwright.data.trial import Data
+
+_ANSWERS = {"no": 0.0, "n": 0.0, "false": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0}
+
+
+def checked_numbers(data: "Data", name: str, rows: np.ndarray | bool = True) -> np.ndarray:
+    """The column as floats, provided that none of these rows holds text."""
+    column = data.frame[name]
+    values, wrong = as_numbers(column)
+    if (wrong := wrong & rows).any():
+        position = int(wrong.argmax())
+        value = plain(column.iloc[position])
+        advice = f"Correct it or, if it stands for a missing value, pass missing=[{value!r}] (--missing)."
+        levels = [level for level in data.labels(name)[1] if fold(level) not in GAPS]
+        if len(levels) == 2 and np.isnan(values).all():
+            advice = (
+                f"To count it as 1 and the other level as 0, pass recode={{{name!r}: {{{levels[0]!r}: 1, "
+                f'{levels[1]!r}: 0}}}} or the reverse (--recode "{name}:{levels[0]}=1,{levels[1]}=0").'
+            ).replace("count it", f"count {levels[0]!r}", 1)
+        elif np.isnan(values).all():
+            advice = f"Its levels are {listed(map(repr, levels))}; recode= (--recode) gives each a number."
+        raise InputError(f"{name} must be a number, but is {value!r} in {data.place(position, name)}. {advice}")
+    return values
+
+
+def observed_scores(data: "Data", name: str) -> np.ndarray:
+    """The column's values on the rows that observe it, and NaN on the others."""
+    if name in data.origin.untimed:
+        raise InputError(
+            f"Row {data.origin.untimed[name]} of {data.origin.name} has a value of {name} but no {data.time}. "
+            f'Fill it in, or leave such rows out with where="{data.time} is not None" (--where).'
+        )
+    rows = data.observation_rows
+    if data.origin.added is not None and name not in data.origin.baselines:
+        rows = rows & ~data.origin.added
+    values = _answers(data, name)
+    if values is None:
+        values = checked_numbers(data, name, rows)
+    return np.where(rows, values, np.nan)
+
+
+def _answers(data: "Data", name: str) -> np.ndarray | None:
+    """A column of yes and no as 1 and 0; None for any other."""
+    if is_numeric(data.frame[name]):
+        return None
+    codes, levels = data.labels(name)
+    answers = [fold(level) for level in levels]
+    if not all(answer in _ANSWERS or answer in GAPS for answer in answers):
+        return None
+    return np.array([*(_ANSWERS.get(answer, np.nan) for answer in answers), np.nan])[codes]
+
+
+def check_scale(
+    data: "Data", name: str, scores: np.ndarray, low: float | None, high: float | None, whole: bool
+) -> None:
+    """Refuses a score that the declared scale cannot have."""
+    outside = (scores < (-np.inf if low is None else low)) | (scores > (np.inf if high is None else high))
+    wrong = outside if outside.any() or not whole else scores - np.floor(scores) > 0
+    if not wrong.any():
+        return
+    position = int(wrong.argmax())
+    value = plain(scores[position])
+    found = f"{name} is {value} in {data.place(position, name)}"
+    others = f" So are {counted(int(wrong.sum()) - 1, 'other score')}." if wrong.sum() > 2 else ""
+    if not outside.any():
+        raise InputError(f"{found}, which is not a whole number.{others} Correct it, or use a continuous family.")
+    limits = " ".join(f"{word} {plain(limit)}" for word, limit in (("from", low), ("up to", high)) if limit is not None)
+    raise InputError(
+        f"{found}, which is outside the scale's range ({limits}).{others} Correct the value or the range or, if it "
+        f"is a code for a missing value, pass missing=[{value}] (--missing={value})."
+    )
+
+
+def repeated_pairs(data: "Data", rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Among the rows marked, the positions of each neighbouring pair that has one subject and one time."""
+    positions = np.flatnonzero(rows)
+    later = np.flatnonzero(~changes(data.row_subjects[positions], data.times[positions]))
+    return positions[later - 1], positions[later]
+
+
+def check_repeats(data: "Data", name: str, scores: np.ndarray) -> None:
+    """Refuses two scores for one subject and time, naming any column that would tell them apart."""
+    observed = ~np.isnan(scores)
+    earlier, later = repeated_pairs(data, observed)
+    if not len(later):
+        return
+    message = (
+        f"{name} has two scores for one subject and time: {data.place(int(earlier[0]), name)} and "
+        f"{data.place(int(later[0]), name)}."
+    )
+    if len(later) > 1:
+        message += f" {counted(len(later), 'row')} repeat another in this way."
+    if apart := _telling_apart(data, name, observed):
+        subject = [apart[0], *data.subject]
+        message += (
+            f" They differ in {listed(apart, 4)}. If {apart[0]} is part of what identifies a subject, pass "
+            f"subject={subject} (--subject {','.join(subject)}); to keep one of its values, pass where= (--where)."
+        )
+    raise InputError(f"{message} If they are true replicates, pass repeats=True (--repeats).")
+
+
+def _telling_apart(data: "Data", name: str, observed: np.ndarray) -> list[str]:
+    """The columns within whose levels no score is repeated, those with the fewest levels first."""
+    visits = np.cumsum(changes(data.row_subjects, data.times))[observed]
+    sizes = {}
+    for other, column in data.frame.items():
+        if other not in (name, data.time, *data.subject, *data.endpoints):
+            codes, levels = encode(column)
+            keys = np.sort(visits * (len(levels) + 1) + codes[observed])
+            if changes(keys).all():
+                sizes[str(other)] = len(levels)
+    return sorted(sizes, key=sizes.__getitem__)
+
+
+def gaps(column: pd.Series) -> np.ndarray:
+    """Which rows have no value. In text that is all numbers, such as 007, that includes NA and its like."""
+    values, text = as_numbers(column)
+    return column.isna().to_numpy() if text.any() else np.isnan(values)
+
+
+def gap_message(data: "Data", name: str, positions: np.ndarray) -> str:
+    """What to say of a column that is needed on these rows and missing there."""
+    first = int(positions[0])
+    message = f"{name} is missing in {data.place(first)}"
+    if len(positions) > 1:
+        message += f" and in {counted(len(positions) - 1, 'other row')}"
+    if data.origin.added is not None and data.origin.added[first]:
+        return f"{message}. It changes over time, so its value at baseline is unknown: give it with data.with_columns."
+    return f'{message}. Fill it in, or leave such rows out with where="{name} is not None" (--where).'

@@ -1,0 +1,91 @@
+"""A clean column seen as numbers or as labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trialwright.data.names import fold, listed
+from trialwright.errors import InputError
+
+NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+# What programs and people write for "no value", in lower case. Among numbers these are gaps. Among labels only a blank
+# and a dot are, since a site can be called NA. "None" is never one: it can be a dose or a grade of severity.
+BLANKS = ("", ".")
+GAPS = (*BLANKS, "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\\n", "-", "--", "\u2013", "\u2014")
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "fiub"
+
+
+def plain(value: object) -> str:
+    """A value as a user would type it: 3.0 is "3", and a date has no midnight after it."""
+    if isinstance(value, bool | np.bool_):
+        return str(int(value))
+    if isinstance(value, float | np.floating):
+        return repr(float(value) + 0.0).removesuffix(".0")
+    return str(value).removesuffix(" 00:00:00")
+
+
+def spelt_numbers(texts: pa.Array) -> np.ndarray:
+    """The number that each text spells, or NaN."""
+    spelt = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None)
+    return spelt.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """A code for each row (-1 if missing) and the levels that the codes stand for.
+
+    Levels that are or spell numbers come first, by value, then the rest by the alphabet. So the order is the same
+    whatever the order of the rows, and whether numbers were stored as numbers or as text.
+    """
+    codes, levels = column.factorize()
+    if levels.dtype.kind in "fiubM":
+        order = levels.argsort()
+    else:
+        texts = pa.array(levels.astype("str"), pa.large_string())
+        keys = pa.table({"number": spelt_numbers(texts), "lower": pc.utf8_lower(texts), "text": texts})
+        order = pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy().astype(np.int64)
+    rank = np.full(len(order) + 1, -1)
+    rank[order] = np.arange(len(order))
+    return rank[codes], levels[order]
+
+
+def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """The column as floats, and which rows hold something that is neither a number nor a gap (NaN in the floats)."""
+    if is_numeric(column):
+        values = column.to_numpy(np.float64, na_value=np.nan)
+        return values, np.isinf(values)
+    codes, levels = column.factorize()
+    texts = pa.array(levels.astype("str"), pa.large_string())
+    values = spelt_numbers(texts)
+    gaps = pc.is_in(pc.utf8_lower(texts), pa.array(GAPS)).to_numpy(zero_copy_only=False)
+    return np.append(values, np.nan)[codes], np.append(~np.isfinite(values) & ~gaps, False)[codes]
+
+
+def find_level(name: str, levels: Sequence[str], value: object) -> int:
+    """The position among a column's levels of one that a user typed."""
+    typed = plain(value)
+    if typed in levels:
+        return levels.index(typed)
+    wanted = fold(typed)
+    found = [code for code, level in enumerate(levels) if fold(level) == wanted]
+    if not found:
+        numbers = spelt_numbers(pa.array([*levels, {"true": "1", "false": "0"}.get(wanted, wanted)]))
+        found = np.flatnonzero(numbers[:-1] == numbers[-1]).tolist()
+    if len(found) != 1:
+        raise InputError(f"The column {name} has no level {typed!r}. Its levels are: {listed(map(repr, levels), 20)}.")
+    return found[0]
+
+
+def changes(*keys: np.ndarray) -> np.ndarray:
+    """For each row, whether it is the first or differs in any key from the row before."""
+    changed = np.zeros(len(keys[0]), dtype=bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
+    return changed

@@ -1,0 +1,66 @@
+"""Finding columns by name, as a user would type it or as a convention has it."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from trialwright.errors import InputError, suggestion
+
+# Patterns for conventional names, the most telling first. SDTM puts a domain's two letters before some of its names.
+SUBJECTS = (
+    "usubjid",
+    "id",
+    "subjid",
+    "(subj|subject|patient|participant|person)(id|no|number)?",
+    "(p|pt|pat|record)id",
+)
+TIMES = ("time", "ady", "avisitn", "(qs|rs|ft|lb|vs|eg|pc)dy", "(study)?days?", "weeks?", "months?", "years?")
+TIMES += ("visitnum", "adt", "a?visit", "(visit)?date")
+ARMS = ("trt01p", "trtp", "arm", "trt", "treat(ment)?", "therapy")
+
+
+def fold(text: object) -> str:
+    """The form in which two names or labels are compared: no regard to case or stray spaces."""
+    return " ".join(str(text).split()).casefold()
+
+
+def match_column(frame: pd.DataFrame, name: str) -> str | None:
+    """The column's actual name, or None if there is none like it."""
+    if name in frame.columns:
+        return name
+    wanted = fold(name)
+    found = [column for column in frame.columns.tolist() if fold(column) == wanted]
+    if len(found) > 1:
+        raise InputError(f"{name!r} could be the column {' or '.join(map(repr, found))}. Spell it as one of them is.")
+    return found[0] if found else None
+
+
+def find_column(frame: pd.DataFrame, name: str) -> str:
+    """The column's actual name, matched without regard to case or stray spaces. An exact match wins."""
+    found = match_column(frame, name)
+    if found is None:
+        raise InputError(f"There is no column {name!r}. {suggestion(str(name), frame.columns)}")
+    return found
+
+
+def follows(name: str, pattern: str) -> bool:
+    """Whether a name fits a convention's pattern, whatever its case and whatever stands between its words."""
+    return re.fullmatch(pattern, re.sub(r"[\s_.-]", "", str(name)).casefold()) is not None
+
+
+def conventional(frame: pd.DataFrame, patterns: Iterable[str]) -> list[str]:
+    """The columns whose names fit any of the patterns, in the patterns' order."""
+    names = frame.columns.tolist()
+    return [name for pattern in patterns for name in names if follows(name, pattern)]
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Items for a message, cut short if there are many."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,26 @@
+"""What reading knew about the source, kept so that later checks can speak in the user's terms."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    name: str = "the data"
+    # In a long source: the column that named each row's endpoint, and the one that held its value.
+    long: tuple[str, str] | None = None
+    # For each endpoint of a long source, the source's row behind each tidy row.
+    rows: Mapping[str, pd.Index] = field(default_factory=dict)
+    # The column that each endpoint's baseline was taken from, and which tidy rows were made to hold baselines.
+    baselines: Mapping[str, str] = field(default_factory=dict)
+    added: np.ndarray | None = None
+    # For each column, the first row that had a value in it but was left out for having no time.
+    untimed: Mapping[str, object] = field(default_factory=dict)
+
+    def take(self, positions: np.ndarray) -> "Origin":
+        """The origin of these tidy rows."""
+        rows = {name: index[positions] for name, index in self.rows.items()}
+        return replace(self, rows=rows, added=None if self.added is None else self.added[positions])

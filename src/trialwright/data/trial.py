@@ -1,0 +1,231 @@
+"""A trial's data: one tidy table, and checked views of its columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data import checks, events
+from trialwright.data.columns import changes, encode, find_level, is_numeric, plain
+from trialwright.data.names import counted, find_column, fold, listed, match_column
+from trialwright.data.origin import Origin
+from trialwright.errors import InputError
+from trialwright.output.text import Printed
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class _PrivateFrame:
+    """A field that takes and hands out copy-on-write copies, so that no outside change can make a cache stale."""
+
+    def __get__(self, data: "Data | None", owner: type) -> pd.DataFrame:
+        if data is None:
+            raise AttributeError("frame")  # Tells dataclass that the field has no default.
+        return data.__dict__["_frame"].copy(deep=False)
+
+    def __set__(self, data: "Data", frame: pd.DataFrame) -> None:
+        data.__dict__["_frame"] = frame.copy(deep=False)
+
+
+def _remembered(method: Method) -> Method:
+    """Keeps a method's results on its object, since every fit asks the same questions."""
+
+    @wraps(method)
+    def recall(data: "Data", *arguments: Any, **options: Any) -> Any:
+        key = (method.__name__, *arguments, *options.items())
+        if key not in data._memory:
+            data._memory[key] = method(data, *arguments, **options)
+        return data._memory[key]
+
+    return cast(Method, recall)
+
+
+def _read_only(values: np.ndarray) -> np.ndarray:
+    values = np.ascontiguousarray(values).view()
+    values.flags.writeable = False
+    return values
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Data(Printed):
+    """A tidy table: a column per endpoint, each subject's rows together and in order of time, treatment from time 0.
+
+    `tw.read` makes one from anything else. The index of `frame` is the source's row, so results join back to it.
+    `frame` is a copy: `with_columns` is the way to change a column. The arrays that methods return are read-only.
+    """
+
+    frame: _PrivateFrame = _PrivateFrame()
+    subject: tuple[str, ...] = ("ID",)
+    time: str | None = None
+    arm: str | None = None
+    notes: tuple[str, ...] = ()
+    start_given: bool = False
+    repeats: bool = False
+    # The columns known to be endpoints, by convention or from the options. Any other column can serve as one too.
+    endpoints: tuple[str, ...] = ()
+    origin: Origin = field(default_factory=Origin)
+
+    def __len__(self) -> int:
+        return len(self.__dict__["_frame"])
+
+    @cached_property
+    def _memory(self) -> dict[tuple[Any, ...], Any]:
+        return {}
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The row at which each subject starts, then the number of rows: shape (subjects + 1,)."""
+        columns = [self.frame[name] for name in self.subject]
+        keys = [column.to_numpy() if is_numeric(column) else column.factorize()[0] for column in columns]
+        return _read_only(np.append(np.flatnonzero(changes(*keys)), len(self)).astype(np.int64))
+
+    @cached_property
+    def subjects(self) -> pd.Index:
+        """The subjects' labels; a MultiIndex if several columns identify them."""
+        labels = self.frame[list(self.subject)].take(self.starts[:-1])
+        return pd.MultiIndex.from_frame(labels) if len(self.subject) > 1 else pd.Index(labels.iloc[:, 0])
+
+    @cached_property
+    def row_subjects(self) -> np.ndarray:
+        """For each row, its subject's position in `subjects`."""
+        return _read_only(np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts)))
+
+    @cached_property
+    def times(self) -> np.ndarray:
+        """Each row's time since treatment began; zeros without a time column."""
+        if self.time is None:
+            return _read_only(np.zeros(len(self)))
+        times = self.numbers(self.time)
+        in_order = (times[1:] >= times[:-1]) | changes(self.row_subjects)[1:]
+        if not in_order.all():
+            raise InputError(f"{self.place(int(in_order.argmin()) + 1)} is out of order. tw.read sorts a table.")
+        return times
+
+    @cached_property
+    def observation_rows(self) -> np.ndarray:
+        """Which rows can hold an observation: not doses, nor those that MDV or EVID rule out."""
+        return _read_only(events.observation_rows(self.frame))
+
+    @_remembered
+    def column(self, name: str) -> str:
+        """The column's actual name, matched without regard to case or stray spaces."""
+        frame = self.frame
+        if self.origin.long is not None and match_column(frame, name) is None:
+            key, value = self.origin.long
+            if fold(name) in (fold(value), "dv"):
+                if len(self.origin.rows) == 1:
+                    return next(iter(self.origin.rows))
+                raise InputError(
+                    f"{name} would pool several endpoints, since {key} has several values in {self.origin.name}. "
+                    f"Each is now a column; name the one that you mean: {listed(self.origin.rows, 40)}."
+                )
+        return find_column(frame, name)
+
+    @_remembered
+    def is_text(self, name: str) -> bool:
+        """Whether the column holds labels (or dates) and not numbers."""
+        return not is_numeric(self.frame[self.column(name)])
+
+    @_remembered
+    def numbers(self, name: str) -> np.ndarray:
+        """The column as floats, NaN where missing."""
+        return _read_only(checks.checked_numbers(self, self.column(name)))
+
+    @_remembered
+    def labels(self, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
+        """A code for each row (-1 if missing), and the levels as text."""
+        codes, levels = encode(self.frame[self.column(name)])
+        return _read_only(codes), tuple(plain(level) for level in levels.tolist())
+
+    @_remembered
+    def level(self, name: str, value: object) -> int:
+        """The code in `labels` of a level as a user would type it."""
+        return find_level(self.column(name), self.labels(name)[1], value)
+
+    @_remembered
+    def scores(self, name: str, low: float | None = None, high: float | None = None, whole: bool = False) -> np.ndarray:
+        """An endpoint's checked scores, NaN on the rows that do not observe it."""
+        name = self.column(name)
+        scores = self._observed(name)
+        checks.check_scale(self, name, scores, low, high, whole)
+        if not self.repeats:
+            checks.check_repeats(self, name, scores)
+        return scores
+
+    @_remembered
+    def _observed(self, name: str) -> np.ndarray:
+        return _read_only(checks.observed_scores(self, self.column(name)))
+
+    @_remembered
+    def _gaps(self, name: str) -> np.ndarray:
+        column = self.frame[self.column(name)]
+        return np.flatnonzero(checks.gaps(column))
+
+    def require(self, name: str, rows: np.ndarray) -> None:
+        """Refuses a column that is missing on any row where `rows` is true."""
+        gaps = self._gaps(name)
+        if len(gaps) and len(needed := gaps[rows[gaps]]):
+            raise InputError(checks.gap_message(self, self.column(name), needed))
+
+    @_remembered
+    def require_baseline(self, endpoint: str) -> None:
+        """Refuses to estimate a treatment effect on an endpoint that was never observed before treatment."""
+        name = self.column(endpoint)
+        if np.isnan(self._observed(name)[self.times <= 0]).all():
+            raise InputError(
+                f"{name} has no baseline: no score is at time 0 or before, so a treatment effect cannot be told from "
+                f"a difference that was there already. If the baseline is in a column, pass baseline={{{name!r}: "
+                "COLUMN} (--baseline COLUMN). If treatment began at another time than 0, pass start= (--start)."
+            )
+
+    def place(self, position: int, endpoint: str | None = None) -> str:
+        """Where a row of `frame` is in the user's terms. A long source has a row of its own for each `endpoint`."""
+        frame, origin = self.frame, self.origin
+        keys = [*self.subject, *([self.time] if self.time else [])]
+        identity = ", ".join(f"{key} {plain(frame[key].iloc[position])}" for key in keys)
+        if origin.added is not None and origin.added[position]:
+            columns = origin.baselines.get(endpoint or "") or listed(dict.fromkeys(origin.baselines.values()))
+            return f"the baseline row made from {columns} of {origin.name} ({identity})"
+        row = origin.rows.get(endpoint or "", frame.index)[position]
+        return f"row {frame.index[position] if row is pd.NA else row} of {origin.name} ({identity})"
+
+    def with_columns(self, **arrays: Any) -> "Data":
+        """The same rows with these columns replaced or added; each has a value for every row of `frame`."""
+        frame = self.frame
+        names = []
+        for name, values in arrays.items():
+            if np.ndim(values) and len(values) != len(frame):
+                raise InputError(f"{name} has {counted(len(values), 'value')} for {counted(len(frame), 'row')}.")
+            names.append(match_column(frame, name) or name)
+            frame[names[-1]] = values
+        data = replace(self, frame=frame)
+        if not {*self.subject, self.time}.intersection(names):
+            layout = ("starts", "subjects", "row_subjects", "times")
+            data.__dict__.update({key: self.__dict__[key] for key in layout if key in self.__dict__})
+        return data
+
+    def take_subjects(self, positions: Sequence[int] | np.ndarray) -> "Data":
+        """These subjects, in this order. Unless the positions increase, a new column `draw` keeps repeats apart."""
+        positions = np.asarray(positions, dtype=np.int64)
+        sizes = np.diff(self.starts)[positions]
+        rows = np.repeat(self.starts[:-1][positions] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        frame, subject = self.frame.take(rows), self.subject
+        if (np.diff(positions) <= 0).any():
+            draw = "draw"
+            while match_column(frame, draw):
+                draw += "_"
+            frame[draw] = np.repeat(np.arange(1, len(positions) + 1), sizes)
+            subject = (draw, *subject)
+        return replace(self, frame=frame, subject=subject, origin=self.origin.take(rows))
+
+    def from_first_row(self) -> "Data":
+        """The same data with time counted from each subject's first row."""
+        if self.time is None:
+            return self
+        return self.with_columns(**{self.time: self.times - self.times[self.starts[:-1]][self.row_subjects]})
+
+    def __str__(self) -> str:
+        return f"{counted(len(self.subjects), 'subject')}, {counted(len(self), 'row')}"
