@@ -1,0 +1,260 @@
+"""The comparison of two arms' rates in a real trial."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from trialwright.output.text import Printed, number, printable, table
+from trialwright.rates.analysis import SCALES, VARIANCES, Analysis
+from trialwright.rates.checks import within
+from trialwright.rates.clustering import intraclass_correlation, true_correlation
+from trialwright.rates.factors import ESTIMATORS
+from trialwright.rates.inference import Contrast, Estimate
+from trialwright.rates.reading import Sample, read_counts
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+BINOMIAL_WARNING = (
+    "The ZTPB variance presumes that all subjects of an arm have one true rate. "
+    "If they do not, it gives too many false positives; the jackknife does not."
+)
+
+
+def compare(
+    data: Any,
+    *,
+    events: str,
+    trials: str,
+    arm: str,
+    control: object,
+    treated: object = None,
+    subject: str | Sequence[str] | None = None,
+    estimator: str | None = None,
+    variance: str = "jackknife",
+    scale: str = "difference",
+    alternative: str = "two-sided",
+    margin: float | None = None,
+    confidence: float = 0.95,
+    minimum_size: int = 1,
+    sheet: str | int | None = None,
+    missing: Any = None,
+) -> "Comparison":
+    """Compares the rate of events among trials between two arms.
+
+    Args:
+        data: A path or a data frame, with a row for each subject (and, if paired, for each arm).
+        events, trials, arm: Column names. The trials include the events.
+        control, treated: Levels of `arm`; `treated` is needed only if there are more than two.
+        subject: The column or columns that pair the arms. Without it the arms are parallel.
+        estimator: "pooled" (all events over all trials; the default) or "mean" (of subjects' rates).
+        variance: "jackknife", "ztpb", "ztpb-cautious", or "t" for the conventional t test of subjects' rates.
+        scale: The effect that is tested: "difference", "ratio" or "odds_ratio". All three get intervals.
+        alternative: "two-sided", or that the treated rate is "greater" or "less".
+        margin: For non-inferiority, by how much the treated rate may be worse; or the worst acceptable ratio.
+        confidence: The level of the intervals, which are two-sided whatever the alternative.
+        minimum_size: The fewest trials that a subject must have; the ZTPB variance is truncated there.
+        sheet, missing: A workbook's sheet, and codes that stand for a missing value.
+    """
+    analysis = Analysis(
+        variance=variance,
+        estimator=estimator or "",
+        scale=scale,
+        alternative=alternative,
+        margin=margin,
+        minimum_size=minimum_size,
+    )
+    within("confidence", confidence, 0, 1)
+    sample = read_counts(
+        data,
+        events=events,
+        trials=trials,
+        arm=arm,
+        control=control,
+        treated=treated,
+        subject=subject,
+        minimum_size=minimum_size,
+        sheet=sheet,
+        missing=missing,
+    )
+    return Comparison(sample, analysis, confidence)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Printed):
+    """Treated against control. The test, with its `se`, `statistic` and `df`, is on the scale that was asked for."""
+
+    sample: Sample
+    analysis: Analysis
+    confidence: float
+
+    @cached_property
+    def _estimate(self) -> Estimate:
+        return self.sample.counts.estimate(self.analysis)
+
+    @cached_property
+    def _tested(self) -> Contrast:
+        return self._estimate.contrast(self.analysis.scale)
+
+    def _critical(self, df: Any) -> Any:
+        return self.analysis.critical((1 - self.confidence) / 2, df)
+
+    def _effect(self, scale: str) -> dict[str, float]:
+        contrast = self._estimate.contrast(scale)
+        values = np.array([contrast.estimate, *contrast.interval(self._critical(contrast.df))])
+        with np.errstate(over="ignore"):
+            values = values.clip(-1, 1) if scale == "difference" else np.exp(values)
+        return dict(zip(("estimate", "lower", "upper"), values.tolist(), strict=True))
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """The difference, the ratio and the odds ratio: estimate, lower, upper."""
+        return pd.DataFrame([self._effect(scale) for scale in SCALES], index=list(SCALES))
+
+    @property
+    def arms(self) -> pd.DataFrame:
+        """A row for each arm, control first: its counts, its rate with an interval, and its icc."""
+        arms = self.sample.counts.arms
+        lower, upper = self._estimate.rate_intervals(self._critical(np.array(self.sample.counts.subjects) - 1))
+        columns = {
+            "subjects": [arm.subjects for arm in arms],
+            "events": [int(arm.events.sum()) for arm in arms],
+            "trials": [int(arm.total_trials) for arm in arms],
+            "rate": self._estimate.rates,
+            "lower": lower,
+            "upper": upper,
+            "icc": [intraclass_correlation(arm) for arm in arms],
+        }
+        return pd.DataFrame(columns, index=list(self.sample.labels))
+
+    @property
+    def difference(self) -> float:
+        return self._effect("difference")["estimate"]
+
+    @property
+    def ratio(self) -> float:
+        return self._effect("ratio")["estimate"]
+
+    @property
+    def odds_ratio(self) -> float:
+        return self._effect("odds_ratio")["estimate"]
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The confidence interval of the tested effect."""
+        effect = self._effect(self.analysis.scale)
+        return effect["lower"], effect["upper"]
+
+    @property
+    def se(self) -> float:
+        """The standard error of the difference or, if a ratio is tested, of its log."""
+        return float(self._tested.se)
+
+    @property
+    def statistic(self) -> float:
+        return float(self._tested.statistic(self.analysis.null))
+
+    @property
+    def df(self) -> float:
+        return float(self._tested.df)
+
+    @property
+    def p_value(self) -> float:
+        return float(self.analysis.p_value(self.statistic, self.df))
+
+    @property
+    def paired(self) -> bool:
+        return self.sample.counts.paired
+
+    @property
+    def icc(self) -> float:
+        """The intraclass correlation, pooled over the arms."""
+        return intraclass_correlation(*self.sample.counts.arms)
+
+    @property
+    def correlation(self) -> float:
+        """The correlation of a pair's observed rates; NaN for parallel arms."""
+        return float(self.sample.counts.correlation()) if self.paired else math.nan
+
+    @property
+    def true_correlation(self) -> float:
+        """The correlation of a pair's true rates, as planning needs it; NaN for parallel arms."""
+        return true_correlation(self.sample.counts) if self.paired else math.nan
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """How many subjects were left out, for "no_trials", a "missing" count, or "too_few_trials"."""
+        return dict(self.sample.left_out)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = list(self.sample.notes)
+        if self._tested.stand_in:
+            notes.append(
+                "Subjects do not differ at all in an arm's rate or in their effect, so that variance cannot be "
+                "estimated. A cautious one stands in for it."
+            )
+        return (*notes, BINOMIAL_WARNING) if self.analysis.binomial else tuple(notes)
+
+    def side_by_side(self) -> pd.DataFrame:
+        """The same effect and hypothesis under each estimator and variance."""
+        rows = []
+        for estimator in ESTIMATORS:
+            for variance in VARIANCES:
+                if (estimator, variance) != ("pooled", "t"):
+                    other = replace(self, analysis=replace(self.analysis, estimator=estimator, variance=variance))
+                    effect = other._effect(self.analysis.scale)
+                    rows.append({"estimator": estimator, "variance": variance, **effect, **other._test()})
+        return pd.DataFrame(rows)
+
+    def _test(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in ("se", "statistic", "df", "p_value")}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values."""
+        names = "paired", *SCALES, "interval", "confidence", "icc", "correlation", "true_correlation", "left_out"
+        return {
+            **asdict(self.analysis),
+            **{name: getattr(self, name) for name in names},
+            **self._test(),
+            "effects": self.effects.to_dict("index"),
+            "arms": dict(
+                zip(("control", "treated"), self.arms.reset_index(names="arm").to_dict("records"), strict=True)
+            ),
+            "notes": self.notes,
+        }
+
+    def plot(self) -> "Figure":
+        """Each subject's rate, beside its arm's estimate and interval."""
+        from trialwright.rates.plots import comparison
+
+        return comparison(self)
+
+    def summary(self) -> str:
+        """The printed result without its notes."""
+        control, treated = self.sample.labels
+        design = f"{self.sample.counts.control.subjects:,} pairs" if self.paired else "parallel arms"
+        statistic = f"z = {self.statistic:.3f}"
+        if not self.analysis.binomial:
+            statistic = f"t = {self.statistic:.3f} on {number(self.df, 3)} degrees of freedom"
+        correlations = f"Intraclass correlation {number(self.icc, 3)}"
+        if self.paired:
+            correlations += (
+                f"; within pairs, observed rates correlate by {number(self.correlation, 3)} "
+                f"and true rates by {number(self.true_correlation, 3)}"
+            )
+        parts = [
+            f"{treated} against {control}: {design}, {self.analysis.method}, {100 * self.confidence:g}% intervals",
+            table(self.arms),
+            table(self.effects.rename(index=SCALES)),
+            f"Test for {self.analysis.hypothesis}: {statistic}, p = {number(self.p_value, 3)}\n{correlations}",
+        ]
+        return printable("\n\n".join(parts))
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary(), *map(printable, self.notes)])

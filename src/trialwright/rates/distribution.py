@@ -1,0 +1,128 @@
+"""The events X and trials Y of one subject, when Y is random and X given Y is binomial."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaln, xlog1py, xlogy
+
+from trialwright.rates.checks import within
+from trialwright.rates.sizes import Integers, Seed, Shape, Sizes, ZeroTruncatedPoisson, as_sizes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class ClusteredBinomial:
+    """Events among a random number of trials.
+
+    With `icc` 0 every subject has the event probability `p`. Otherwise each has its own, from the beta distribution
+    with mean p and variance icc p (1 - p), so that two trials of one subject correlate by `icc`.
+    """
+
+    sizes: Sizes
+    p: float
+    icc: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sizes", as_sizes(self.sizes))
+        within("p", self.p, 0, 1, "[]")
+        within("icc", self.icc, 0, 1, "[)")
+
+    @property
+    def beta_shapes(self) -> tuple[float, float] | None:
+        """The parameters of the beta distribution of subjects' true rates; None if they all have the same."""
+        if self.true_variance < 1e-12:
+            return None
+        concentration = 1 / self.icc - 1
+        return self.p * concentration, (1 - self.p) * concentration
+
+    def conditional_pmf(self, events: ArrayLike, trials: ArrayLike) -> Any:
+        """P(X = events | Y = trials)."""
+        events, trials = np.asarray(events, dtype=float), np.asarray(trials, dtype=float)
+        possible = (events >= 0) & (events <= trials) & (events == np.floor(events))
+        events, misses = np.where(possible, events, 0), np.where(possible, trials - events, 0)
+        ways = -betaln(events + 1, misses + 1) - np.log1p(events + misses)
+        if shapes := self.beta_shapes:
+            each = betaln(events + shapes[0], misses + shapes[1]) - betaln(*shapes)
+        else:
+            each = xlogy(events, self.p) + xlog1py(misses, -self.p)
+        return np.where(possible, np.exp(ways + each), 0.0)[()]
+
+    def pmf(self, events: ArrayLike, trials: ArrayLike | None = None) -> Any:
+        """P(X = events, Y = trials), or without `trials` P(X = events)."""
+        if trials is not None:
+            return self.sizes.pmf(trials) * self.conditional_pmf(events, trials)
+        return sum(chance * self.conditional_pmf(events, size) for size, chance in zip(*self.sizes.table, strict=True))
+
+    def rate_cdf(self, rate: ArrayLike) -> Any:
+        """P(X/Y <= rate)."""
+        total = np.zeros(np.shape(rate))
+        for size, chance in zip(*self.sizes.table, strict=True):
+            events = np.arange(size + 1)
+            cumulative = np.append(0, self.conditional_pmf(events, size).cumsum())
+            total += chance * cumulative[np.searchsorted(events / size, np.asarray(rate), side="right")]
+        return total.clip(max=1)[()]
+
+    @property
+    def true_variance(self) -> float:
+        """The variance of subjects' true rates."""
+        return self.icc * self.p * (1 - self.p)
+
+    @property
+    def within_variance(self) -> float:
+        """The variance of one trial about its subject's true rate."""
+        return (1 - self.icc) * self.p * (1 - self.p)
+
+    @property
+    def mean(self) -> float:
+        """E[X]."""
+        return self.p * self.sizes.mean
+
+    @property
+    def variance(self) -> float:
+        """Var(X)."""
+        given_size = self.within_variance * self.sizes.mean + self.true_variance * self.sizes.moment(2)
+        return given_size + self.p**2 * self.sizes.variance
+
+    @property
+    def covariance(self) -> float:
+        """Cov(X, Y)."""
+        return self.p * self.sizes.variance
+
+    @property
+    def rate_variance(self) -> float:
+        """Var(X/Y); the mean of X/Y is p."""
+        return self.within_variance * self.sizes.mean_inverse() + self.true_variance
+
+    def draw(self, size: Shape, seed: Seed = None) -> tuple[Integers, Integers]:
+        """The events and the trials of random subjects."""
+        generator = np.random.default_rng(seed)
+        trials = self.sizes.draw(size, generator)
+        shapes = self.beta_shapes
+        return np.asarray(generator.binomial(trials, generator.beta(*shapes, size) if shapes else self.p)), trials
+
+    def plot(self) -> "Figure":
+        """The distribution of a subject's rate, against the normal one with its mean and variance."""
+        from trialwright.rates.plots import rate_distributions
+
+        return rate_distributions([self])
+
+
+class ZeroTruncatedPoissonBinomial(ClusteredBinomial):
+    """The ZTPB distribution: Poisson(lam) trials, at least `minimum` of them, each an event with probability p."""
+
+    def __init__(self, lam: float, p: float, *, minimum: int = 1, icc: float = 0.0) -> None:
+        super().__init__(ZeroTruncatedPoisson(lam, minimum), p, icc)
+
+
+def icc_from_correlation(correlation: float, cluster_size: Any) -> float:
+    """The icc at which the observed rates of two equal halves correlate so, if they share one true rate.
+
+    It solves correlation = icc / (h + icc (1 - h)), where h = E[1/Y].
+    """
+    within("correlation", correlation, 0, 1, "[)")
+    inverse = as_sizes(cluster_size).mean_inverse()
+    return correlation * inverse / (1 - correlation * (1 - inverse))

@@ -1,0 +1,103 @@
+"""Simulated trials, analysed many at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from trialwright.errors import InputError
+from trialwright.rates.checks import whole
+from trialwright.rates.inference import Arm, Counts
+from trialwright.rates.plan import Plan, Subjects
+from trialwright.rates.sizes import Seed
+
+MOST_SIMULATED_SUBJECTS = 10**9
+MOST_SUBJECTS_IN_A_TRIAL = 10**7
+# Trials are simulated in batches of about so many subjects, which stay in the processor's cache.
+_BATCH = 2**15
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Of so many simulated trials: the shares significant each way, and the share whose interval held the truth."""
+
+    replicates: int
+    power: float
+    wrong_direction: float
+    coverage: float
+
+    def row(self) -> dict[str, float]:
+        """The shares, with Clopper and Pearson's 95% interval for the power."""
+        hits = round(self.power * self.replicates)
+        misses = self.replicates - hits
+        return {
+            "power": self.power,
+            "power_lower": float(betaincinv(hits, misses + 1, 0.025)) if hits else 0.0,
+            "power_upper": float(betaincinv(hits + 1, misses, 0.975)) if misses else 1.0,
+            "wrong_direction": self.wrong_direction,
+            "coverage": self.coverage,
+        }
+
+
+def draw(plan: Plan, subjects: Subjects, replicates: int, generator: np.random.Generator) -> Counts:
+    """Counts with the shape (replicates, subjects)."""
+    if plan.paired:
+        shape = replicates, subjects[0]
+        sizes = plan.halves.draw(shape, generator) if plan.halves else (plan.control.sizes.draw(shape, generator),) * 2
+        rates = plan.true_rates.draw(shape, generator)
+        drawn = [(generator.binomial(trials, rate), trials) for trials, rate in zip(sizes, rates, strict=True)]
+    else:
+        drawn = [arm.draw((replicates, n), generator) for arm, n in zip(plan.arms, subjects, strict=True)]
+    control, treated = (Arm(np.asarray(events, float), np.asarray(trials, float)) for events, trials in drawn)
+    return Counts(control, treated, plan.paired)
+
+
+def check_work(plan: Plan, sizes: Sequence[Subjects], replicates: int) -> int:
+    """The number of replicates, unless simulating so many trials of each size is past the limits."""
+    replicates = whole("replicates", replicates, 1, MOST_SIMULATED_SUBJECTS)
+    totals = [plan.total(subjects) for subjects in sizes]
+    if max(totals) > MOST_SUBJECTS_IN_A_TRIAL or sum(totals) * replicates > MOST_SIMULATED_SUBJECTS:
+        raise InputError(
+            f"{replicates:,} replicates of {sum(totals):,} subjects are past the limits of a simulation: "
+            f"{MOST_SUBJECTS_IN_A_TRIAL:,} subjects in a trial and {MOST_SIMULATED_SUBJECTS:,} in all. "
+            "Use fewer replicates, or the formula, which is accurate for large trials."
+        )
+    return replicates
+
+
+def _batches(plan: Plan, subjects: Subjects, replicates: int, seed: Seed) -> Iterator[Counts]:
+    generator = np.random.default_rng(seed)
+    batch = max(1, _BATCH // max(subjects))
+    for done in range(0, replicates, batch):
+        yield draw(plan, subjects, min(batch, replicates - done), generator)
+
+
+def tally(plan: Plan, subjects: Subjects, replicates: int, seed: Seed) -> Tally:
+    """Simulates trials and analyses each as `compare` would. The intervals are those that go with the test."""
+    analysis = plan.analysis
+    totals = np.zeros(3)
+    for counts in _batches(plan, subjects, replicates, seed):
+        contrast = counts.estimate(analysis).contrast(analysis.scale)
+        critical = analysis.critical(plan.alpha / analysis.sides, contrast.df)
+        statistic = plan.direction * contrast.statistic(analysis.null)
+        lower, upper = contrast.interval(critical)
+        outcomes = statistic > critical, statistic < -critical, (lower <= plan.effect) & (plan.effect <= upper)
+        totals += [np.count_nonzero(outcome) for outcome in outcomes]
+    return Tally(replicates, *(totals / replicates).tolist())
+
+
+def as_frame(counts: Counts) -> pd.DataFrame:
+    """The first of these trials, as `compare` reads it."""
+    first_treated = 1 if counts.paired else 1 + counts.control.subjects
+    parts = [
+        {
+            "subject": first + np.arange(arm.subjects),
+            "arm": label,
+            "events": arm.events[0].astype(np.int64),
+            "trials": arm.trials[0].astype(np.int64),
+        }
+        for label, arm, first in zip(("control", "treated"), counts.arms, (1, first_treated), strict=True)
+    ]
+    return pd.concat(map(pd.DataFrame, parts)).sort_values("subject", kind="stable", ignore_index=True)
