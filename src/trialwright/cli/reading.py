@@ -3,8 +3,9 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from trialwright.errors import InputError
 from trialwright.output.text import printable
 
 if TYPE_CHECKING:
@@ -12,25 +13,95 @@ if TYPE_CHECKING:
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
-    for name in ("subject", "time", "arm", "baseline", "start", "where", "sheet"):
-        parser.add_argument(f"--{name}")
-    parser.add_argument("--repeats", action="store_true")
+    """Adds FILE and the options of `tw.read`."""
+    parser.add_argument("file", metavar="FILE", help="text, Excel, SAS, SPSS, Stata or Parquet")
+    add = parser.add_argument_group("the trial's data").add_argument
+    add("--subject", metavar="A,B", type=_items, help="the column or columns that identify a subject")
+    add("--time", metavar="COLUMN", help="the column of times or dates")
+    add("--arm", metavar="COLUMN", help="the column of treatment arms")
+    add("--baseline", metavar="[SCORE=]COLUMN", action="append", help="a column that holds the score at time 0")
+    add("--start", metavar="WHEN", help="when treatment began: a time, a date or a column (default: 0)")
+    add("--where", metavar="CONDITION", help='the rows to keep, such as "site != 3 and age >= 18"')
+    add("--repeats", action="store_true", help="accept several scores for one subject and time")
+    add("--wide", metavar="SCORE:TIME=COLUMN,...", action="append", help="a column per visit, as in bdi:0=pre,2=month2")
+    add("--long", metavar="ENDPOINT,VALUE", type=_items, help="a row per endpoint: the columns of its name and value")
+    add("--recode", metavar="COLUMN:LABEL=NUMBER,...", action="append", help="as in outcome:mild=0,severe=1")
+    add("--drop", metavar="A,B", type=_items, help="columns to leave out")
+    add("--day-first", dest="dayfirst", action="store_const", const=True, help="01/02/2024 is in February")
+    add("--month-first", dest="dayfirst", action="store_const", const=False, help="01/02/2024 is in January")
+    add_table_arguments(parser)
+
+
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the options of `read_table`, which any command that takes a file can use."""
+    add = parser.add_argument_group("the file").add_argument
+    add(
+        "--missing",
+        metavar="[COLUMN:]CODES",
+        action="append",
+        help="codes for a missing value, as in --missing=-99,999",
+    )
+    add("--sheet", help="a workbook's sheet, by name or by number from 1")
+    add("--columns", metavar="A,B", type=_items, help="the columns' names, for a file with no header")
+    add("--separator", metavar="CHARACTER", help="between a text file's values (default: found from the file)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or , (default: found from the file)")
+    add("--encoding", help="of a file that is neither Unicode nor Windows-1252")
+
+
+def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What `add_table_arguments` gathered, as keywords for `read_table` or `read`."""
+    given = [text.rpartition(":") for text in arguments.missing or ()]
+    missing: dict[str, list[str]] = {}
+    for column, _, codes in given:
+        missing.setdefault(column, []).extend(_items(codes))
+    if "" in missing and len(missing) > 1:
+        raise InputError("Give --missing either codes for all columns or COLUMN:CODES for each, not both.")
+    return {
+        "missing": missing.get("", missing or None),
+        "separator": {"tab": "\t", "\\t": "\t", "space": " "}.get(arguments.separator, arguments.separator),
+        **{name: getattr(arguments, name) for name in ("sheet", "columns", "decimal", "encoding")},
+    }
 
 
 def read_data(arguments: argparse.Namespace, scores: Sequence[str] = ()) -> "Data":
+    """Reads the command's file and prints its notes to standard error. A bare baseline is that of the first score."""
     from trialwright.data import read
 
+    same = ("subject", "time", "arm", "start", "where", "repeats", "long", "drop", "dayfirst")
     data = read(
         arguments.file,
-        subject=arguments.subject and arguments.subject.split(","),
-        time=arguments.time,
-        arm=arguments.arm,
-        baseline=arguments.baseline and {scores[0]: arguments.baseline},
-        start=arguments.start and float(arguments.start),
-        where=arguments.where,
-        repeats=arguments.repeats,
+        baseline=_baseline(arguments.baseline or (), scores),
+        wide=_mappings(arguments.wide, "--wide", "bdi:0=pre,2=month2"),
+        recode=_mappings(arguments.recode, "--recode", "outcome:mild=0,severe=1"),
+        **{name: getattr(arguments, name) for name in same},
+        **table_options(arguments),
     )
     for note in data.notes:
         print(printable(note), file=sys.stderr)
     return data
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]
+
+
+def _baseline(given: Sequence[str], scores: Sequence[str]) -> str | dict[str, str] | None:
+    pairs = [text.rpartition("=") for text in given]
+    bare = [column for score, _, column in pairs if not score]
+    if len(given) == 1 and bare and not scores:
+        return bare[0]
+    if len(bare) > bool(scores):
+        raise InputError("With several baselines, say whose each is: --baseline SCORE=COLUMN.")
+    return {score or scores[0]: column for score, _, column in pairs} or None
+
+
+def _mappings(given: Sequence[str] | None, option: str, example: str) -> dict[str, Any] | None:
+    """Each NAME:KEY=VALUE,KEY=VALUE as {NAME: {KEY: VALUE}}."""
+    mappings: dict[str, Any] = {}
+    for text in given or ():
+        name, _, rest = text.partition(":")
+        pairs = [item.rpartition("=") for item in _items(rest)]
+        if not all(key and value for key, _, value in pairs):
+            raise InputError(f"{option} {text} cannot be read. Write it like {option} {example}.")
+        mappings.setdefault(name.strip(), {}).update({key.strip(): value.strip() for key, _, value in pairs})
+    return mappings or None

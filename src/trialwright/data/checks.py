@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from trialwright.data.columns import GAPS, as_numbers, changes, encode, is_numeric, plain
 from trialwright.data.names import counted, fold, listed
@@ -26,9 +25,9 @@ def checked_numbers(data: "Data", name: str, rows: np.ndarray | bool = True) -> 
         levels = [level for level in data.labels(name)[1] if fold(level) not in GAPS]
         if len(levels) == 2 and np.isnan(values).all():
             advice = (
-                f"To count it as 1 and the other level as 0, pass recode={{{name!r}: {{{levels[0]!r}: 1, "
+                f"To count {levels[0]!r} as 1 and the other level as 0, pass recode={{{name!r}: {{{levels[0]!r}: 1, "
                 f'{levels[1]!r}: 0}}}} or the reverse (--recode "{name}:{levels[0]}=1,{levels[1]}=0").'
-            ).replace("count it", f"count {levels[0]!r}", 1)
+            )
         elif np.isnan(values).all():
             advice = f"Its levels are {listed(map(repr, levels))}; recode= (--recode) gives each a number."
         raise InputError(f"{name} must be a number, but is {value!r} in {data.place(position, name)}. {advice}")
@@ -42,9 +41,7 @@ def observed_scores(data: "Data", name: str) -> np.ndarray:
             f"Row {data.origin.untimed[name]} of {data.origin.name} has a value of {name} but no {data.time}. "
             f'Fill it in, or leave such rows out with where="{data.time} is not None" (--where).'
         )
-    rows = data.observation_rows
-    if data.origin.added is not None and name not in data.origin.baselines:
-        rows = rows & ~data.origin.added
+    rows = data.rows_for(name)
     values = _answers(data, name)
     if values is None:
         values = checked_numbers(data, name, rows)
@@ -73,7 +70,7 @@ def check_scale(
     position = int(wrong.argmax())
     value = plain(scores[position])
     found = f"{name} is {value} in {data.place(position, name)}"
-    others = f" So are {counted(int(wrong.sum()) - 1, 'other score')}." if wrong.sum() > 2 else ""
+    others = f" There are {wrong.sum():,} such scores." if wrong.sum() > 1 else ""
     if not outside.any():
         raise InputError(f"{found}, which is not a whole number.{others} Correct it, or use a continuous family.")
     limits = " ".join(f"{word} {plain(limit)}" for word, limit in (("from", low), ("up to", high)) if limit is not None)
@@ -101,7 +98,7 @@ def check_repeats(data: "Data", name: str, scores: np.ndarray) -> None:
         f"{data.place(int(later[0]), name)}."
     )
     if len(later) > 1:
-        message += f" {counted(len(later), 'row')} repeat another in this way."
+        message += f" There are {len(later):,} such repeats."
     if apart := _telling_apart(data, name, observed):
         subject = [apart[0], *data.subject]
         message += (
@@ -122,12 +119,6 @@ def _telling_apart(data: "Data", name: str, observed: np.ndarray) -> list[str]:
             if changes(keys).all():
                 sizes[str(other)] = len(levels)
     return sorted(sizes, key=sizes.__getitem__)
-
-
-def gaps(column: pd.Series) -> np.ndarray:
-    """Which rows have no value. In text that is all numbers, such as 007, that includes NA and its like."""
-    values, text = as_numbers(column)
-    return column.isna().to_numpy() if text.any() else np.isnan(values)
 
 
 def gap_message(data: "Data", name: str, positions: np.ndarray) -> str:

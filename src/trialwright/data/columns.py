@@ -1,6 +1,7 @@
 """A clean column seen as numbers or as labels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,9 +32,31 @@ def plain(value: object) -> str:
     return str(value).removesuffix(" 00:00:00")
 
 
+def texts_of(column: pd.Series | pd.Index) -> pa.Array:
+    """Text as one Arrow array, for Arrow's kernels."""
+    texts = pa.array(column.astype("str").array, pa.large_string())
+    return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+
+
+def distinct(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The distinct texts (blank for a missing one) and each row's position among them."""
+    encoded = texts.fill_null("").dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def matching(texts: pa.Array, pattern: str) -> np.ndarray:
+    """Which texts contain a match of a regular expression."""
+    return pc.match_substring_regex(texts, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def among(texts: pa.Array, words: Sequence[str]) -> np.ndarray:
+    """Which texts are one of these lower-case words, in any case."""
+    return pc.is_in(pc.utf8_lower(texts), pa.array(words, pa.large_string())).to_numpy(zero_copy_only=False)
+
+
 def spelt_numbers(texts: pa.Array) -> np.ndarray:
     """The number that each text spells, or NaN."""
-    spelt = pc.if_else(pc.match_substring_regex(texts, NUMBER), texts, None)
+    spelt = pc.if_else(matching(texts, NUMBER), texts, None)
     return spelt.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
@@ -47,7 +70,7 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     if levels.dtype.kind in "fiubM":
         order = levels.argsort()
     else:
-        texts = pa.array(levels.astype("str"), pa.large_string())
+        texts = texts_of(levels)
         keys = pa.table({"number": spelt_numbers(texts), "lower": pc.utf8_lower(texts), "text": texts})
         order = pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy().astype(np.int64)
     rank = np.full(len(order) + 1, -1)
@@ -61,9 +84,9 @@ def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         values = column.to_numpy(np.float64, na_value=np.nan)
         return values, np.isinf(values)
     codes, levels = column.factorize()
-    texts = pa.array(levels.astype("str"), pa.large_string())
+    texts = texts_of(levels)
     values = spelt_numbers(texts)
-    gaps = pc.is_in(pc.utf8_lower(texts), pa.array(GAPS)).to_numpy(zero_copy_only=False)
+    gaps = among(texts, GAPS)
     return np.append(values, np.nan)[codes], np.append(~np.isfinite(values) & ~gaps, False)[codes]
 
 
@@ -89,3 +112,36 @@ def changes(*keys: np.ndarray) -> np.ndarray:
     for key in keys:
         changed[1:] |= key[1:] != key[:-1]
     return changed
+
+
+def sorting(*codes: np.ndarray) -> np.ndarray:
+    """The stable order of rows by these non-negative codes, the first foremost.
+
+    Each row's position rides in the low bits of its code, since NumPy sorts values far faster than it sorts indices.
+    """
+    order = positions = np.arange(len(codes[0]))
+    bits = len(positions).bit_length()
+    for key in reversed(codes):
+        order = order[np.sort(key[order].astype(np.int64) << bits | positions) & ((1 << bits) - 1)]
+    return order
+
+
+def one_per_group(column: pd.Series, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each group, its first row that has a value (-1 if none); and which rows have another value than that."""
+    codes = column.factorize()[0]
+    filled = np.flatnonzero(codes >= 0)
+    first = np.full(count, len(codes))
+    np.minimum.at(first, groups[filled], filled)
+    first[first == len(codes)] = -1
+    return first, (codes >= 0) & (codes != codes[first[groups]])
+
+
+def picked(column: pd.Series, positions: np.ndarray) -> Any:
+    """The column's values at these positions, with a gap for -1."""
+    return column.array.take(positions, allow_fill=True)
+
+
+def gaps(column: pd.Series) -> np.ndarray:
+    """Which rows have no value. In text that is all numbers, such as 007, that includes NA and its like."""
+    values, text = as_numbers(column)
+    return column.isna().to_numpy() if text.any() else np.isnan(values)

@@ -1,6 +1,7 @@
 """Finding columns by name, as a user would type it or as a convention has it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
@@ -15,14 +16,33 @@ SUBJECTS = (
     "(subj|subject|patient|participant|person)(id|no|number)?",
     "(p|pt|pat|record)id",
 )
-TIMES = ("time", "ady", "avisitn", "(qs|rs|ft|lb|vs|eg|pc)dy", "(study)?days?", "weeks?", "months?", "years?")
+TIMES: tuple[str, ...] = (
+    "time",
+    "ady",
+    "avisitn",
+    "(qs|rs|ft|lb|vs|eg|pc)dy",
+    "(study)?days?",
+    "weeks?",
+    "months?",
+    "years?",
+)
 TIMES += ("visitnum", "adt", "a?visit", "(visit)?date")
 ARMS = ("trt01p", "trtp", "arm", "trt", "treat(ment)?", "therapy")
+
+_LOOK_ALIKES: dict[int, int | None] = {0x2212: ord("-"), **dict.fromkeys([0, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])}
+_LOOK_ALIKES |= {0xFF00 + offset: 0x20 + offset for offset in range(1, 95)}
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody can see or means: stray spaces, split accents, full-width letters."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", text.translate(_LOOK_ALIKES))
+    return " ".join(text.split())
 
 
 def fold(text: object) -> str:
     """The form in which two names or labels are compared: no regard to case or stray spaces."""
-    return " ".join(str(text).split()).casefold()
+    return tidy(str(text)).casefold()
 
 
 def match_column(frame: pd.DataFrame, name: str) -> str | None:
@@ -64,3 +84,8 @@ def listed(items: Iterable[object], most: int = 12) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rows_note(rows: pd.Index, reason: str) -> str:
+    """A note that these rows were left out, and why."""
+    return f"Left out {counted(len(rows), 'row')} {reason}: {listed(rows[:5])}{', ...' if len(rows) > 5 else '.'}"

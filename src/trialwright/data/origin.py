@@ -19,6 +19,8 @@ class Origin:
     added: np.ndarray | None = None
     # For each column, the first row that had a value in it but was left out for having no time.
     untimed: Mapping[str, object] = field(default_factory=dict)
+    # The names that an SPSS or Stata file gives to each column's numeric codes.
+    value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
 
     def take(self, positions: np.ndarray) -> "Origin":
         """The origin of these tidy rows."""

@@ -1,13 +1,21 @@
-"""From a plain table to a trial's data."""
+"""From any file or frame to a trial's data."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import encode
-from trialwright.data.names import SUBJECTS, TIMES, conventional, find_column
-from trialwright.data.tables import read_table
+from trialwright.data import checks, events, layouts
+from trialwright.data.cells import clean_columns
+from trialwright.data.columns import as_numbers, changes, encode, find_level, gaps, plain, sorting
+from trialwright.data.names import SUBJECTS, TIMES, conventional, counted, find_column, fold, listed, rows_note
+from trialwright.data.origin import Origin
+from trialwright.data.selection import chosen_rows
+from trialwright.data.subjects import check_arms, subject_codes, with_spellings_merged
+from trialwright.data.tables import as_list, load, missing_codes
+from trialwright.data.timing import elapsed_times
 from trialwright.data.trial import Data
 from trialwright.errors import InputError
 
@@ -15,32 +23,210 @@ from trialwright.errors import InputError
 def read(
     source: Any,
     *,
-    subject: Any = None,
+    subject: str | Sequence[str] | None = None,
     time: str | None = None,
     arm: str | None = None,
-    baseline: Any = None,
+    baseline: str | Mapping[str, str] | None = None,
     start: Any = None,
     where: Any = None,
+    wide: Mapping[str, Mapping[float, str]] | None = None,
+    long: Sequence[str] | None = None,
     missing: Any = None,
+    recode: Mapping[str, Mapping[Any, float]] | None = None,
+    drop: str | Sequence[str] | None = None,
     repeats: bool = False,
-    sheet: Any = None,
+    dayfirst: bool | None = None,
+    sheet: str | int | None = None,
+    columns: Sequence[str] | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Data:
-    """Reads a trial's data from a file or a frame."""
+    """Reads a trial's data from a path, an open file, or a pandas, polars or Arrow table.
+
+    Text, Excel, SAS, SPSS, Stata and Parquet files are known by their content, and NONMEM's and CDISC's columns by
+    their names. Whatever is left out is counted in `data.notes`.
+
+    subject: the column, or columns, that identify a subject.
+    time: the column of times or dates. Data with one row per subject need none.
+    arm: the column of treatment arms.
+    baseline: {score: column}, where the score at time 0 is in a column and not in a row.
+    start: when treatment began, if not at time 0: a time, a date or a column.
+    where: the rows to keep: a formula such as "site != 3", {column: levels}, or a function of the table.
+    wide: {score: {time: column}}, for one row per subject and a column per visit.
+    long: (endpoint column, value column), for a row per endpoint under names other than NONMEM's and CDISC's.
+    missing: codes for a missing value, such as [-99], or {column: codes}.
+    recode: {column: {label: number}}.
+    drop: columns to leave out.
+    repeats: accept several scores for one subject and time.
+    dayfirst: whether 01/02/2024 is the first of February.
+    sheet: a workbook's sheet, by name or by number from 1.
+    columns: the columns' names, for a file with no header.
+    separator, decimal, encoding: those of a text file, where it leaves them in doubt.
+    """
     if isinstance(source, Data):
-        return source
-    frame = read_table(source, sheet=sheet, missing=missing)
-    if where:
-        frame = frame.query(where)
-    names = [subject] if isinstance(subject, str) else subject or conventional(frame, SUBJECTS)[:1]
-    if not names:
-        raise InputError("Pass subject=.")
-    keys = tuple(find_column(frame, name) for name in names)
-    time = find_column(frame, time) if time else next(iter(conventional(frame, TIMES)), None)
-    if time and start is not None:
-        frame[time] = frame[time] - (frame[find_column(frame, start)] if isinstance(start, str) else start)
-    if baseline:
-        first = frame.drop_duplicates(list(keys))
-        values = {find_column(frame, score): first[find_column(frame, name)] for score, name in baseline.items()}
-        frame = pd.concat([first.assign(**{str(time): 0}, **values), frame])
-    order = np.lexsort([encode(frame[name])[0] for name in [*keys, *([time] if time else [])]][::-1])
-    return Data(frame.take(order), keys, time, arm and find_column(frame, arm), (), start is not None, repeats)
+        fixed = [wide, long, missing, recode, drop, dayfirst, sheet, columns, separator, decimal, encoding]
+        keys = (
+            tuple(map(source.column, as_list(subject) or source.subject)),
+            source.column(time) if time else source.time,
+        )
+        if any(option is not None for option in fixed) or keys != (source.subject, source.time):
+            raise InputError(
+                "These data have been read already. For this option read their source again, or data.frame."
+            )
+        return _revise(source, arm, baseline, start, where, repeats)
+
+    loaded = load(source, sheet, columns, separator, encoding)
+    name, raw = loaded.name, loaded.frame
+    raw = raw.drop(columns=[find_column(raw, column) for column in as_list(drop)])
+    subjects, time, notes = _key_columns(raw, subject, time, wide is not None)
+    arm = arm and find_column(raw, arm)
+    codes = missing_codes(raw, missing, keys=[*subjects, time or "", arm or ""])
+    frame, changed = clean_columns(replace(loaded, frame=raw), subjects, codes, decimal)
+    frame, left_out = _rows_to_use(_recoded(frame, recode or {}), where)
+    notes = [*loaded.notes, *notes, *changed, *left_out]
+    if wide is not None and time is not None:
+        if not subjects:
+            frame, subjects = frame.assign(ID=np.arange(1, len(frame) + 1)), ("ID",)
+        frame = layouts.stack_visits(frame, wide, time)
+    long_names = layouts.long_columns(frame, long)
+    frame, merged = with_spellings_merged(frame, subjects, time)
+    origin = Origin(name, value_labels=loaded.value_labels)
+    known = tuple(wide or conventional(frame, ["dv", "aval"]))
+    data = Data(frame, subjects, time, arm, (*notes, *merged), repeats=repeats, endpoints=known, origin=origin)
+    data = _in_order(data, start, dayfirst, long_names)
+    events.check_events(data)
+    if long_names:
+        named = baseline.values() if isinstance(baseline, Mapping) else as_list(baseline)
+        data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in named])
+    data = _with_design(events.with_doses_written_out(data), baseline)
+    return _with_layout_checked(data)
+
+
+def _revise(data: Data, arm: str | None, baseline: Any, start: Any, where: Any, repeats: bool) -> Data:
+    """Data that were read already, with the options that still make sense."""
+    if arm is None and baseline is None and start is None and where is None and not repeats:
+        return data
+    data = replace(data, arm=data.column(arm) if arm else data.arm, repeats=repeats or data.repeats)
+    if where is not None:
+        rows = chosen_rows(data.frame, where)
+        data = data.take_rows(np.flatnonzero(rows)).noting(f"Left out {counted((~rows).sum(), 'row')} by where=.")
+    if start is not None:
+        data = _in_order(data, start, None, None)
+    return _with_design(data, baseline)
+
+
+def _key_columns(
+    frame: pd.DataFrame, subject: Any, time: str | None, wide: bool
+) -> tuple[tuple[str, ...], str | None, list[str]]:
+    """The subject's columns and the time's, as given or by convention; and a note where there was a choice."""
+    subjects = [find_column(frame, name) for name in as_list(subject)] or conventional(frame, SUBJECTS)[:1]
+    if wide:
+        return tuple(subjects), time or "time", []
+    if not subjects:
+        raise InputError(
+            "No column has a usual name for the subject, such as ID or USUBJID. Name it with subject= (--subject). "
+            f"The columns are: {listed(map(repr, frame.columns), 30)}."
+        )
+    times = [find_column(frame, time)] if time else conventional(frame, TIMES)
+    guessed = time is None and times and fold(times[0]) != "time" and (len(times) > 1 or "visit" in fold(times[0]))
+    notes = [f"{times[0]} was taken as the time; time= (--time) names another column."] if guessed else []
+    return tuple(dict.fromkeys(subjects)), next(iter(times), None), notes
+
+
+def _recoded(frame: pd.DataFrame, recode: Mapping[str, Mapping[Any, float]]) -> pd.DataFrame:
+    for given, numbers in recode.items():
+        name = find_column(frame, given)
+        codes, levels = encode(frame[name])
+        texts = [plain(level) for level in levels.tolist()]
+        changed = {find_level(name, texts, level): plain(number) for level, number in numbers.items()}
+        column = pd.Series([changed.get(code, text) for code, text in enumerate(texts)], dtype="str")
+        values, text = as_numbers(column)
+        frame[name] = (column if text.any() else pd.Series(values)).array.take(codes, allow_fill=True)
+    return frame
+
+
+def _rows_to_use(frame: pd.DataFrame, where: Any) -> tuple[pd.DataFrame, list[str]]:
+    """The table without its empty rows, those that `where` rejects, and those that ADaM marks as imputed."""
+    empty = np.ones(len(frame), dtype=bool)
+    for _, column in frame.items():
+        if empty.any():
+            empty &= column.isna().to_numpy()
+    kept, notes = ~empty, []
+    if where is not None and (rejected := kept & ~chosen_rows(frame, where)).any():
+        notes.append(f"Left out {counted(rejected.sum(), 'row')} by where=.")
+        kept &= ~rejected
+    for name in conventional(frame, ["dtype"]) if conventional(frame, ["aval", "paramcd", "usubjid"]) else ():
+        kinds = frame[name].where(~gaps(frame[name]) & ~frame[name].isin(["NA"]))
+        if (imputed := kept & kinds.notna().to_numpy()).any():
+            notes.append(
+                rows_note(frame.index[imputed], f"as imputed or derived ({name} {listed(kinds[imputed].unique())})")
+            )
+            kept &= ~imputed
+    if not kept.any():
+        raise InputError(" ".join(["No rows of data are left.", *notes]))
+    return frame if kept.all() else frame[kept], notes
+
+
+def _in_order(data: Data, start: Any, dayfirst: bool | None, long: tuple[str, str] | None) -> Data:
+    """Unsorted rows sorted by subject and time since the start, without those that have no time."""
+    frame, name = data.frame, data.origin.name
+    subjects = subject_codes(frame, data.subject, name)
+    times = np.zeros(len(frame))
+    if data.time is not None:
+        times, known, notes = elapsed_times(frame, name, data.time, subjects, start, data.arm, dayfirst)
+        data = replace(data.with_columns(**{data.time: times}), start_given=known).noting(*notes)
+    elif start is not None:
+        raise InputError("start= needs a time column. Name it with time= (--time).")
+    if (untimed := np.isnan(times)).any():
+        if untimed.all():
+            raise InputError(f"{data.time} is missing on every row of {name}. Name another column with time= (--time).")
+        data = _without_untimed(data, untimed, long)
+        subjects, times = subjects[~untimed], times[~untimed]
+    if (subjects[1:] >= subjects[:-1]).all() and ((times[1:] >= times[:-1]) | changes(subjects)[1:]).all():
+        return data
+    return data.take_rows(sorting(subjects, encode(pd.Series(times))[0]))
+
+
+def _without_untimed(data: Data, untimed: np.ndarray, long: tuple[str, str] | None) -> Data:
+    """Leaves out visits that never took place. Any score in such a row is remembered, to be refused when it is used."""
+    rows = data.frame[untimed]
+    if (amounts := events.item(rows, "AMT")) is not None and (amounts > 0).any():
+        raise InputError(f"The dose in row {rows.index[amounts > 0][0]} of {data.origin.name} has no {data.time}.")
+    observed = rows[events.observation_rows(rows)]
+    held = {str(name): observed.index[~gaps(column)] for name, column in observed.items()}
+    if long is not None:
+        scored = observed[~gaps(observed[long[1]])]
+        held |= {layouts.endpoint_name(rows, long, level): part.index for level, part in scored.groupby(long[0])}
+    origin = replace(data.origin, untimed={name: index[0] for name, index in held.items() if len(index)})
+    data = replace(data, origin=origin).take_rows(np.flatnonzero(~untimed))
+    return data.noting(rows_note(rows.index, f"with no {data.time}"))
+
+
+def _with_design(data: Data, baseline: Any) -> Data:
+    data = check_arms(data)
+    return layouts.with_baselines(data, layouts.baseline_columns(data, baseline)) if baseline else data
+
+
+def _with_layout_checked(data: Data) -> Data:
+    """Notes on rows that are no observations and on repeats; which are an error once an endpoint has them."""
+    rows = data.observation_rows
+    if not rows.any():
+        raise InputError(
+            f"No row of {data.origin.name} is an observation: MDV, EVID or a dose in AMT rules out each. If AMT is "
+            "not a dose given at that time, rename it or pass drop=['AMT'] (--drop AMT)."
+        )
+    if not rows.all():
+        data = data.noting(f"Not observations, by MDV, EVID or AMT: {counted((~rows).sum(), 'row')} of {len(data):,}.")
+    earlier, later = checks.repeated_pairs(data, rows)
+    if not len(later) or data.repeats:
+        return data
+    pair = f"{data.place(int(earlier[0]))} and {data.place(int(later[0]))}"
+    if data.time is None:
+        raise InputError(
+            f"A subject has several rows, such as {pair}, but no column has a usual name for the time. Name it with "
+            f"time= (--time). The columns are: {listed(map(repr, data.frame.columns), 30)}."
+        )
+    return data.noting(
+        f"The subject and time of an earlier row come again in {counted(len(later), 'row')}, such as {pair}."
+    )

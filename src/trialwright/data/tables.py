@@ -1,19 +1,137 @@
 """Any supported file or frame as a plain, clean table."""
 
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
+from trialwright.data import binary
+from trialwright.data.cells import as_text, clean_columns
+from trialwright.data.columns import is_numeric
+from trialwright.data.names import find_column, fold, tidy
+from trialwright.data.source import Source, check_size
 from trialwright.errors import InputError
 
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
-def read_table(source: Any, *, sheet: str | int | None = None, missing: Any = None) -> pd.DataFrame:
-    """A clean table whose index is the file's own row number."""
+
+def read_table(
+    source: Any,
+    *,
+    missing: Any = None,
+    sheet: str | int | None = None,
+    columns: Sequence[str] | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """A file or a frame as a table of numbers and labels, with the options of `read` but no subjects or times.
+
+    Its index is the file's own row number, or a frame's own index. `attrs["notes"]` says what was left out.
+    """
+    loaded = load(source, sheet, columns, separator, encoding)
+    frame, notes = clean_columns(loaded, (), missing_codes(loaded.frame, missing), decimal)
+    for name, labels in loaded.value_labels.items():
+        named = name in frame and frame[name].dropna().isin(list(labels)).all()
+        if named and not {"yes", "no"}.issuperset(map(fold, labels.values())):
+            frame[name] = frame[name].map(labels).astype("str")
+    frame.attrs["notes"] = (*loaded.notes, *notes)
+    return frame
+
+
+def load(
+    source: Any, sheet: str | int | None, columns: Sequence[str] | None, separator: str | None, encoding: str | None
+) -> Source:
+    """The source's cells under tidy, distinct names."""
     if isinstance(source, pd.DataFrame):
-        return source.copy(deep=False)
+        loaded = _from_pandas(source)
+    elif isinstance(source, Mapping):
+        try:
+            loaded = _from_pandas(pd.DataFrame(source))
+        except ValueError as error:
+            raise InputError(f"The columns do not make a table: {error}.") from error
+    elif hasattr(source, "__arrow_c_stream__"):
+        loaded = binary.from_arrow("the data", pa.table(source), first_row=0)
+    else:
+        name, content = _content(source)
+        kind = binary.binary_kind(content)
+        if kind == "workbook":
+            from trialwright.data.workbooks import read_workbook
+
+            loaded = read_workbook(name, content, sheet, columns)
+        elif kind in ("parquet", "arrow"):
+            loaded = binary.read_arrow(name, content, kind)
+        elif kind:
+            loaded = binary.read_statistical(name, content, kind, encoding)
+        else:
+            from trialwright.data.delimited import read_delimited
+
+            loaded = read_delimited(name, content, separator, encoding, columns)
+    if loaded.frame.empty:
+        raise InputError(f"There are no rows of data in {loaded.name}, only a header.")
+    return replace(loaded, frame=_named(loaded.frame))
+
+
+def _content(source: Any) -> tuple[str, bytes]:
+    if hasattr(source, "read"):
+        content = source.read()
+        return Path(str(getattr(source, "name", "the file"))).name, content.encode() if isinstance(
+            content, str
+        ) else content
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"The data must be a path, an open file or a data frame, not {type(source).__name__}.")
+    path = Path(os.path.expanduser(source))
     try:
-        separator = r"\s+" if str(source).endswith((".dta", ".tab")) else ","
-        frame = pd.read_csv(source, sep=separator, keep_default_na=False, na_values=["", ".", "NA", *(missing or [])])
+        content = path.read_bytes()
+        if compression := _COMPRESSIONS.get(path.suffix.lower()):
+            content = pa.CompressedInputStream(pa.BufferReader(content), compression).read()
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {source}: {error}") from error
-    return frame.set_axis(frame.index + 2)
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    return path.name, content
+
+
+def _from_pandas(frame: pd.DataFrame) -> Source:
+    """A frame, with any named index as columns too."""
+    check_size("the data", len(frame))
+    frame = frame.copy(deep=False)
+    for level, name in enumerate(frame.index.names):
+        if name is not None and name not in frame.columns:
+            frame[name] = frame.index.get_level_values(level)
+    return Source("the data", frame.set_axis(frame.index.to_flat_index().rename(None)))
+
+
+def _named(frame: pd.DataFrame) -> pd.DataFrame:
+    """Drops columns with neither name nor values. Those that share a name get their numbers, so none is guessed."""
+    columns: list[tuple[str, int, pd.Series]] = []
+    for number, (written, column) in enumerate(frame.items(), 1):
+        name = tidy(as_text(written))
+        empty = not name and not is_numeric(column) and column.dropna().astype("str").str.strip().eq("").all()
+        if not empty and not any(name == other and column.equals(values) for other, _, values in columns):
+            columns.append((name, number, column))
+    uses = Counter(name for name, _, _ in columns)
+    named = {
+        (name if uses[name] == 1 else f"{name} (column {number})") if name else f"column {number}": column.array
+        for name, number, column in columns
+    }
+    return pd.DataFrame(named, index=frame.index, copy=False)
+
+
+def missing_codes(frame: pd.DataFrame, missing: Any, keys: Collection[str] = ()) -> dict[str, list[object]]:
+    """`missing=` as the codes of each column. A number given for all columns spares the `keys`: 999 can be an ID."""
+    if isinstance(missing, Mapping):
+        return {find_column(frame, name): as_list(codes) for name, codes in missing.items()}
+    codes = as_list(missing)
+    words = [code for code in codes if not as_text(code).lstrip("+-").replace(".", "", 1).isdigit()]
+    return {name: words if name in keys else codes for name in frame.columns}
+
+
+def as_list(given: Any) -> list[Any]:
+    """An option that takes none, one or several values, as a list."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -3,17 +3,20 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from trialwright.data import checks, events
-from trialwright.data.columns import changes, encode, find_level, is_numeric, plain
+from trialwright.data import checks, events, summary
+from trialwright.data.columns import changes, encode, find_level, gaps, is_numeric, plain
 from trialwright.data.names import counted, find_column, fold, listed, match_column
 from trialwright.data.origin import Origin
 from trialwright.errors import InputError
 from trialwright.output.text import Printed
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -136,33 +139,47 @@ class Data(Printed):
 
     @_remembered
     def labels(self, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
-        """A code for each row (-1 if missing), and the levels as text."""
+        """A code for each row (-1 if missing), and the levels as text: SPSS's or Stata's labels, if each has one."""
         codes, levels = encode(self.frame[self.column(name)])
-        return _read_only(codes), tuple(plain(level) for level in levels.tolist())
+        known = self.origin.value_labels.get(self.column(name), {})
+        named = list(dict.fromkeys(known[level] for level in levels if level in known)) if known else []
+        return _read_only(codes), tuple(named if len(named) == len(levels) else map(plain, levels.tolist()))
 
     @_remembered
     def level(self, name: str, value: object) -> int:
         """The code in `labels` of a level as a user would type it."""
-        return find_level(self.column(name), self.labels(name)[1], value)
+        name = self.column(name)
+        if name in self.origin.value_labels:
+            stored = [plain(level) for level in encode(self.frame[name])[1]]
+            if plain(value) in stored:
+                return stored.index(plain(value))
+        return find_level(name, self.labels(name)[1], value)
 
     @_remembered
     def scores(self, name: str, low: float | None = None, high: float | None = None, whole: bool = False) -> np.ndarray:
         """An endpoint's checked scores, NaN on the rows that do not observe it."""
         name = self.column(name)
-        scores = self._observed(name)
+        scores = self.observed(name)
         checks.check_scale(self, name, scores, low, high, whole)
         if not self.repeats:
             checks.check_repeats(self, name, scores)
         return scores
 
     @_remembered
-    def _observed(self, name: str) -> np.ndarray:
+    def observed(self, name: str) -> np.ndarray:
+        """As `scores`, without the checks on scale and repeats."""
         return _read_only(checks.observed_scores(self, self.column(name)))
+
+    def rows_for(self, endpoint: str) -> np.ndarray:
+        """Which rows could observe an endpoint. A row made for one endpoint's baseline observes no other."""
+        added = self.origin.added
+        own = self.column(endpoint) in self.origin.baselines
+        return self.observation_rows if added is None or own else self.observation_rows & ~added
 
     @_remembered
     def _gaps(self, name: str) -> np.ndarray:
         column = self.frame[self.column(name)]
-        return np.flatnonzero(checks.gaps(column))
+        return np.flatnonzero(gaps(column))
 
     def require(self, name: str, rows: np.ndarray) -> None:
         """Refuses a column that is missing on any row where `rows` is true."""
@@ -174,7 +191,7 @@ class Data(Printed):
     def require_baseline(self, endpoint: str) -> None:
         """Refuses to estimate a treatment effect on an endpoint that was never observed before treatment."""
         name = self.column(endpoint)
-        if np.isnan(self._observed(name)[self.times <= 0]).all():
+        if np.isnan(self.observed(name)[self.times <= 0]).all():
             raise InputError(
                 f"{name} has no baseline: no score is at time 0 or before, so a treatment effect cannot be told from "
                 f"a difference that was there already. If the baseline is in a column, pass baseline={{{name!r}: "
@@ -192,7 +209,7 @@ class Data(Printed):
         row = origin.rows.get(endpoint or "", frame.index)[position]
         return f"row {frame.index[position] if row is pd.NA else row} of {origin.name} ({identity})"
 
-    def with_columns(self, **arrays: Any) -> "Data":
+    def with_columns(self, /, **arrays: Any) -> "Data":
         """The same rows with these columns replaced or added; each has a value for every row of `frame`."""
         frame = self.frame
         names = []
@@ -202,24 +219,35 @@ class Data(Printed):
             names.append(match_column(frame, name) or name)
             frame[names[-1]] = values
         data = replace(self, frame=frame)
-        if not {*self.subject, self.time}.intersection(names):
-            layout = ("starts", "subjects", "row_subjects", "times")
-            data.__dict__.update({key: self.__dict__[key] for key in layout if key in self.__dict__})
-        return data
+        return data if {*self.subject, self.time}.intersection(names) else self._keeping_layout(data)
 
     def take_subjects(self, positions: Sequence[int] | np.ndarray) -> "Data":
         """These subjects, in this order. Unless the positions increase, a new column `draw` keeps repeats apart."""
         positions = np.asarray(positions, dtype=np.int64)
         sizes = np.diff(self.starts)[positions]
         rows = np.repeat(self.starts[:-1][positions] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-        frame, subject = self.frame.take(rows), self.subject
-        if (np.diff(positions) <= 0).any():
-            draw = "draw"
-            while match_column(frame, draw):
-                draw += "_"
-            frame[draw] = np.repeat(np.arange(1, len(positions) + 1), sizes)
-            subject = (draw, *subject)
-        return replace(self, frame=frame, subject=subject, origin=self.origin.take(rows))
+        data = self.take_rows(rows)
+        if (np.diff(positions) > 0).all():
+            return data
+        frame, draw = data.frame, "draw"
+        while match_column(frame, draw):
+            draw += "_"
+        frame[draw] = np.repeat(np.arange(1, len(positions) + 1), sizes)
+        return replace(data, frame=frame, subject=(draw, *self.subject))
+
+    def take_rows(self, positions: np.ndarray) -> "Data":
+        """These rows of `frame`, which must keep each subject's rows together and in order."""
+        return replace(self, frame=self.frame.take(positions), origin=self.origin.take(positions))
+
+    def noting(self, *notes: str) -> "Data":
+        """The same data with further notes."""
+        return self._keeping_layout(replace(self, notes=(*self.notes, *notes)))
+
+    def _keeping_layout(self, data: "Data") -> "Data":
+        """Hands what is known of subjects and times to data that have the same."""
+        layout = ("starts", "subjects", "row_subjects", "times")
+        data.__dict__.update({key: self.__dict__[key] for key in layout if key in self.__dict__})
+        return data
 
     def from_first_row(self) -> "Data":
         """The same data with time counted from each subject's first row."""
@@ -227,5 +255,15 @@ class Data(Printed):
             return self
         return self.with_columns(**{self.time: self.times - self.times[self.starts[:-1]][self.row_subjects]})
 
+    def summary(self) -> dict[str, Any]:
+        """What printing shows, as plain values: subjects per arm, visits, each column's range and gaps, the notes."""
+        return summary.summarize(self)
+
+    def plot(self, *scores: str, by: str | None = None) -> "Figure":
+        """The time course of these scores, or of all endpoints, by arm or by another column."""
+        from trialwright.data.plots import time_course
+
+        return time_course(self, scores, by)
+
     def __str__(self) -> str:
-        return f"{counted(len(self.subjects), 'subject')}, {counted(len(self), 'row')}"
+        return summary.describe(self)

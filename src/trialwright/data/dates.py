@@ -1,0 +1,62 @@
+"""Dates as people and programs write them."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data.columns import GAPS, is_numeric
+from trialwright.errors import InputError
+
+_CLOCK = r"(?:[ T:]+(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_PART = rf"\d{{1,4}}|(?:{'|'.join(_MONTHS)})[a-z]*"
+_BETWEEN = r"(?:[-/.,] ?| |(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
+_DATE = re.compile(rf"(?i)^({_PART}){_BETWEEN}({_PART}){_BETWEEN}(\d{{1,4}}){_CLOCK}$")
+
+
+def parse_dates(column: pd.Series, source: str, dayfirst: bool | None) -> np.ndarray | None:
+    """A column as dates and local times of day; None if it holds no dates. Refuses to guess at 01/02/2024."""
+    if column.dtype.kind == "M":
+        return column.to_numpy("datetime64[us]")
+    if is_numeric(column):
+        return None
+    codes, levels = column.mask(column.str.lower().isin(GAPS)).factorize()
+    parts = levels.str.extract(_DATE).set_axis(["first", "second", "third", "clock"], axis=1)
+    if parts["first"].isna().all():
+        return None
+
+    def place(level: int) -> str:
+        return f"{column.name} is {levels[level]!r} in row {column.index[(codes == level).argmax()]} of {source}"
+
+    orders = [True, False] if dayfirst is None else [dayfirst]
+    readings = [_days(parts, order) for order in orders]
+    whole = [days for days in readings if not days.hasnans]
+    if not whole:
+        level = int(min(readings, key=lambda days: days.isna().sum()).isna().argmax())
+        raise InputError(
+            f"{place(level)}, which is not a whole date like the others. Correct it, or leave the row out."
+        )
+    if not whole[0].equals(whole[-1]):
+        raise InputError(
+            f"{place(int((whole[0] != whole[-1]).argmax()))}, where day and month could be either way round. Pass "
+            "dayfirst=True or dayfirst=False (--day-first or --month-first)."
+        )
+    clock = pd.to_datetime("2000-01-01 " + parts["clock"].fillna("0:00"), format="mixed", errors="coerce")
+    if clock.hasnans:
+        raise InputError(f"{place(int(clock.isna().argmax()))}, which has no valid time of day.")
+    dates = (whole[0] + (clock - pd.Timestamp("2000-01-01"))).to_numpy("datetime64[us]")
+    return np.append(dates, np.datetime64("NaT"))[codes]
+
+
+def _days(parts: pd.DataFrame, dayfirst: bool) -> pd.Series:
+    """The dates that these parts make. A year of four digits or a month's name settles the order; else `dayfirst`."""
+    first, second, third = (parts[name].str.lower() for name in ("first", "second", "third"))
+    year_first = first.str.fullmatch(r"\d{4}")
+    day_first = ~year_first & (second.str.isalpha() | (dayfirst & first.str.isdigit()))
+    year, day = third.mask(year_first, first), second.mask(day_first, first).mask(year_first, third)
+    month = first.mask(year_first | day_first, second).str[:3]
+    month = month.replace({name: str(number) for number, name in enumerate(_MONTHS, 1)})
+    texts = year + "-" + month + "-" + day
+    short = pd.to_datetime(texts, format="%y-%m-%d", errors="coerce")
+    return pd.to_datetime(texts, format="%Y-%m-%d", errors="coerce").mask(year.str.len() < 4, short)

@@ -1,0 +1,72 @@
+"""Who is who: subjects' identifiers and their arms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data.cells import merge_spellings
+from trialwright.data.columns import encode, one_per_group, plain
+from trialwright.data.names import counted, listed
+from trialwright.data.trial import Data
+from trialwright.errors import InputError
+
+
+def subject_codes(frame: pd.DataFrame, names: Sequence[str], source: str) -> np.ndarray:
+    """Each row's subject, numbered in an order that depends on the labels alone."""
+    subjects = None
+    for name in names:
+        codes, levels = encode(frame[name])
+        if (codes < 0).any():
+            raise InputError(
+                f"{name} is missing in row {frame.index[codes.argmin()]} of {source}, so the row belongs to nobody. "
+                f'Fill it in, or leave such rows out with where="{name} is not None" (--where).'
+            )
+        rounded = levels.dtype.kind == "f" and np.abs(levels.to_numpy()).max() >= 2**53
+        if rounded or (levels.dtype == "str" and levels.str.fullmatch(r"\d[.,]\d+[eE]\+(1[5-9]|[2-9]\d)").any()):
+            raise InputError(
+                f"{name} in {source} has values such as {plain(levels[-1])}, too long to be stored as numbers: their "
+                "last digits are lost, so different subjects may look the same. Export the column again, as text."
+            )
+        subjects = codes if subjects is None else encode(pd.Series(subjects * len(levels) + codes))[0]
+    assert subjects is not None
+    return subjects
+
+
+def with_spellings_merged(
+    frame: pd.DataFrame, names: Sequence[str], time: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """Makes a01 and A01 one subject, unless both have a row at one time and so are two people."""
+    notes = []
+    keys = [*names, *([time] if time else [])]
+    for name in names:
+        column, merged = merge_spellings(frame[name]) if frame[name].dtype == "str" else (frame[name], [])
+        if merged:
+            joined = frame.assign(**{name: column.array})
+            if joined.duplicated(keys).sum() == frame.duplicated(keys).sum():
+                frame = joined
+                notes.append(f"In {name}, {listed(merged, 4)}.")
+            else:
+                notes.append(f"Labels in {name} that differ only in letter case were kept apart, as they share times.")
+    return frame, notes
+
+
+def check_arms(data: Data) -> Data:
+    """Notes subjects who change arm. An arm that only one of them ever visits is a slip of the pen, and is refused."""
+    if data.arm is None:
+        return data
+    codes, levels = data.labels(data.arm)
+    subjects = data.row_subjects
+    _, differs = one_per_group(pd.Series(codes).where(codes >= 0), subjects, len(data.starts) - 1)
+    if not differs.any():
+        return data
+    changing = np.unique(subjects[differs])
+    for code, level in enumerate(levels):
+        rows = np.flatnonzero(codes == code)
+        if len(data.starts) > 3 and subjects[rows[0]] == subjects[rows[-1]] and subjects[rows[0]] in changing:
+            raise InputError(
+                f"{data.arm} is {level!r} in {data.place(int(rows[0]))}, but that subject has another arm on other "
+                f"rows, and nobody else has this one. The arms are {listed(map(repr, levels))}. Correct the row."
+            )
+    place = data.place(int(differs.argmax()))
+    return data.noting(f"{data.arm} changes within {counted(len(changing), 'subject')}, first in {place}.")

@@ -1,0 +1,81 @@
+"""Excel and OpenDocument workbooks."""
+
+import io
+from collections.abc import Sequence
+
+import pandas as pd
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from trialwright.data.cells import as_text
+from trialwright.data.header import SAMPLE_ROWS, find_header, is_numeral
+from trialwright.data.names import SUBJECTS, conventional, fold, listed
+from trialwright.data.remarks import drop_remarks
+from trialwright.data.source import Source
+from trialwright.errors import InputError, suggestion
+
+
+def read_workbook(name: str, content: bytes, sheet: str | int | None, columns: Sequence[str] | None) -> Source:
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        chosen, notes = _choose(name, book, columns) if sheet is None else (_named(name, book, sheet), [])
+        source = _table(name, book.get_sheet_by_name(chosen), columns)
+    except CalamineError as error:
+        raise InputError(f"{name} is not a workbook that can be read: {error}. Is it damaged or locked?") from error
+    return Source(name, source.frame, (*notes, *source.notes))
+
+
+def _named(name: str, book: CalamineWorkbook, sheet: str | int) -> str:
+    """The sheet of this name or, failing that, of this number, counting from 1."""
+    known = {str(number): title for number, title in enumerate(book.sheet_names, 1)}
+    known |= {fold(title): title for title in book.sheet_names}
+    if fold(sheet) not in known:
+        raise InputError(f"{name} has no sheet {sheet!r}. {suggestion(str(sheet), book.sheet_names)}")
+    return known[fold(sheet)]
+
+
+def _choose(name: str, book: CalamineWorkbook, columns: Sequence[str] | None) -> tuple[str, list[str]]:
+    """The one sheet that holds data, beside any that hold notes or a code book."""
+    shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
+    titles = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown] or book.sheet_names
+    if not titles:
+        raise InputError(f"{name} has no sheets.")
+    tables = {}
+    for title in titles if len(titles) > 1 else ():
+        try:
+            tables[title] = _table(name, book.get_sheet_by_name(title), columns, SAMPLE_ROWS).frame
+        except InputError:
+            continue
+    sizes = {title: sum(map(is_numeral, table.to_numpy().flat)) for title, table in tables.items()}
+    if not any(sizes.values()):
+        return titles[0], []
+    keyed = [title for title in tables if sizes[title] and conventional(tables[title], SUBJECTS)]
+    best = max(keyed or tables, key=sizes.__getitem__)
+    names = set(map(fold, tables[best].columns)) - {""}
+    rivals = [
+        title
+        for title, table in tables.items()
+        if title in keyed
+        or (sizes[title] and 2 * len(names.intersection(map(fold, table.columns))) > len(names))
+        or (not keyed and 2 * sizes[title] > sizes[best])
+    ]
+    if len(rivals) > 1:
+        raise InputError(f"{name} has data on the sheets {listed(map(repr, rivals))}. Name one with sheet= (--sheet).")
+    return best, [f"Read the sheet {best!r} and left out {listed(repr(title) for title in titles if title != best)}."]
+
+
+def _table(name: str, sheet: CalamineSheet, columns: Sequence[str] | None, most: int | None = None) -> Source:
+    """A sheet's cells as text, so that they are understood just as those of a text file are."""
+    top, left = sheet.start or (0, 0)
+    values = sheet.to_python(nrows=most, preserve_errors=True)
+    rows = [[cell.value if isinstance(cell, CellError) else as_text(cell) for cell in row] for row in values]
+    # Cells merged down a column, such as an ID over its visits, all hold the value that is shown.
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        if first >= top and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    header = find_header(name, [[]] * top + rows[:SAMPLE_ROWS], columns)
+    if len(header.names) != sheet.width:
+        raise InputError(f"{name} has {sheet.width} columns, but {len(header.names)} names were given.")
+    index = pd.RangeIndex(header.skip + 1, top + len(rows) + 1)
+    cells, remarks = drop_remarks(pd.DataFrame(rows[header.skip - top :], index, header.names, dtype="str"))
+    return Source(name, cells, (*header.notes, *remarks))
