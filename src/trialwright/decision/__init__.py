@@ -1,0 +1,35 @@
+"""The trial as a decision: influence diagrams, Markov cohorts, and the value of information."""
+
+from importlib import import_module
+from typing import Any
+
+# Names are imported on first use, so that the value of a table of draws does not wait for the diagrams.
+_NAMES = {
+    "cohorts": ["Cohort"],
+    "diagram": ["Diagram"],
+    "distributions": ["Beta", "Dirichlet", "Discrete", "Gamma", "LogNormal", "Normal", "Samples", "Uniform"],
+    "economics": ["acceptability", "frontier"],
+    "evidence": ["Between", "Estimate", "Events", "Near"],
+    "exact": ["Solution"],
+    "life_tables": ["LifeTable", "probability_to_rate", "rate_to_probability"],
+    "perfect_information": ["evpi", "evppi", "information"],
+    "results": ["Results"],
+    "sample_information": ["evsi", "evsi_from_summaries"],
+    "studies": ["BinaryStudy", "NormalStudy"],
+    "trial_size": ["Population", "enbs"],
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+_MODULES = ["hpv", "radiotherapy"]
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

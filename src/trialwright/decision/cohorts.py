@@ -1,0 +1,329 @@
+"""Markov cohorts. Each number may be an array with a value for each draw, and all the draws advance together."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from trialwright.decision.checks import (
+    ROUNDING,
+    call,
+    count,
+    known,
+    numbers,
+    probability,
+    required_arguments,
+    sums_to_one,
+)
+from trialwright.decision.life_tables import LifeTable
+from trialwright.errors import InputError
+
+MOST_CYCLES = 100_000
+_CLOCKS = ("cycle", "time", "age", "time_in_state")
+# The share of a cycle's reward that goes by the count at its start; the rest goes by the count at its end.
+_RULES = {"half-cycle": 0.5, "start": 1.0, "end": 0.0}
+
+# A state's occupancy is a number or (draws,). Where time in the state matters it is (cycles spent there, draws).
+Occupancy = dict[str, Any]
+
+
+class Totals(NamedTuple):
+    """Discounted sums over the horizon, for each draw."""
+
+    effect: Any
+    cost: Any
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cohort:
+    """A cohort that moves between states, and earns QALYs and costs as it goes.
+
+    `transitions` maps each state to its destinations' probabilities in one cycle; whoever does not leave stays.
+    `utilities` and `costs` are per year in a state. `transition_utilities` and `transition_costs` are keyed by
+    (from, to) and are paid once, at the end of the cycle.
+
+    Any of those may be a function of `cycle` (1 for the first), `time` and `age` (years, at the cycle's start), or
+    `time_in_state` (years; 0 on arrival).
+
+    `mortality` is a yearly rate, a function that gives one, or a `LifeTable`. It takes people from every state to
+    `dead`, scaled by `hazard_ratios`, and `transitions` then apply to the survivors.
+
+    `weights` says which counts of the cohort earn a cycle's rewards: "half-cycle" (the mean of those at its start and
+    end), "start", "end", or a weight for each of the `cycles` + 1 counts. Discount rates are yearly.
+    """
+
+    states: Sequence[str]
+    start: str | Mapping[str, Any]
+    transitions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    utilities: Mapping[str, Any] = field(default_factory=dict)
+    costs: Mapping[str, Any] = field(default_factory=dict)
+    transition_utilities: Mapping[tuple[str, str], Any] = field(default_factory=dict)
+    transition_costs: Mapping[tuple[str, str], Any] = field(default_factory=dict)
+    cycles: int
+    cycle_length: float = 1.0
+    discount: Any = 0.0
+    cost_discount: Any = None
+    weights: str | Sequence[float] = "half-cycle"
+    age: Any = None
+    mortality: Any = None
+    hazard_ratios: Mapping[str, Any] = field(default_factory=dict)
+    dead: str = "dead"
+
+    def __post_init__(self) -> None:
+        if len(set(self.states)) != len(self.states):
+            raise InputError("A cohort's states must have different names.")
+        count(self.cycles, "The number of cycles", 1, MOST_CYCLES)
+        numbers(self.cycle_length, "The cycle length", 0, strict=True)
+        for named in (self._start, self.transitions, self.utilities, self.costs, self.hazard_ratios):
+            known(named, self.states, "state")
+        for state, row in self.transitions.items():
+            if not isinstance(row, Mapping):
+                raise InputError(f"The transitions from {state!r} must map each destination to its probability.")
+            known(row, self.states, "state")
+        if self.mortality is not None:
+            known([self.dead], self.states, "state for mortality to lead to (dead=) called")
+        elif self.hazard_ratios:
+            raise InputError("hazard_ratios scale mortality=, which the cohort lacks.")
+        if self.age is not None:
+            numbers(self.age, "The cohort's age", 0)
+        elif isinstance(self.mortality, LifeTable):
+            raise InputError("A life table needs the cohort's age= at the start.")
+        for move in (*self.transition_utilities, *self.transition_costs):
+            if not (isinstance(move, tuple) and len(move) == 2 and move[1] in self._destinations(move[0])):
+                raise InputError(f"{move!r} has a reward, but is not a (from, to) pair that the cohort can move by.")
+        for state in self.states:
+            if self.utilities and state not in self.utilities and state != self.dead and self._destinations(state):
+                raise InputError(f"The state {state!r} has no utility. Give it one, even if that is 0.")
+
+    def totals(self) -> Totals:
+        """The QALYs and costs."""
+        at_start, at_end = self._weights()
+        effect_rate = numbers(self.discount, "The discount rate (0.03 is 3%)", 0, 0.999)
+        cost_rate = effect_rate
+        if self.cost_discount is not None:
+            cost_rate = numbers(self.cost_discount, "The discount rate of costs (0.03 is 3%)", 0, 0.999)
+        ledgers = [
+            _Ledger(self._rewards("utility"), self._move_rewards("utility"), effect_rate),
+            _Ledger(self._rewards("cost"), self._move_rewards("cost"), cost_rate),
+        ]
+        for clock, before, flows, after in self._steps():
+            cycle = clock["cycle"]
+            for ledger in ledgers:
+                early, late = ((1 + ledger.rate) ** -(moment * self.cycle_length) for moment in (cycle - 1, cycle))
+                ledger.earn(before, at_start[cycle - 1] * self.cycle_length * early, clock)
+                ledger.earn(after, at_end[cycle - 1] * self.cycle_length * late, clock)
+                ledger.move(flows, late, clock)
+        return Totals(*(ledger.close() for ledger in ledgers))
+
+    def trace(self) -> pd.DataFrame:
+        """The share in each state (the mean over draws) at the start and after each cycle, by time in years."""
+        counts = []
+        for clock, before, _, after in self._steps():
+            for occupancy in (before, after) if clock["cycle"] == 1 else (after,):
+                counts.append([np.mean(_everyone(occupancy[state])) for state in self.states])
+        times = pd.Index(np.arange(len(counts)) * self.cycle_length, name="time")
+        return pd.DataFrame(counts, index=times, columns=list(self.states))
+
+    @cached_property
+    def _start(self) -> dict[str, Any]:
+        shares = self.start if isinstance(self.start, Mapping) else {self.start: 1.0}
+        checked = {state: probability(share, f"The starting share of {state!r}") for state, share in shares.items()}
+        sums_to_one(sum(checked.values()), "The starting shares")
+        return checked
+
+    def _destinations(self, state: str) -> set[str]:
+        dying = {self.dead} if self.mortality is not None and state in self.states else set()
+        return (set(self.transitions.get(state, ())) | dying) - {state}
+
+    def _weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each cycle, the weights of the counts at its start and at its end."""
+        cycles = int(self.cycles)
+        if isinstance(self.weights, str):
+            known([self.weights], _RULES, "rule for weights called")
+            return np.full(cycles, _RULES[self.weights]), np.full(cycles, 1 - _RULES[self.weights])
+        weights = np.array(numbers(self.weights, "A cycle's weight", 0))
+        if weights.shape != (cycles + 1,):
+            raise InputError(f"{cycles} cycles need {cycles + 1} weights, the first for the start, not {weights.size}.")
+        weights[1:-1] /= 2
+        return weights[:-1], weights[1:]
+
+    def _entry(self, value: Any, what: str, low: float = -np.inf, high: float = np.inf) -> "_Entry":
+        clocks = required_arguments(value) if callable(value) else ()
+        for name in clocks:
+            if name not in _CLOCKS:
+                raise InputError(f"{what} is a function of {name!r}; it may use only {', '.join(_CLOCKS)}.")
+            if name == "age" and self.age is None:
+                raise InputError(f"{what} depends on age, so the cohort needs its age= at the start.")
+        if not clocks:
+            value = numbers(value() if callable(value) else value, what, low, high)
+            if np.ndim(value) > 1:
+                raise InputError(f"{what} must be one number a draw. To vary it in time, give a function of cycle.")
+        return _Entry(value, clocks, what, low, high)
+
+    def _rewards(self, kind: str) -> dict[str, "_Entry"]:
+        rewards = self.costs if kind == "cost" else self.utilities
+        return {state: self._entry(value, f"The {kind} of {state!r}") for state, value in rewards.items()}
+
+    def _move_rewards(self, kind: str) -> dict[tuple[str, str], "_Entry"]:
+        rewards = self.transition_costs if kind == "cost" else self.transition_utilities
+        return {move: self._entry(value, f"The {kind} of {move}") for move, value in rewards.items()}
+
+    def _exits(self, state: str) -> "_Exits":
+        moves = {
+            target: self._entry(value, f"The probability of moving from {state!r} to {target!r}", 0, 1 + ROUNDING)
+            for target, value in self.transitions.get(state, {}).items()
+        }
+        ratio = self._entry(self.hazard_ratios.get(state, 1.0), f"The hazard ratio of {state!r}", 0)
+        return _Exits(state, moves, ratio, None if self.mortality is None or state == self.dead else self.dead)
+
+    def _hazard(self) -> "_Entry":
+        """The cumulative hazard of background death over one cycle."""
+        if isinstance(self.mortality, LifeTable):
+            return self._entry(lambda age: self.mortality.hazard(age, self.cycle_length), "The mortality", 0)
+        rate = self._entry(0.0 if self.mortality is None else self.mortality, "The mortality", 0)
+        if "time_in_state" in rate.clocks:
+            raise InputError("Mortality is common to all states; let hazard_ratios depend on time_in_state instead.")
+        if not rate.clocks:
+            return self._entry(rate.value * self.cycle_length, "The mortality")
+        return _Entry(lambda **clock: rate.at(clock) * self.cycle_length, rate.clocks, rate.what, 0, np.inf)
+
+    def _steps(self) -> Iterator[tuple[dict[str, Any], Occupancy, dict[tuple[str, str], Any], Occupancy]]:
+        """For each cycle: its clock, the occupancy before it, the flows between states, and the occupancy after."""
+        exits, hazard = {state: self._exits(state) for state in self.states}, self._hazard()
+        entries = [(state, entry) for state, ways in exits.items() for entry in ways.entries]
+        for kind in ("utility", "cost"):
+            entries += self._rewards(kind).items()
+            entries += [(move[0], entry) for move, entry in self._move_rewards(kind).items()]
+        timed = {state for state, entry in entries if "time_in_state" in entry.clocks}
+        steady = {
+            state: ways.row({}, hazard.value, 1)
+            for state, ways in exits.items()
+            if not any(entry.clocks for entry in ways.entries) and not (hazard.clocks and ways.dead)
+        }
+        # Rounded, so that twelve months make exactly one year in a user's comparison.
+        times = np.round(np.arange(int(self.cycles) + 1) * self.cycle_length, 10)
+        before = {state: self._start.get(state, 0.0) for state in self.states}
+        before |= {state: np.reshape(before[state], (1, -1)) for state in timed}
+        for cycle, time in enumerate(times[:-1], 1):
+            age = None if self.age is None else np.asarray(self.age, dtype=float) + time
+            clock = {"cycle": cycle, "time": time, "age": age, "time_in_state": times[:, None]}
+            dying = hazard.at(clock)
+            flows, stayers, arrivals = {}, {}, dict.fromkeys(self.states, 0.0)
+            for state, present in before.items():
+                row = steady[state] if state in steady else exits[state].row(clock, dying, cycle)
+                for target, share in row.items():
+                    if target == state:
+                        stayers[state] = present * share
+                    else:
+                        flows[state, target] = present * share
+                        arrivals[target] = arrivals[target] + _everyone(flows[state, target])
+            after = {
+                state: _aged(stayers[state], arrivals[state]) if state in timed else stayers[state] + arrivals[state]
+                for state in self.states
+            }
+            yield clock, before, flows, after
+            before = after
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A probability or reward: a checked constant, or a function of the `clocks` named."""
+
+    value: Any
+    clocks: tuple[str, ...]
+    what: str
+    low: float
+    high: float
+
+    def at(self, clock: Mapping[str, Any], durations: int = 1) -> Any:
+        """The value in a cycle, for people who have spent 0, 1, ... `durations` - 1 cycles in the state."""
+        if not self.clocks:
+            return self.value
+        arguments = {name: clock[name][:durations] if name == "time_in_state" else clock[name] for name in self.clocks}
+        value = call(self.value, self.what[0].lower() + self.what[1:], **arguments)
+        return numbers(value, f"{self.what} in cycle {clock.get('cycle', '')}".rstrip(), self.low, self.high)
+
+
+@dataclass(frozen=True)
+class _Exits:
+    """The ways out of one state. `dead` is where background mortality leads, if any applies."""
+
+    state: str
+    moves: dict[str, _Entry]
+    hazard_ratio: _Entry
+    dead: str | None
+
+    @property
+    def entries(self) -> list[_Entry]:
+        return [*self.moves.values(), self.hazard_ratio]
+
+    def row(self, clock: Mapping[str, Any], hazard: Any, durations: int) -> dict[str, Any]:
+        """The probability of each state after a cycle, this one included."""
+        row = {target: entry.at(clock, durations) for target, entry in self.moves.items()}
+        total = sum(row.values())
+        when = f" in cycle {clock['cycle']}" if clock else ""
+        if self.state in row:
+            sums_to_one(total, f"The transitions from {self.state!r}{when}")
+        elif row and np.max(total) > 1 + ROUNDING:
+            raise InputError(f"The transitions out of {self.state!r}{when} sum to {np.max(total):.7g}, more than 1.")
+        else:
+            row[self.state] = 1 - total
+        if self.dead is not None:
+            survival = np.exp(-hazard * self.hazard_ratio.at(clock, durations))
+            row = {target: survival * share for target, share in row.items()}
+            row[self.dead] = row.get(self.dead, 0.0) + (1 - survival)
+        return row
+
+
+class _Ledger:
+    """The running total of one kind of reward."""
+
+    def __init__(self, states: dict[str, _Entry], moves: dict[tuple[str, str], _Entry], rate: Any) -> None:
+        self.states, self.moves, self.rate = states, moves, rate
+        self._total: Any = 0.0
+        # Constant rewards multiply the discounted time in their state once, at the close.
+        self._time: dict[str, Any] = {state: 0.0 for state, entry in states.items() if not entry.clocks}
+        self._pending: tuple[Occupancy, Any] = ({}, 0.0)
+
+    def earn(self, occupancy: Occupancy, weight: Any, clock: Mapping[str, Any]) -> None:
+        for state, entry in self.states.items():
+            if entry.clocks:
+                self._pay(entry, occupancy[state], weight, clock)
+        # One cycle's last count is the next one's first, so their weights are added before the arrays are touched.
+        if occupancy is self._pending[0]:
+            weight = weight + self._pending[1]
+        else:
+            self._settle()
+        self._pending = (occupancy, weight)
+
+    def move(self, flows: Mapping[tuple[str, str], Any], weight: Any, clock: Mapping[str, Any]) -> None:
+        for move, entry in self.moves.items():
+            self._pay(entry, flows[move], weight, clock)
+
+    def close(self) -> Any:
+        self._settle()
+        return self._total + sum(self.states[state].value * time for state, time in self._time.items())
+
+    def _pay(self, entry: _Entry, people: Any, weight: Any, clock: Mapping[str, Any]) -> None:
+        reward = entry.at(clock, len(people) if np.ndim(people) == 2 else 1)
+        self._total = self._total + weight * _everyone(people * reward)
+
+    def _settle(self) -> None:
+        occupancy, weight = self._pending
+        for state in self._time if occupancy else ():
+            self._time[state] = self._time[state] + weight * _everyone(occupancy[state])
+
+
+def _everyone(people: Any) -> Any:
+    """Sums over the time spent in a state, where that is tracked."""
+    return people.sum(axis=0) if getattr(people, "ndim", 0) == 2 else people
+
+
+def _aged(stayers: np.ndarray, arrivals: Any) -> np.ndarray:
+    """The next occupancy by time in the state: newcomers first, and everyone else one cycle on."""
+    people = np.empty((len(stayers) + 1, max(stayers.shape[1], np.size(arrivals))))
+    people[0], people[1:] = arrivals, stayers
+    return people

@@ -1,0 +1,301 @@
+"""Distributions of inputs, given as people have them: a mean with an SD, an interval or a range, or counts.
+
+Every distribution turns standard normal scores into draws. Strategies that share the scores share their luck, and
+inputs are correlated by correlating their scores.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.decision.checks import numbers, probability, sums_to_one
+from trialwright.errors import InputError
+
+Span = tuple[float, float]
+
+# Inverting a beta or gamma distribution costs microseconds a draw, so draws are interpolated between its quantiles
+# at these scores. The error is about 1e-5 of an SD.
+_SCORES = np.linspace(-6, 6, 1025)
+
+
+class Distribution:
+    """What an input is drawn from."""
+
+    width = 1  # normal scores that one draw takes
+
+    def draw(self, scores: np.ndarray) -> Any:
+        """Scores (width, draws) -> draws (draws,), or a mapping of such arrays."""
+        raise NotImplementedError
+
+
+class Continuous(Distribution):
+    """A distribution given by its quantile function."""
+
+    def __init__(self, quantile: Callable[[Any], Any]) -> None:
+        self.quantile = quantile
+
+    @cached_property
+    def _table(self) -> np.ndarray | None:
+        """Quantiles at the fixed scores, unless the parameters themselves differ between draws."""
+        return None if np.ndim(self.quantile(0.5)) else self.quantile(special.ndtr(_SCORES))
+
+    def draw(self, scores: np.ndarray) -> Any:
+        inside = np.clip(scores[0], _SCORES[0], _SCORES[-1] - 1e-9)
+        if self._table is None:
+            return self.quantile(special.ndtr(inside))
+        position = (inside - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
+        cell = position.astype(np.intp)
+        return self._table[cell] + (position - cell) * np.diff(self._table)[cell]
+
+
+class Normal(Continuous):
+    """By `mean` and `sd`, or by an `interval` that holds `coverage` of it (with the mean midway, if not given)."""
+
+    def __init__(self, mean: Any = None, sd: Any = None, *, interval: Span | None = None, coverage: float = 0.95):
+        _one_of("Normal", sd=sd, interval=interval)
+        if interval is not None:
+            low, high = _span(interval, "interval", mean)
+            sd = (high - low) / (2 * special.ndtri(_tails(coverage)[1]))
+            mean = (low + high) / 2 if mean is None else mean
+        self.mean, self.sd = numbers(mean, "A normal's mean"), numbers(sd, "A normal's sd", 0)
+        super().__init__(lambda share: self.mean + self.sd * special.ndtri(share))
+
+    def draw(self, scores: np.ndarray) -> Any:
+        return self.mean + self.sd * scores[0]
+
+
+class LogNormal(Continuous):
+    """By `mean` and `sd`, or, as for a published ratio, by `median` and `interval`. All are on the natural scale."""
+
+    def __init__(
+        self,
+        mean: Any = None,
+        sd: Any = None,
+        *,
+        median: Any = None,
+        interval: Span | None = None,
+        coverage: float = 0.95,
+    ) -> None:
+        _one_of("LogNormal", mean=mean, median=median)
+        _one_of("LogNormal", sd=sd, interval=interval)
+        center = numbers(median if mean is None else mean, "A log-normal's mean or median", 0, strict=True)
+        if interval is not None:
+            logs = np.log(numbers(_span(interval, "interval", center), "A log-normal's interval", 0, strict=True))
+            spread = Normal(interval=tuple(logs), coverage=coverage).sd
+        else:
+            # (sd / mean)^2 = w - 1 and (sd / median)^2 = w (w - 1), where w = exp(spread^2).
+            ratio = (numbers(sd, "A log-normal's sd", 0) / center) ** 2
+            spread = np.sqrt(np.log1p(ratio if median is None else np.sqrt(0.25 + ratio) - 0.5))
+        self._log = Normal(np.log(center) - (spread**2 / 2 if median is None else 0), spread)
+        super().__init__(lambda share: np.exp(self._log.quantile(share)))
+
+    def draw(self, scores: np.ndarray) -> Any:
+        return np.exp(self._log.draw(scores))
+
+
+class Gamma(Continuous):
+    """By `mean` with `sd` or `interval`, or for a rate, by `events` in so much `exposure`."""
+
+    def __init__(
+        self,
+        mean: Any = None,
+        sd: Any = None,
+        *,
+        interval: Span | None = None,
+        coverage: float = 0.95,
+        events: Any = None,
+        exposure: Any = None,
+    ) -> None:
+        _one_of("Gamma", sd=sd, interval=interval, events=events)
+        _one_of("Gamma", mean=mean, exposure=exposure)
+        if events is not None:
+            events = numbers(events, "A gamma's events", 0, strict=True)
+            mean = events / numbers(exposure, "A gamma's exposure", 0, strict=True)
+            sd = mean / np.sqrt(events)
+        mean = numbers(mean, "A gamma's mean", 0, strict=True)
+
+        def quantile(share: Any, sd: Any) -> Any:
+            return special.gammaincinv((mean / sd) ** 2, share) * sd**2 / mean
+
+        if interval is not None:
+            sd = _sd_for_interval(quantile, _span(interval, "interval", mean, (0, np.inf)), coverage, np.inf)
+        sd = numbers(sd, "A gamma's sd", 0, strict=True)
+        super().__init__(lambda share: quantile(share, sd))
+
+
+class Beta(Continuous):
+    """A quantity between `bounds`, by `mean` and one of three spreads, or by `events` in so many `trials`.
+
+    `interval` holds `coverage` of the distribution: the mean and the interval's width are matched.
+    `range` is the least and greatest value possible; the shapes then sum to 6, as in a PERT distribution.
+    Counts give the shapes `events` and `trials - events`, each with `prior` added.
+    """
+
+    def __init__(
+        self,
+        mean: Any = None,
+        sd: Any = None,
+        *,
+        interval: Span | None = None,
+        coverage: float = 0.95,
+        range: Span | None = None,
+        bounds: Span = (0, 1),
+        events: Any = None,
+        trials: Any = None,
+        prior: float = 0,
+    ) -> None:
+        _one_of("Beta", sd=sd, interval=interval, range=range, events=events)
+        _one_of("Beta", mean=mean, trials=trials)
+        low, high = _span(bounds, "bounds") if range is None else _span(range, "range")
+        if events is not None:
+            first = numbers(events, "A beta's events", 0) + numbers(prior, "A beta's prior", 0)
+            second = numbers(numbers(trials, "A beta's trials") - events, "Trials less events", 0) + prior
+            if np.any(first * second == 0):
+                raise InputError("With no events, or only events, a beta has no spread. Add prior=0.5 to each count.")
+            place, total = first / (first + second), first + second
+        else:
+            hint = "A beta's mean" + ("" if range else " (see bounds=)")
+            place, total = (numbers(mean, hint, low, high, strict=True) - low) / (high - low), 6
+        widest = np.sqrt(place * (1 - place)) * (high - low)
+
+        def quantile(share: Any, total: Any) -> Any:
+            return low + (high - low) * special.betaincinv(place * total, (1 - place) * total, share)
+
+        if interval is not None:
+            span = _span(interval, "interval", mean, (low, high))
+            sd = _sd_for_interval(lambda share, sd: quantile(share, (widest / sd) ** 2 - 1), span, coverage, widest)
+        if sd is not None:
+            total = (widest / numbers(sd, "A beta's sd", 0, strict=True)) ** 2 - 1
+            if np.any(total <= 0):
+                raise InputError(f"A beta with that mean and those bounds must have an sd below {np.min(widest):.4g}.")
+        super().__init__(lambda share: quantile(share, total))
+
+
+class Uniform(Continuous):
+    """Any value from `low` to `high`, each as likely."""
+
+    def __init__(self, low: Any, high: Any) -> None:
+        low = numbers(low, "A uniform's low")
+        width = numbers(numbers(high, "A uniform's high") - low, "A uniform's high less its low", 0)
+        super().__init__(lambda share: low + width * share)
+
+
+class Discrete(Distribution):
+    """Levels with their probabilities. A plain mapping means the same."""
+
+    def __init__(self, probabilities: Mapping[Any, Any]) -> None:
+        self.probabilities = [
+            probability(share, f"The probability of {level!r}") for level, share in probabilities.items()
+        ]
+        sums_to_one(sum(self.probabilities), "The probabilities")
+        # NumPy would turn the number 1 into the text "1" if it stood beside text.
+        mixed = len({isinstance(level, str) for level in probabilities}) > 1
+        self.levels = np.array(list(probabilities), dtype=object if mixed else None)
+
+    def draw(self, scores: np.ndarray) -> Any:
+        share = special.ndtr(scores[0]) * sum(self.probabilities)
+        chosen, below = np.zeros(len(share), np.intp), 0.0
+        for chance in self.probabilities[:-1]:
+            below = below + chance
+            chosen += share > below
+        return self.levels[chosen]
+
+
+class Dirichlet(Distribution):
+    """Shares that sum to 1, from counts by level, such as a row of transitions. A draw maps each level to its share."""
+
+    def __init__(self, counts: Mapping[Any, float]) -> None:
+        self._levels = list(counts)
+        self._parts = {
+            level: Gamma(events=events, exposure=1)
+            for level, events in counts.items()
+            if numbers(events, f"The count of {level!r}", 0) > 0
+        }
+        if not self._parts:
+            raise InputError("A Dirichlet needs a count above 0.")
+        self.width = len(self._parts)
+
+    def draw(self, scores: np.ndarray) -> Any:
+        # Gammas of tiny shape underflow, and their total must not be 0.
+        parts = {
+            level: part.draw(row[None]) + 1e-300 for (level, part), row in zip(self._parts.items(), scores, strict=True)
+        }
+        total = sum(parts.values())
+        return {level: parts.get(level, 0.0) / total for level in self._levels}
+
+
+class Samples(Distribution):
+    """Values made elsewhere, such as a posterior sample or a list of patients. A frame's rows are drawn whole."""
+
+    def __init__(self, values: Any) -> None:
+        frame = pd.DataFrame(values)
+        if frame.empty or frame.isna().any(axis=None):
+            raise InputError("Samples need at least one value, and none that is missing.")
+        self._whole = isinstance(values, pd.DataFrame | Mapping) or frame.shape[1] > 1
+        # In order, so that a higher score is a higher value and a correlation means what it says.
+        self._columns = {name: column.to_numpy() for name, column in frame.sort_values(frame.columns[0]).items()}
+        self._size = len(frame)
+
+    def draw(self, scores: np.ndarray) -> Any:
+        rows = np.minimum((special.ndtr(scores[0]) * self._size).astype(np.intp), self._size - 1)
+        drawn = {name: column[rows] for name, column in self._columns.items()}
+        return drawn if self._whole else next(iter(drawn.values()))
+
+
+class _FromScipy(Distribution):
+    """A frozen SciPy distribution. It may be one of counts, so its quantiles are not interpolated."""
+
+    def __init__(self, frozen: Any) -> None:
+        self._frozen = frozen
+
+    def draw(self, scores: np.ndarray) -> Any:
+        return self._frozen.ppf(special.ndtr(np.clip(scores[0], -8, 8)))
+
+
+def as_distribution(source: Any) -> Distribution:
+    """A distribution from one of ours, a mapping of levels to probabilities, or a frozen one of SciPy's."""
+    if isinstance(source, Distribution):
+        return source
+    if isinstance(source, Mapping):
+        return Discrete(source)
+    if hasattr(source, "ppf"):
+        return _FromScipy(source)
+    raise InputError(
+        f"Expected a distribution, such as tw.decision.Normal(0, 1) or {{'yes': 0.2, 'no': 0.8}}, not {source!r:.60}."
+    )
+
+
+def _one_of(family: str, **options: Any) -> None:
+    if sum(value is not None for value in options.values()) != 1:
+        raise InputError(f"{family} needs exactly one of {', '.join(f'{name}=' for name in options)}.")
+
+
+def _span(span: Any, name: str, center: Any = None, bounds: Span = (-np.inf, np.inf)) -> Span:
+    ends = numbers(span, f"Each end of the {name}", *bounds)
+    if np.shape(ends) != (2,) or ends[0] >= ends[1]:
+        raise InputError(f"The {name} must be (low, high), with low below high, not {span}.")
+    if center is not None:
+        numbers(center, f"The centre of the {name}", ends[0], ends[1], strict=True)
+    return ends[0], ends[1]
+
+
+def _tails(coverage: float) -> Span:
+    outside = (1 - numbers(coverage, "The coverage", 0, 1, strict=True)) / 2
+    return outside, 1 - outside
+
+
+def _sd_for_interval(quantile: Callable[[Any, Any], Any], interval: Span, coverage: float, widest: float) -> float:
+    """The least SD at which the central interval is as wide as the one given."""
+    lower, upper = _tails(coverage)
+    width = interval[1] - interval[0]
+    candidates = np.geomspace(min(width, widest) / 30, min(10 * width, 0.999 * widest), 300)
+    widths = quantile(upper, candidates) - quantile(lower, candidates)
+    wider = np.flatnonzero(widths >= width)
+    if not wider.size:
+        raise InputError(f"No such distribution has that mean and an interval as wide as {width:g}. Try LogNormal.")
+    around = slice(max(wider[0] - 1, 0), wider[0] + 1)
+    return float(np.interp(width, widths[around], candidates[around]))

@@ -1,0 +1,205 @@
+"""From normal scores to the values of nodes and the outcomes of strategies, a chunk of draws at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from trialwright.decision.checks import call, known, numbers, required_arguments
+from trialwright.decision.cohorts import Cohort
+from trialwright.decision.graph import Graph
+from trialwright.decision.nodes import OUTCOMES, RANDOM
+from trialwright.errors import InputError
+
+Scores = Mapping[str, np.ndarray]  # by random node: (width, draws)
+Strategy = Mapping[str, Any]  # by decision: an option, or a function of what the decision has seen
+
+# Small enough for the working arrays to stay in the processor's cache, large enough to hide Python's overhead.
+CHUNK = 16384
+MOST_STRATEGIES = 1000
+
+
+def chunks(size: int, step: int = CHUNK) -> Iterator[slice]:
+    """Slices that cover so many draws."""
+    return (slice(start, min(start + step, size)) for start in range(0, size, step))
+
+
+def rows_of(scores: Scores, rows: Any) -> dict[str, np.ndarray]:
+    """The scores of some draws."""
+    return {name: values[:, rows] for name, values in scores.items()}
+
+
+def evaluate(graph: Graph, names: Iterable[str], scores: Scores, settled: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of these nodes and their ancestors. Those in `settled`, such as the decisions, are taken as given."""
+    values = dict(settled)
+    for name in graph.needed(names):
+        if name not in values:
+            node = graph.nodes[name]
+            result = node.apply(values)
+            values[name] = result.draw(scores[name]) if node.kind in RANDOM else result
+    return values
+
+
+def totals(graph: Graph, values: Mapping[str, Any], size: int) -> np.ndarray:
+    """The sum of the value nodes and that of the cost nodes: (2, size)."""
+    summed = np.zeros((2, size))
+    for name in graph.named(*OUTCOMES):
+        value, is_cost = values[name], graph.nodes[name].kind == "cost"
+        if isinstance(value, Cohort):
+            if is_cost:
+                raise InputError(f"A cohort gives both QALYs and costs: add {name!r} with value(), not cost().")
+            parts = call(value.totals, f"node {name!r}")
+        else:
+            parts = (0.0, value) if is_cost else (value, 0.0)
+        for total, part in zip(summed, parts, strict=True):
+            part = numbers(part, f"Node {name!r}")
+            if np.shape(part) not in ((), (1,), (size,)):
+                raise InputError(f"Node {name!r} must give one number a draw, not an array of shape {part.shape}.")
+            total += part
+    return summed
+
+
+def net_benefit(effect: Any, cost: Any, wtp: float | None) -> Any:
+    """`wtp` * effect - cost. Where there are no costs, or nothing but costs, no `wtp` is needed."""
+    if wtp is not None:
+        return numbers(wtp, "The willingness to pay", 0) * effect - cost
+    if np.any(cost) and np.any(effect):
+        raise InputError(
+            "The model has costs, so a choice needs the willingness to pay for a unit of value: "
+            "pass wtp= (1 if the values are money too), or use results.at(wtp)."
+        )
+    return effect - cost
+
+
+def courses(graph: Graph, strategy: Strategy) -> list[dict[str, Any]]:
+    """Every combination of options that the strategy may come to; a decision that it leaves out may take any."""
+    decisions = graph.named("decision")
+    options = [
+        [strategy[name]] if name in strategy and not callable(strategy[name]) else graph.nodes[name].options
+        for name in decisions
+    ]
+    if (size := prod(map(len, options))) > MOST_STRATEGIES:
+        raise InputError(f"The decisions have {size:,} combinations; the limit is {MOST_STRATEGIES:,}.")
+    return [dict(zip(decisions, chosen, strict=True)) for chosen in product(*options)]
+
+
+def seen_by(graph: Graph, decision: str) -> list[str]:
+    """What is known when a decision is made: what it observes, the earlier decisions, and all that they observed."""
+    seen: list[str] = []
+    for name in graph.named("decision"):
+        seen += graph.nodes[name].parents
+        if name == decision:
+            break
+        seen.append(name)
+    return list(dict.fromkeys(seen))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A choice that depends on the nodes `sees`; `choose` takes their values by name."""
+
+    sees: tuple[str, ...]
+    choose: Any
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        return call(self.choose, "a strategy's rule", **{name: values[name] for name in self.sees})
+
+
+def checked_strategies(graph: Graph, strategies: Mapping[Any, Strategy] | None) -> dict[Any, Strategy]:
+    """The strategies given, or else one for each combination of options."""
+    decisions = graph.named("decision")
+    if strategies is None:
+        for name in decisions:
+            if set(graph.nodes[name].parents) - set(decisions):
+                raise InputError(
+                    f"The decision {name!r} observes other nodes, so its strategies are rules. "
+                    "Pass strategies=, or use solve() to find the best rule."
+                )
+        if len(decisions) == 1:
+            return {course[decisions[0]]: course for course in courses(graph, {})}
+        return {", ".join(f"{name}={item}" for name, item in course.items()): course for course in courses(graph, {})}
+    if not strategies:
+        raise InputError("strategies= needs at least one strategy.")
+    checked: dict[Any, Strategy] = {}
+    for label, strategy in strategies.items():
+        if not isinstance(strategy, Mapping) or set(strategy) != set(decisions):
+            raise InputError(f"The strategy {label!r} must map each decision ({', '.join(decisions)}) to a choice.")
+        checked[label] = {name: _checked_choice(graph, name, choice) for name, choice in strategy.items()}
+    return checked
+
+
+def _checked_choice(graph: Graph, decision: str, choice: Any) -> Any:
+    if not callable(choice):
+        known([choice], graph.nodes[decision].options, f"option of {decision!r} called")
+        return choice
+    rule = choice if isinstance(choice, Rule) else Rule(required_arguments(choice), choice)
+    for name in rule.sees:
+        if name not in seen_by(graph, decision):
+            raise InputError(f"A rule for {decision!r} uses {name!r}, which it does not see. List it in observes=.")
+    return rule
+
+
+def _followed(
+    graph: Graph, strategy: Strategy, names: list[str], scores: Scores, shared: Mapping[str, Any], size: int
+) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
+    """Each course that the strategy takes: the draws in which it does, and the nodes' values along it.
+
+    Every course is evaluated on all the draws, so a node's function sees a decision as one plain value.
+    """
+    rules = {name: rule for name, rule in strategy.items() if isinstance(rule, Rule)}
+    covered = np.zeros(size, bool)
+    for course in courses(graph, strategy):
+        wanted = [*names, *(name for rule in rules.values() for name in rule.sees)]
+        values = evaluate(graph, wanted, scores, {**shared, **course})
+        taken = np.ones(size, bool)
+        for name, rule in rules.items():
+            taken &= rule(values) == course[name]
+        covered |= taken
+        yield taken, values
+    if not covered.all():
+        raise InputError(f"A rule for {' or '.join(map(repr, rules))} chose something that is not an option.")
+
+
+def outcomes(
+    graph: Graph, strategies: Iterable[Strategy], scores: Scores, size: int, fixed: Mapping[str, Any] | None = None
+) -> np.ndarray:
+    """Effects and costs on common draws: (2, strategies, size). `fixed` overrides nodes."""
+    strategies, names = list(strategies), graph.named(*OUTCOMES)
+    common = [name for name in graph.needed(names) if not graph.rests_on(name, "decision")]
+    result = np.empty((2, len(strategies), size))
+    for rows in chunks(size):
+        part, length = rows_of(scores, rows), rows.stop - rows.start
+        shared = evaluate(graph, common, part, fixed or {})
+        for position, strategy in enumerate(strategies):
+            for taken, values in _followed(graph, strategy, names, part, shared, length):
+                np.copyto(result[:, position, rows], totals(graph, values, length), where=taken)
+    return result
+
+
+def node_columns(
+    graph: Graph, names: Iterable[str], scores: Scores, size: int, strategy: Strategy | None = None
+) -> dict[str, dict[Any, np.ndarray]]:
+    """Each node's draws, by part: a mapping's parts are its keys, and a plain node has the one part None."""
+    names = list(names)
+    pieces: dict[str, dict[Any, list[np.ndarray]]] = {name: {} for name in names}
+    strategy = strategy or {name: graph.nodes[name].options[0] for name in graph.named("decision")}
+    for rows in chunks(size):
+        length = rows.stop - rows.start
+        merged: dict[tuple[str, Any], np.ndarray] = {}
+        for taken, values in _followed(graph, strategy, names, rows_of(scores, rows), {}, length):
+            for name in names:
+                for key, value in (values[name] if isinstance(values[name], Mapping) else {None: values[name]}).items():
+                    # A computed node may hold anything, such as a function for a cohort; that has no column.
+                    if np.isscalar(value) or (isinstance(value, np.ndarray) and value.shape in ((), (length,))):
+                        merged[name, key] = np.where(taken, value, merged.get((name, key), value))
+        for (name, key), column in merged.items():
+            pieces[name].setdefault(key, []).append(column)
+    return {name: {key: np.concatenate(parts) for key, parts in pieces.pop(name).items()} for name in list(pieces)}
+
+
+def column_name(node: str, part: Any) -> str:
+    """What a part of a node is called in a frame."""
+    return node if part is None else f"{node}[{part}]"

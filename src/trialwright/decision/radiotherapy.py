@@ -1,0 +1,31 @@
+"""Dose-response curves of radiotherapy: the probabilities of tumour control and of complications. Doses are in Gy."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from trialwright.decision.checks import numbers
+
+
+def tumor_control(dose: Any, d50: Any, gamma50: Any) -> Any:
+    """1 / (1 + (d50 / dose)^(4 gamma50)): half are controlled at `d50`, where dose x slope is `gamma50`."""
+    return complication(dose, d50, 4 * np.asarray(gamma50))
+
+
+def complication(dose: Any, d50: Any, k: Any) -> Any:
+    """1 / (1 + (d50 / dose)^k): half have the complication when the organ's mean dose is `d50`."""
+    ratio = numbers(dose, "A dose", 0) / numbers(d50, "D50", 0, strict=True)
+    with np.errstate(divide="ignore"):  # no dose has no effect, by way of log 0
+        return expit(k * np.log(ratio))
+
+
+def dysphagia(
+    constrictor_dose: Any,
+    larynx_dose: Any,
+    constrictor_slope: Any = 0.06,
+    larynx_slope: Any = 0.04,
+    intercept: Any = -6.09,
+) -> Any:
+    """A logistic model in the mean doses to the superior pharyngeal constrictor muscle and the supraglottic larynx."""
+    return expit(intercept + constrictor_slope * constrictor_dose + larynx_slope * larynx_dose)
