@@ -3,13 +3,26 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trialwright.data.columns import BLANKS, GAPS, among, distinct, matching, plain, spelt_numbers, texts_of
+from trialwright.data.columns import (
+    BLANKS,
+    GAPS,
+    among,
+    distinct,
+    factorize,
+    matching,
+    only_digits,
+    plain,
+    spelt_numbers,
+    texts_of,
+    whole_array,
+)
 from trialwright.data.names import counted, fold, listed, tidy
 from trialwright.data.numerals import EITHER, Numerals, decimal_mark, parse_numerals
 from trialwright.data.source import Source
@@ -40,13 +53,12 @@ class _Text:
     gaps: np.ndarray
     numerals: Numerals
 
-    @property
+    @cached_property
     def mostly_numbers(self) -> bool:
         numbers = np.zeros(len(self.texts), dtype=bool)
         numbers[~self.gaps] = ~np.isnan(self.numerals.values) | self.numerals.either
-        return bool(
-            (numbers | self.gaps).all() or numbers[self.codes].sum() > (~numbers & ~self.gaps)[self.codes].sum()
-        )
+        words = ~numbers & ~self.gaps
+        return bool(not words.any() or (numbers.any() and numbers[self.codes].sum() > words[self.codes].sum()))
 
 
 def clean_columns(
@@ -76,7 +88,7 @@ def clean_columns(
             coded = np.isin(values, numbers) | among(text.texts, [fold(code) for code in codes]) if codes else None
             column = _from_text(text, values, coded, name in identifiers)
             declared[name] = 0 if coded is None else int(coded[text.codes].sum())
-            if column.dtype == "str" and name not in identifiers:
+            if column.dtype == "str" and name not in identifiers and _may_merge(text.texts):
                 column, merged = merge_spellings(column)
                 notes += [f"In {name}, {listed(merged, 4)}."] if merged else []
         elif codes and (rows := column.isin(numbers[~np.isnan(numbers)])).any():
@@ -111,11 +123,9 @@ def _typed(column: pd.Series) -> pd.Series:
 
 
 def _parse(column: pd.Series, decimal: str | None) -> _Text:
-    texts = texts_of(column).fill_null("")
     # Finding the distinct values pays unless nearly all are, as measurements of many digits can be.
-    sample = texts[:20_000]
-    varied = len(sample) > 5_000 and len(sample.unique()) > 0.7 * len(sample)
-    texts, codes = (texts, np.arange(len(texts))) if varied else distinct(texts)
+    varied = len(column) > 10_000 and column.iloc[:10_000].nunique() > 7_000
+    texts, codes = (whole_array(texts_of(column).fill_null("")), np.arange(len(column))) if varied else distinct(column)
     # Only a text with a space or something other than printable ASCII can be untidy.
     raw = np.frombuffer(texts.buffers()[2] or b"", dtype=np.uint8)
     if len(raw) and (raw.min() <= 32 or raw.max() > 126):
@@ -123,7 +133,7 @@ def _parse(column: pd.Series, decimal: str | None) -> _Text:
         if (untidy := matching(texts, "[^ -~]|  ")).any():
             tidied = pa.array([tidy(text) for text in texts.filter(untidy).to_pylist()], pa.large_string())
             texts = pc.replace_with_mask(texts, untidy, tidied)
-    gaps = pc.less_equal(pc.binary_length(texts), max(map(len, GAPS))).to_numpy(zero_copy_only=False, writable=True)
+    gaps = (pc.binary_length(texts).to_numpy() <= max(map(len, GAPS))) & ~only_digits(texts)
     gaps[gaps] = among(texts.filter(gaps), GAPS)
     return _Text(texts, codes, gaps, parse_numerals(texts.filter(~gaps) if gaps.any() else texts, decimal))
 
@@ -155,7 +165,9 @@ def _from_text(text: _Text, values: np.ndarray, coded: np.ndarray | None, identi
     is_label = bool(np.isnan(numbers).any())
     if whole and not is_label:
         # Labels such as 007, and those too long for a float. An identifier may also be like 1E5.
-        is_label = bool(matching(written, r"^(0\d+|\d{16,}|\d+[eE]\d+)$" if identifier else r"^(0\d+|\d{16,})$").any())
+        padded = pc.starts_with(written, "0").to_numpy(zero_copy_only=False)
+        unusual = written.filter(padded | (numbers >= _LONGEST_EXACT) | ~only_digits(written))
+        is_label = bool(matching(unusual, r"^(0\d+|\d{16,})$" + (r"|^\d+[eE]\d+$" if identifier else "")).any())
     if not is_label and (not identifier or (whole and len(numbers))):
         if whole and not absent.any() and (np.abs(numbers) < _LONGEST_EXACT).all():
             return pd.Series(values.astype(np.int64)[text.codes], copy=False)
@@ -178,14 +190,23 @@ def _without_sas_zeros(column: pd.Series) -> pd.Series:
     return column.mask(zeros, 0.0) if zeros.any() else column
 
 
+def _loosely(texts: pa.Array) -> pa.Array:
+    return pc.utf8_rtrim(pc.utf8_lower(texts), ".")
+
+
+def _may_merge(texts: pa.Array) -> bool:
+    return len(_loosely(texts).unique()) < len(texts)
+
+
 def merge_spellings(column: pd.Series) -> tuple[pd.Series, list[str]]:
     """Labels that differ only in case or a final full stop, all in their commonest spelling; and what was merged."""
-    codes, levels = column.factorize()
+    codes, levels = factorize(column)
     texts = texts_of(levels)
+    if not _may_merge(texts):
+        return column, []
     # In a genotype such as Aa, the case is the meaning.
-    keys = pc.utf8_rtrim(pc.utf8_lower(texts), ".")
     pairs = [f"{letter}{joint}{letter}" for letter in "abcdefghijklmnopqrstuvwxyz" for joint in ("", "/")]
-    kinds, groups = distinct(pc.if_else(among(texts, pairs), texts, keys))
+    groups, kinds = pd.array(pc.if_else(among(texts, pairs), texts, _loosely(texts)), dtype="str").factorize()
     if len(kinds) == len(levels):
         return column, []
     counts = np.bincount(codes[codes >= 0])

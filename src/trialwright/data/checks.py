@@ -82,7 +82,8 @@ def check_scale(
 
 def repeated_pairs(data: "Data", rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Among the rows marked, the positions of each neighbouring pair that has one subject and one time."""
-    positions = np.flatnonzero(rows)
+    tied = ~changes(data.row_subjects, data.times)
+    positions = np.flatnonzero(rows & (tied | np.roll(tied, -1)))
     later = np.flatnonzero(~changes(data.row_subjects[positions], data.times[positions]))
     return positions[later - 1], positions[later]
 

@@ -33,15 +33,45 @@ def plain(value: object) -> str:
 
 
 def texts_of(column: pd.Series | pd.Index) -> pa.Array:
-    """Text as one Arrow array, for Arrow's kernels."""
-    texts = pa.array(column.astype("str").array, pa.large_string())
+    """Text as an Arrow array, for Arrow's kernels."""
+    return pa.array(column.astype("str").array, pa.large_string())
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """A code for each row (-1 if missing) and the distinct values, in order of appearance.
+
+    IDs, arms and covariates come in runs, one for each subject. Numbers are compared far faster than they are looked
+    up, so then only the first of each run is.
+    """
+    if len(column) < 10_000 or not is_numeric(column) or run_starts(column.iloc[:1000]).mean() > 0.3:
+        return column.factorize()
+    heads = np.flatnonzero(run_starts(column))
+    codes, levels = column.take(heads).factorize()
+    return np.repeat(codes, np.diff(heads, append=len(column))), levels
+
+
+def run_starts(column: pd.Series) -> np.ndarray:
+    """For each row, whether it is the first, is missing, or differs from the row before."""
+    if column.dtype != "str":
+        return changes(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.factorize()[0])
+    texts = texts_of(column)
+    differs = pc.not_equal(texts[1:], texts[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
+    return np.concatenate([np.ones(min(len(texts), 1), dtype=bool), differs])
+
+
+def distinct(column: pd.Series) -> tuple[pa.Array, np.ndarray]:
+    """The distinct texts (blank for a missing one) and each row's position among them."""
+    codes, levels = factorize(column.fillna("") if column.hasnans else column)
+    return whole_array(texts_of(levels)), codes
+
+
+def whole_array(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
     return texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
 
 
-def distinct(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The distinct texts (blank for a missing one) and each row's position among them."""
-    encoded = texts.fill_null("").dictionary_encode()
-    return encoded.dictionary, encoded.indices.to_numpy()
+def only_digits(texts: pa.Array) -> np.ndarray:
+    """Which texts are nothing but digits: a quick way to spare most of them a regular expression."""
+    return pc.ascii_is_decimal(texts).to_numpy(zero_copy_only=False)
 
 
 def matching(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -66,13 +96,15 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     Levels that are or spell numbers come first, by value, then the rest by the alphabet. So the order is the same
     whatever the order of the rows, and whether numbers were stored as numbers or as text.
     """
-    codes, levels = column.factorize()
+    codes, levels = factorize(column)
     if levels.dtype.kind in "fiubM":
         order = levels.argsort()
     else:
         texts = texts_of(levels)
         keys = pa.table({"number": spelt_numbers(texts), "lower": pc.utf8_lower(texts), "text": texts})
         order = pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy().astype(np.int64)
+    if (order[1:] > order[:-1]).all():
+        return codes, levels
     rank = np.full(len(order) + 1, -1)
     rank[order] = np.arange(len(order))
     return rank[codes], levels[order]
@@ -83,7 +115,7 @@ def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if is_numeric(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
         return values, np.isinf(values)
-    codes, levels = column.factorize()
+    codes, levels = factorize(column)
     texts = texts_of(levels)
     values = spelt_numbers(texts)
     gaps = among(texts, GAPS)
@@ -128,7 +160,7 @@ def sorting(*codes: np.ndarray) -> np.ndarray:
 
 def one_per_group(column: pd.Series, groups: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """For each group, its first row that has a value (-1 if none); and which rows have another value than that."""
-    codes = column.factorize()[0]
+    codes = factorize(column)[0]
     filled = np.flatnonzero(codes >= 0)
     first = np.full(count, len(codes))
     np.minimum.at(first, groups[filled], filled)
@@ -143,5 +175,7 @@ def picked(column: pd.Series, positions: np.ndarray) -> Any:
 
 def gaps(column: pd.Series) -> np.ndarray:
     """Which rows have no value. In text that is all numbers, such as 007, that includes NA and its like."""
+    if is_numeric(column) or as_numbers(column.iloc[:100])[1].any():
+        return column.isna().to_numpy()
     values, text = as_numbers(column)
     return column.isna().to_numpy() if text.any() else np.isnan(values)

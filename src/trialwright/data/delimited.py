@@ -23,7 +23,7 @@ from trialwright.errors import InputError
 # A table has too few letters to tell one national code page from another, so those are for `encoding=` to name.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SEPARATORS = [",", ";", "\t", "|", " "]
-_SAMPLE_CHARACTERS = 1 << 20
+_SAMPLE_CHARACTERS = 1 << 18
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -40,7 +40,8 @@ def read_delimited(
     fields = "\n".join(" ".join(line.split()) for line in io.StringIO(text, None)) if separator == " " else text
     try:
         header, offset = _header(name, fields, separator, columns)
-        cells, widths = _cells(name, fields, offset, separator, header)
+        unchanged = fields.isascii() and len(fields) == len(content) and fields is text
+        cells, widths = _cells(name, content if unchanged else fields.encode(), offset, separator, header)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(f"{name} is not a readable table ({str(error)[:200]}). Is a quote left open?") from error
     cells, remarks = drop_remarks(cells.set_axis(header.names, axis=1))
@@ -65,7 +66,11 @@ def _decode(name: str, content: bytes, encoding: str | None) -> tuple[str, list[
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{name} cannot be read as {encoding}: {error}.") from error
     else:
-        found = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+        matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=10.0, preemptive_behaviour=False)
+        # Bytes hardly ever make valid UTF-8 characters by chance, however unlike prose the result is.
+        found = next(
+            (match for match in matches if match.encoding == "utf_8" and match.multi_byte_usage), matches.best()
+        )
         text = "\0" if found is None else str(found)
         if found is not None and found.encoding == "cp1252" and not text.isascii():
             notes.append("The file was read as Windows-1252. If its labels look wrong, pass encoding= (--encoding).")
@@ -80,8 +85,9 @@ def _decode(name: str, content: bytes, encoding: str | None) -> tuple[str, list[
 
 
 def _separator(text: str) -> str:
-    lines = [" ".join(filter(None, line.split(" "))) for line in text[:65536].splitlines()[:100]]
-    dialect = clevercsv.Detector().detect("\n".join(filter(None, lines)), delimiters=_SEPARATORS)
+    lines = (" ".join(filter(None, line.split(" "))) for line in text[:32768].replace("\0", "").splitlines())
+    sample = "\n".join(islice(filter(None, lines), 40))
+    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
 
@@ -103,9 +109,9 @@ def _header(name: str, text: str, separator: str, columns: Sequence[str] | None)
     return replace(header, names=names), len("".join(lines[: ends[header.skip]]).encode())
 
 
-def _cells(name: str, text: str, offset: int, separator: str, header: Header) -> tuple[pd.DataFrame, pd.Series]:
+def _cells(name: str, content: bytes, offset: int, separator: str, header: Header) -> tuple[pd.DataFrame, pd.Series]:
     """The rows below the header, cut or padded to its width, and by row the width of each that had another."""
-    width, content = len(header.names), text.encode()
+    width = len(header.names)
     if offset >= len(content):
         return pd.DataFrame(columns=range(width), dtype="str"), pd.Series(dtype=int)
     odd: dict[int, list[str]] = {}
@@ -120,7 +126,7 @@ def _cells(name: str, text: str, offset: int, separator: str, header: Header) ->
     like_r = quoted and all(f'"{column}"'.encode() in content[:offset] for column in header.names if column)
     table = pa.csv.read_csv(
         pa.BufferReader(pa.py_buffer(content)[offset:]),
-        pa.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 22),  # Threads lose row numbers.
+        pa.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 20),  # Threads lose row numbers.
         pa.csv.ParseOptions(
             delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=set_aside
         ),
@@ -135,7 +141,7 @@ def _cells(name: str, text: str, offset: int, separator: str, header: Header) ->
     cells = pd.DataFrame({column: pd.array(table[column], dtype="str") for column in range(width)})
     rows = pd.RangeIndex(header.skip + 1, header.skip + 1 + len(cells) + len(odd))
     cells.index = rows.difference(pd.Index(odd, dtype=int)) if odd else rows
-    if quoted and f'{separator} "' in text[:_SAMPLE_CHARACTERS]:
+    if quoted and f'{separator} "'.encode() in content[:_SAMPLE_CHARACTERS]:
         cells = cells.apply(lambda column: column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
     records = {row: next(csv.reader(line, delimiter=separator, skipinitialspace=True)) for row, line in odd.items()}
     if records:
@@ -158,7 +164,7 @@ def _check_quotes(name: str, cells: pd.DataFrame, separator: str) -> None:
 
 def _ragged(cells: pd.DataFrame, widths: pd.Series, separator: str) -> pd.Series:
     """The widths of the rows whose values may be in the wrong columns. Text at the end of a row may be left off."""
-    widths = widths[widths.index.isin(cells.index)]
+    widths = widths[cells.index.get_indexer(widths.index) >= 0] if len(widths) else widths
     if separator == " " or not len(widths):
         return widths
     numeric = [column for column in range(cells.shape[1]) if matching(texts_of(cells.iloc[:, column]), NUMBER).any()]

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from trialwright.data.columns import GAPS
 from trialwright.data.names import ARMS, SUBJECTS, TIMES, fold, follows
 from trialwright.errors import InputError
 
-SAMPLE_ROWS = 300
+SAMPLE_ROWS = 200
 
 _NUMERAL = re.compile(r"[-+\u2212]?[.,]?\d[\d.,:/' -]*(e[-+]?\d+)?")
 _WELL_KNOWN = "|".join((*SUBJECTS, *TIMES, *ARMS, "dv", "aval"))
@@ -23,6 +24,7 @@ class Header:
     notes: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=4096)
 def is_numeral(cell: str) -> bool:
     """Whether a cell is a number or a date in any locale's spelling."""
     return _NUMERAL.fullmatch(fold(cell)) is not None
@@ -34,7 +36,9 @@ def find_header(name: str, sample: Sequence[Sequence[str]], given: Sequence[str]
     The last rows of the sample show which columns are in use and which hold numbers. The header is the row that names
     most of those columns, among the rows down to the first that is plainly data.
     """
-    rows = {position: [fold(cell) for cell in row] for position, row in enumerate(sample) if "".join(row).strip()}
+    rows = {
+        position: [cell.strip().lower() for cell in row] for position, row in enumerate(sample) if "".join(row).strip()
+    }
     if not rows:
         raise InputError(f"{name} is empty.")
     used, numeric = _columns_in_use(list(rows.values()))
@@ -75,7 +79,7 @@ def _is_word(cell: str) -> bool:
 def _columns_in_use(rows: list[list[str]]) -> tuple[set[int], set[int]]:
     """The columns that the body of the table fills, and those of them that hold numbers."""
     with_numbers = [row for row in rows if sum(map(bool, row)) > 1 and any(map(is_numeral, row))] or rows
-    body = with_numbers[len(with_numbers) // 2 :]
+    body = with_numbers[len(with_numbers) // 2 :][-40:]
     filled = Counter(column for row in body for column, cell in enumerate(row) if cell)
     numerals = Counter(column for row in body for column, cell in enumerate(row) if is_numeral(cell))
     used = {column for column, count in filled.items() if 2 * count >= max(filled.values())}

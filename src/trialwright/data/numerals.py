@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trialwright.data.columns import matching
+from trialwright.data.columns import matching, only_digits
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -41,12 +41,14 @@ def parse_numerals(texts: pa.Array, decimal: str | None) -> Numerals:
     """Reads texts that are not blank. With `decimal` given, only that convention is allowed."""
     if decimal != "," and (values := _cast(texts)) is not None:
         # One value that is not like 1.234 shows the point to be a decimal point, which settles all the others.
-        fractions = texts.filter(values != np.floor(values))
-        if decimal or not matching(fractions[:100], EITHER).all():
+        fractions = texts.take(np.flatnonzero(values != np.floor(values))[:100])
+        if decimal or not matching(fractions, EITHER).all():
             return Numerals(texts, values, np.zeros(len(texts), dtype=bool), frozenset("."))
-        if not matching(texts, r"\.").any():
+        if not len(fractions) and not matching(texts.filter(~only_digits(texts)), r"\.").any():
             return Numerals(texts, values, np.zeros(len(texts), dtype=bool), frozenset())
     values = np.full(len(texts), np.nan)
+    if not matching(texts, r"^[-+.,\d]").any():
+        return Numerals(texts, values, np.zeros(len(texts), dtype=bool), frozenset())
     either = matching(texts, EITHER) & (decimal is None)
     marks = set()
     for mark in decimal or ".,":

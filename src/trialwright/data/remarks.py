@@ -8,74 +8,78 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trialwright.data.columns import distinct, matching, texts_of
+from trialwright.data.columns import among, distinct, matching, texts_of
 from trialwright.data.header import is_numeral
 from trialwright.data.names import fold, rows_note
 
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|sd|min|max|count|summe|gesamt|mittelwert):?")
-_MOST_FOOTER_ROWS = 50
+_MOST_FOOTER_ROWS = 30
+_BLANK, _COMMENT, _HEADER, _FOOTER = range(1, 5)
+_REASONS = {_COMMENT: "as a comment", _HEADER: "as a repeated header", _FOOTER: "as a footnote or total"}
 
 
 def drop_remarks(cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The rows that hold data, and notes on the others."""
-    names = cells.columns.tolist()
-    first, codes = distinct(texts_of(cells.iloc[:, 0]))
-    first = pc.utf8_trim_whitespace(first)
-    blank = _all_blank(cells, matching(first, "^$")[codes], start=1)
-    marked = _comments(cells, names[0], first, codes) & ~blank
-    repeated = _repeated_headers(cells, names, matching(first, f"(?i)^[#@ ]*{_literal(names[0].strip())}$")[codes])
-    footer = _footer(cells, ~(blank | marked | repeated))
-    kinds = {"comment": marked, "repeated header": repeated & ~marked, "footnote or total": footer}
-    notes = [rows_note(cells.index[rows], f"as a {kind}") for kind, rows in kinds.items() if rows.any()]
-    dropped = blank | marked | repeated | footer
-    return cells[~dropped] if dropped.any() else cells, notes
+    names = [name.strip().lower() for name in cells.columns]
+    suspects = np.flatnonzero(_starts_with(cells.iloc[:, 0], f" \t#@Tt{names[0][:1]}{names[0][:1].upper()}"))
+    kinds = np.zeros(len(cells), dtype=np.int8)
+    if len(suspects):
+        some = cells.take(suspects)
+        kinds[suspects[_spells(some, names)]] = _HEADER
+        kinds[suspects[_comments(some, cells.iloc[:, 0])]] = _COMMENT
+        kinds[suspects[_spells(some, [""] * len(names))]] = _BLANK
+    kinds[_footer(cells, kinds == 0)] = _FOOTER
+    if not kinds.any():
+        return cells, []
+    left_out = {reason: cells.index[kinds == kind] for kind, reason in _REASONS.items()}
+    return cells[kinds == 0], [rows_note(rows, reason) for reason, rows in left_out.items() if len(rows)]
 
 
-def _literal(text: str) -> str:
-    """A pattern for exactly this text, in the syntax of Arrow's regular expressions."""
-    return "".join(f"\\x{{{ord(character):x}}}" for character in text[:200])
+def _starts_with(column: pd.Series, characters: str) -> np.ndarray:
+    """Which cells are empty or have the first byte of one of these characters: a quick way to pass over plain data."""
+    wanted = np.zeros(256, dtype=bool)
+    wanted[[character.encode()[0] for character in characters]] = True
+    found = [np.zeros(0, dtype=bool)]
+    for texts in pa.chunked_array(texts_of(column), pa.large_string()).chunks if len(column) else ():
+        offsets = np.frombuffer(texts.buffers()[1], np.int64)[texts.offset : texts.offset + len(texts) + 1]
+        content = np.frombuffer(texts.buffers()[2] or b"\0", np.uint8)
+        found.append((offsets[1:] == offsets[:-1]) | wanted.take(content.take(offsets[:-1], mode="clip")))
+    return np.concatenate(found)
 
 
-def _all_blank(cells: pd.DataFrame, among: np.ndarray, start: int) -> np.ndarray:
-    """Which of these rows have nothing from column `start` on."""
-    among = among.copy()
-    for column in range(start, cells.shape[1]):
-        if among.any():
-            among[among] = (cells.iloc[:, column][among].fillna("").str.strip() == "").to_numpy()
-    return among
+def _spells(cells: pd.DataFrame, words: Sequence[str]) -> np.ndarray:
+    """Which rows are these lower-case words, but for spaces, case and a header's mark."""
+    rows = np.ones(len(cells), dtype=bool)
+    for column, word in enumerate(words):
+        if rows.any():
+            texts, codes = distinct(cells.iloc[:, column][rows])
+            rows[rows] = among(pc.utf8_trim_whitespace(texts), [word, f"#{word}", f"@{word}"] if word else [""])[codes]
+    return rows
 
 
-def _comments(cells: pd.DataFrame, name: str, first: pa.Array, codes: np.ndarray) -> np.ndarray:
+def _comments(cells: pd.DataFrame, whole_column: pd.Series) -> np.ndarray:
     """NONMEM's comments: TABLE NO. lines, rows marked in a first column called C, and rows that start with # or @.
 
     A mark on a full row counts only if the column is otherwise numbers, so that labels such as #12 or CS36 stay.
     """
-    titles = matching(first, r"^TABLE( NO\.|$)")[codes]
-    pattern = "^[Cc#@]" if fold(name) == "c" else "^[#@]"
-    marks = matching(first, pattern) & ~matching(first, r"^#(N/A|[A-Z/0]+[!?])$")
-    if not marks.any():
+    mark = r"^\s*[Cc#@]" if fold(whole_column.name) == "c" else r"^\s*[#@]"
+    first, codes = distinct(cells.iloc[:, 0])
+    titles = matching(first, r"^\s*TABLE( NO\.|$)")[codes]
+    marked = (matching(first, mark) & ~matching(first, r"^#(N/A|[A-Z/0]+[!?])$"))[codes]
+    if not marked.any() or marked.sum() == len(whole_column):
         return titles
-    marked = marks[codes]
-    otherwise_numbers = matching(first, r"^([-+]?[\d.,]*|NA)$")
-    if (marks | otherwise_numbers).all() and not marked.all():
+    if matching(distinct(whole_column)[0], rf"{mark}|^\s*([-+]?[\d.,]*|NA|TABLE.*)\s*$").all():
         return titles | marked
-    return titles | _all_blank(cells, marked, start=1) | matching(first, r"^#(\s|$)")[codes] & ~marked.all()
-
-
-def _repeated_headers(cells: pd.DataFrame, names: Sequence[str], among: np.ndarray) -> np.ndarray:
-    for column, name in enumerate(names[1:], 1):
-        if among.any():
-            among[among] = (
-                cells.iloc[:, column][among].fillna("").str.strip().str.lower() == name.strip().lower()
-            ).to_numpy()
-    return among
+    alone = _spells(cells.iloc[:, 1:], [""] * (cells.shape[1] - 1))
+    return titles | (marked & (alone | matching(first, r"^\s*#(\s|$)")[codes]))
 
 
 def _footer(cells: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
     """The last rows, as long as each is a remark or is headed by a word such as Total."""
     footer = np.zeros(len(cells), dtype=bool)
     last = np.flatnonzero(kept)[-_MOST_FOOTER_ROWS:]
-    rows = [[fold(cell) for cell in row] for row in cells.iloc[last].fillna("").to_numpy()]
+    tail = cells.iloc[last[0] :].take(last - last[0]) if len(last) else cells.iloc[:0]
+    rows = [[fold(cell) for cell in row] for row in tail.to_numpy(na_value="")]
     while len(rows) > 1 and any(row := rows.pop()):
         column, lead = next((column, cell) for column, cell in enumerate(row) if cell)
         alone = not any(map(is_numeral, row)) and sum(map(bool, row)) < max(sum(map(bool, other)) for other in rows)

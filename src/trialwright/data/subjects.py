@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data.cells import merge_spellings
-from trialwright.data.columns import encode, one_per_group, plain
+from trialwright.data.columns import changes, encode, plain
 from trialwright.data.names import counted, listed
 from trialwright.data.trial import Data
 from trialwright.errors import InputError
@@ -57,7 +57,9 @@ def check_arms(data: Data) -> Data:
         return data
     codes, levels = data.labels(data.arm)
     subjects = data.row_subjects
-    _, differs = one_per_group(pd.Series(codes).where(codes >= 0), subjects, len(data.starts) - 1)
+    known = np.flatnonzero(codes >= 0) if codes.min() < 0 else slice(None)
+    differs = np.zeros(len(codes), dtype=bool)
+    differs[known] = changes(codes[known]) & ~changes(subjects[known])
     if not differs.any():
         return data
     changing = np.unique(subjects[differs])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import GAPS, as_numbers, one_per_group, picked, plain
+from trialwright.data.columns import GAPS, as_numbers, is_numeric, one_per_group, picked, plain
 from trialwright.data.dates import parse_dates
 from trialwright.data.names import ARMS, conventional, fold, follows, match_column
 from trialwright.errors import InputError, suggestion
@@ -80,6 +80,8 @@ def _moments(frame: pd.DataFrame, source: str, name: str, dayfirst: bool | None)
         values, text = as_numbers(column)
         if not text.any():
             return values
+        if is_numeric(column):
+            raise InputError(f"{name} is infinite in row {column.index[text][0]} of {source}. Correct it.")
     if (dates := parse_dates(column, source, dayfirst)) is not None:
         return dates
     codes, levels = column.factorize()

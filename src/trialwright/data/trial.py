@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import checks, events, summary
-from trialwright.data.columns import changes, encode, find_level, gaps, is_numeric, plain
+from trialwright.data.columns import changes, encode, find_level, gaps, is_numeric, plain, run_starts
 from trialwright.data.names import counted, find_column, fold, listed, match_column
 from trialwright.data.origin import Origin
 from trialwright.errors import InputError
@@ -81,9 +81,8 @@ class Data(Printed):
     @cached_property
     def starts(self) -> np.ndarray:
         """The row at which each subject starts, then the number of rows: shape (subjects + 1,)."""
-        columns = [self.frame[name] for name in self.subject]
-        keys = [column.to_numpy() if is_numeric(column) else column.factorize()[0] for column in columns]
-        return _read_only(np.append(np.flatnonzero(changes(*keys)), len(self)).astype(np.int64))
+        firsts = np.any([run_starts(self.frame[name]) for name in self.subject], axis=0)
+        return _read_only(np.append(np.flatnonzero(firsts), len(self)).astype(np.int64))
 
     @cached_property
     def subjects(self) -> pd.Index:

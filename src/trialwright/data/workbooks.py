@@ -4,7 +4,15 @@ import io
 from collections.abc import Sequence
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from trialwright.data.cells import as_text
 from trialwright.data.header import SAMPLE_ROWS, find_header, is_numeral
@@ -18,10 +26,17 @@ def read_workbook(name: str, content: bytes, sheet: str | int | None, columns: S
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         chosen, notes = _choose(name, book, columns) if sheet is None else (_named(name, book, sheet), [])
-        source = _table(name, book.get_sheet_by_name(chosen), columns)
+        source = _table(name, _sheet(book, chosen), columns)
     except CalamineError as error:
         raise InputError(f"{name} is not a workbook that can be read: {error}. Is it damaged or locked?") from error
     return Source(name, source.frame, (*notes, *source.notes))
+
+
+def _sheet(book: CalamineWorkbook, title: str) -> CalamineSheet:
+    try:
+        return book.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:  # OpenDocument
+        return book.get_sheet_by_name(title, load_merged_cells=False)
 
 
 def _named(name: str, book: CalamineWorkbook, sheet: str | int) -> str:
@@ -42,7 +57,7 @@ def _choose(name: str, book: CalamineWorkbook, columns: Sequence[str] | None) ->
     tables = {}
     for title in titles if len(titles) > 1 else ():
         try:
-            tables[title] = _table(name, book.get_sheet_by_name(title), columns, SAMPLE_ROWS).frame
+            tables[title] = _table(name, _sheet(book, title), columns, SAMPLE_ROWS).frame
         except InputError:
             continue
     sizes = {title: sum(map(is_numeral, table.to_numpy().flat)) for title, table in tables.items()}
