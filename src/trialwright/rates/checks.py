@@ -3,13 +3,16 @@
 import math
 from collections.abc import Collection
 from numbers import Real
+from typing import Any
+
+import numpy as np
 
 from trialwright.errors import InputError, suggestion
 
 
 def within(name: str, value: object, low: float, high: float, ends: str = "()") -> float:
     """The value, if it is a number in the interval whose brackets are `ends`."""
-    if isinstance(value, Real) and type(value) is not bool:
+    if not isinstance(value, bool) and isinstance(value, Real):
         number = float(value)
         if low < number < high or (number == low and ends[0] == "[") or (number == high and ends[1] == "]"):
             return number
@@ -20,7 +23,7 @@ def within(name: str, value: object, low: float, high: float, ends: str = "()") 
 
 def whole(name: str, value: object, low: int, high: int) -> int:
     """The value, if it is a whole number from `low` to `high`."""
-    if isinstance(value, Real) and type(value) is not bool:
+    if not isinstance(value, bool) and isinstance(value, Real):
         number = float(value)
         if low <= number <= high and number.is_integer():
             return int(number)
@@ -31,6 +34,14 @@ def one_of(name: str, value: object, known: Collection[str]) -> None:
     """Refuses a value that is none of the known names."""
     if not isinstance(value, str) or value not in known:
         raise InputError(f"There is no {name} {value!r}. {suggestion(str(value), known)}")
+
+
+def random_generator(seed: Any) -> np.random.Generator:
+    """A generator from a seed, from another generator, or from nothing."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number of 0 or more, not {_shown(seed)}.") from None
 
 
 def _shown(value: object) -> str:

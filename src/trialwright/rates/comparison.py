@@ -192,12 +192,27 @@ class Comparison(Printed):
         return dict(self.sample.left_out)
 
     @property
+    def _sparse(self) -> bool:
+        return any(min(np.sum(arm.rates > 0), np.sum(arm.rates < 1)) < 10 for arm in self.sample.counts.arms)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         notes = list(self.sample.notes)
         if self._tested.stand_in:
             notes.append(
                 "Subjects do not differ at all in an arm's rate or in their effect, so that variance cannot be "
                 "estimated. A cautious one stands in for it."
+            )
+        elif self._sparse:
+            notes.append(
+                "In an arm, fewer than 10 subjects have an event, or fewer than 10 have a trial without one. "
+                "With so few, the test and the intervals are rough."
+            )
+        fewer, more = sorted(self.sample.counts.subjects)
+        if fewer < 100 and more >= 1.5 * fewer and self.analysis.scale != "odds_ratio":
+            notes.append(
+                "The arms differ much in size. If the rates are far from 0.5, the test then errs too often in one "
+                "direction; on the scale odds_ratio it does not."
             )
         return (*notes, BINOMIAL_WARNING) if self.analysis.binomial else tuple(notes)
 

@@ -1,17 +1,35 @@
 """The events X and trials Y of one subject, when Y is random and X given Y is binomial."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln, xlog1py, xlogy
+from scipy.special import betaln
 
-from trialwright.rates.checks import within
+from trialwright.rates.checks import random_generator, within
+from trialwright.rates.lottery import Lottery
 from trialwright.rates.sizes import Integers, Seed, Shape, Sizes, ZeroTruncatedPoisson, as_sizes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+# Picking a subject's whole outcome from a list is several times faster than drawing its size, its true rate and its
+# events in turn, but the list grows with the sizes.
+MOST_OUTCOMES = 100_000
+
+
+def binomial_pmf(events: Any, trials: Any, p: Any) -> Any:
+    """For whole events from 0 to `trials`."""
+    # A finite stand-in for the log of 0 gives 0 when it is counted no times.
+    with np.errstate(divide="ignore"):
+        hit, miss = np.maximum(np.log(p), -1e200), np.maximum(np.log1p(-p), -1e200)
+    return np.exp(_log_ways(events, trials) + events * hit + (trials - events) * miss)
+
+
+def _log_ways(events: Any, trials: Any) -> Any:
+    return -betaln(events + 1, trials - events + 1) - np.log1p(trials)
 
 
 @dataclass(frozen=True)
@@ -43,13 +61,11 @@ class ClusteredBinomial:
         """P(X = events | Y = trials)."""
         events, trials = np.asarray(events, dtype=float), np.asarray(trials, dtype=float)
         possible = (events >= 0) & (events <= trials) & (events == np.floor(events))
-        events, misses = np.where(possible, events, 0), np.where(possible, trials - events, 0)
-        ways = -betaln(events + 1, misses + 1) - np.log1p(events + misses)
+        events, trials = np.where(possible, events, 0), np.where(possible, trials, 0)
         if shapes := self.beta_shapes:
-            each = betaln(events + shapes[0], misses + shapes[1]) - betaln(*shapes)
-        else:
-            each = xlogy(events, self.p) + xlog1py(misses, -self.p)
-        return np.where(possible, np.exp(ways + each), 0.0)[()]
+            each = betaln(events + shapes[0], trials - events + shapes[1]) - betaln(*shapes)
+            return np.where(possible, np.exp(_log_ways(events, trials) + each), 0.0)[()]
+        return np.where(possible, binomial_pmf(events, trials, self.p), 0.0)[()]
 
     def pmf(self, events: ArrayLike, trials: ArrayLike | None = None) -> Any:
         """P(X = events, Y = trials), or without `trials` P(X = events)."""
@@ -97,9 +113,21 @@ class ClusteredBinomial:
         """Var(X/Y); the mean of X/Y is p."""
         return self.within_variance * self.sizes.mean_inverse() + self.true_variance
 
+    @cached_property
+    def _outcomes(self) -> Lottery | None:
+        """All that can happen to a subject, unless that is too much to list."""
+        sizes, _ = self.sizes.drawable
+        if (sizes + 1.0).sum() > MOST_OUTCOMES:
+            return None
+        events, trials = np.concatenate([np.arange(size + 1) for size in sizes]), np.repeat(sizes, sizes + 1)
+        return Lottery(self.pmf(events, trials), events, trials)
+
     def draw(self, size: Shape, seed: Seed = None) -> tuple[Integers, Integers]:
         """The events and the trials of random subjects."""
-        generator = np.random.default_rng(seed)
+        generator = random_generator(seed)
+        if self._outcomes:
+            events, trials = self._outcomes.draw(size, generator)
+            return events, trials
         trials = self.sizes.draw(size, generator)
         shapes = self.beta_shapes
         return np.asarray(generator.binomial(trials, generator.beta(*shapes, size) if shapes else self.p)), trials

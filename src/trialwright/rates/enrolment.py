@@ -11,7 +11,9 @@ import pandas as pd
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable, table
 from trialwright.rates.checks import whole
-from trialwright.rates.plan import Plan, make_plan
+from trialwright.rates.formula import Formula
+from trialwright.rates.options import make_plan
+from trialwright.rates.plan import Plan
 from trialwright.rates.planning import solve
 from trialwright.rates.sizes import LARGEST_LAMBDA, Seed
 
@@ -35,7 +37,7 @@ class Screening(Printed):
 
     def __str__(self) -> str:
         heading = f"Subjects needed for a power of {self.target:g}, by the fewest trials that a subject must have"
-        return printable(f"{heading}\n\n{table(self.table, index=False)}\n\n{self.plan}")
+        return printable("\n".join([heading, "", table(self.table, index=False), "", str(self.plan), *self.plan.notes]))
 
 
 def screening(
@@ -65,7 +67,7 @@ def screening(
             raise InputError(f"No subject would have {minimum} trials or more.")
         selective = plan.at_least(minimum)
         enrolled = solve(selective, power, method, replicates, seed).n
-        relative = selective.unit_variance / plan.unit_variance
+        relative = Formula(selective).unit_variance / Formula(plan).unit_variance
         rows.append(
             {
                 "minimum_size": minimum,

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trialwright.rates.analysis import Analysis, degrees_of_freedom, link, slope
 from trialwright.rates.factors import fitted_factor
@@ -22,8 +23,13 @@ _NEGLIGIBLE = 1e-13
 class Arm:
     """One arm's events and trials. Every subject has at least one trial, and there are at least two subjects."""
 
-    events: Floats
-    trials: Floats
+    events: NDArray[Any]
+    trials: NDArray[Any]
+
+    def __post_init__(self) -> None:
+        # Products of large counts would overflow as integers.
+        for name in ("events", "trials"):
+            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=float))
 
     @property
     def subjects(self) -> int:
@@ -44,13 +50,20 @@ class Arm:
         """The m for which the estimate has the variance p (1 - p)/m, if subjects do not differ."""
         return self.total_trials if estimator == "pooled" else self.subjects**2 / (1 / self.trials).sum(-1)
 
-    def influence(self, estimator: str, rate: Any) -> Floats:
-        """Each subject's jackknife deviation, scaled so that a sum of products is a (co)variance."""
+    def influence(self, estimator: str, rate: Any, scale: str) -> Floats:
+        """Each subject's jackknife deviation on the working scale, scaled so that a sum of products is a covariance."""
         n, rate = self.subjects, rate[..., None]
+        # By how much the rate falls when each subject is left out.
         if estimator == "mean":
-            return (self.rates - rate) / np.sqrt(n * (n - 1))
-        # Leaving a subject out lowers the pooled rate by (x - p y)/(S - y).
-        shifts = (self.events - rate * self.trials) / (self.total_trials[..., None] - self.trials)
+            shifts = (self.rates - rate) / (n - 1)
+        else:
+            shifts = (self.events - rate * self.trials) / (self.total_trials[..., None] - self.trials)
+        if scale != "difference":
+            rate = np.where((rate == 0) | (rate == 1), 0.5, rate)
+            # Leaving out the one subject with any events would be an infinite step, so the tangent stands in for it.
+            endless = (rate - shifts < 1e-12 * rate) | ((rate - shifts > 1 - 1e-14) & (scale == "odds_ratio"))
+            steps = link(scale, rate) - link(scale, np.where(endless, rate, rate - shifts))
+            shifts = np.where(endless, shifts * slope(scale, rate), steps)
         shifts -= shifts.mean(-1, keepdims=True)
         shifts *= np.sqrt((n - 1) / n)
         return shifts
@@ -85,6 +98,12 @@ class Counts:
             -1, 1
         )
 
+    def jackknife(self, estimator: str, rates: Floats, scale: str) -> tuple[Floats, Any]:
+        """The leave-one-subject-out variances of the arms' rates on the working scale, and their covariance."""
+        influences = [arm.influence(estimator, rate, scale) for arm, rate in zip(self.arms, rates, strict=True)]
+        variances = np.stack([np.vecdot(influence, influence) for influence in influences])
+        return variances, np.vecdot(*influences) if self.paired else 0.0
+
     def estimate(self, analysis: Analysis) -> "Estimate":
         """The arms' rates with their variances."""
         rates = np.stack([arm.rate(analysis.estimator) for arm in self.arms])
@@ -93,9 +112,7 @@ class Counts:
             covariance = np.nan_to_num(self.correlation()) * np.sqrt(variances.prod(0)) if self.paired else 0.0
         else:
             # For a mean the jackknife is the usual sample variance, so this is the conventional t test too.
-            influences = [arm.influence(analysis.estimator, rate) for arm, rate in zip(self.arms, rates, strict=True)]
-            variances = np.stack([np.vecdot(influence, influence) for influence in influences])
-            covariance = np.vecdot(*influences) if self.paired else 0.0
+            variances, covariance = self.jackknife(analysis.estimator, rates, "difference")
         return Estimate(self, analysis, rates, variances, covariance)
 
 
@@ -163,7 +180,7 @@ class Estimate:
         return ((centre - reach) / (1 + pull)).clip(0, self.rates), ((centre + reach) / (1 + pull)).clip(self.rates, 1)
 
     def contrast(self, scale: str) -> Contrast:
-        """Treated against control, by the delta method."""
+        """Treated against control. The named methods reach the log scales by the delta method."""
         # A rate of 0 or 1 has no variance to estimate. It gets Agresti and Coull's, with two of each outcome added.
         added = 4 * self._extreme
         inner = (self.rates * self.effective_trials + added / 2) / (self.effective_trials + added)
@@ -174,9 +191,13 @@ class Estimate:
         variances = np.where(replaced, inner * (1 - inner) / (self.effective_trials + added), self.variances)
 
         slopes = np.broadcast_to(slope(scale, inner), inner.shape)
-        parts = slopes**2 * variances
+        parts, covariance = slopes**2 * variances, slopes.prod(0) * self.covariance
+        if self.analysis.variance == "jackknife" and scale != "difference":
+            # The delta method would miss how far one subject can move the log of a rare rate.
+            measured, covariance = self.counts.jackknife(self.analysis.estimator, self.rates, scale)
+            parts = np.where(replaced, parts, measured)
         unpaired = parts.sum(0)
-        variance = unpaired - 2 * slopes.prod(0) * self.covariance
+        variance = unpaired - 2 * covariance
         # If no pair departs from the others, the same rule bounds the share of subjects who might.
         concordant = variance <= _NEGLIGIBLE * unpaired
         unseen = 4 / (self.counts.control.subjects + 4) ** 2
@@ -186,7 +207,7 @@ class Estimate:
         with np.errstate(invalid="ignore"):
             estimate = positions[1] - positions[0]
         df = degrees_of_freedom((parts[0], parts[1]), self.counts.subjects, self.counts.paired)
-        df = np.broadcast_to(np.inf if self.analysis.binomial else df, variance.shape)
+        df = np.inf if self.analysis.binomial else df
         return Contrast(estimate, centres[1] - centres[0], np.sqrt(variance), df, replaced.any(0) | concordant)
 
 

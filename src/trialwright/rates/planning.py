@@ -12,10 +12,12 @@ from scipy.special import ndtri
 
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable, table
-from trialwright.rates.checks import one_of, whole, within
+from trialwright.rates.checks import one_of, random_generator, whole, within
 from trialwright.rates.comparison import compare
-from trialwright.rates.plan import Plan, Subjects, make_plan
-from trialwright.rates.simulation import as_frame, check_work, draw, tally
+from trialwright.rates.formula import Formula
+from trialwright.rates.options import make_plan
+from trialwright.rates.plan import Plan, Subjects
+from trialwright.rates.simulation import as_frame, check_work, tally
 from trialwright.rates.sizes import Seed
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 METHODS = ("formula", "simulation")
 MOST_SUBJECTS = 10**9
+_ROUGH = 'With so few subjects or events the formula is rough. Confirm it by method="simulation" (--replicates).'
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +42,11 @@ class Power(Printed):
         values = self.table["power"].to_numpy()
         return float(values[0]) if values.size == 1 else values
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        sizes = zip(self.table["n_control"], self.table["n_treated"], strict=True)
+        return (*self.plan.notes, *_cautions(self.plan, sizes, self.replicates))
+
     def plot(self) -> "Figure":
         """Power against the number of subjects."""
         from trialwright.rates.plots import plot_power_curves
@@ -46,7 +54,8 @@ class Power(Printed):
         return plot_power_curves({"": self})
 
     def __str__(self) -> str:
-        return printable(f"Power {_how(self.replicates)}\n\n{table(self.table, index=False)}\n\n{self.plan}")
+        parts = [f"Power {_how(self.replicates)}", "", table(self.table, index=False), "", str(self.plan)]
+        return printable("\n".join([*parts, *self.notes]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,11 +79,15 @@ class SampleSize(Printed):
         """The number of subjects in each arm, or None if the arms differ."""
         return self.n_control if self.n_control == self.n_treated else None
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.plan.notes, *_cautions(self.plan, [(self.n_control, self.n_treated)], self.replicates))
+
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values."""
         sizes = {name: getattr(self, name) for name in ("n", "n_per_arm", "n_control", "n_treated", "power", "target")}
         rates = {"control": self.plan.control.p, "treated": self.plan.treated.p}
-        return {**sizes, **rates, "alpha": self.plan.alpha, "notes": self.plan.notes}
+        return {**sizes, **rates, "alpha": self.plan.alpha, "notes": self.notes}
 
     def plot(self) -> "Figure":
         """The power curve, with this size marked."""
@@ -86,7 +99,8 @@ class SampleSize(Printed):
         arms = f"{self.n_control:,} control and {self.n_treated:,} treated subjects"
         arms = f"{self.n_per_arm:,} subjects per arm" if self.n_per_arm else arms
         size = f"{self.n:,} pairs" if self.plan.paired else f"{arms} ({self.n:,} in all)"
-        return printable(f"{size} give a power of {self.power:.3f}, {_how(self.replicates)}\n\n{self.plan}")
+        heading = f"{size} give a power of {self.power:.3f}, {_how(self.replicates)}"
+        return printable("\n".join([heading, "", str(self.plan), *self.notes]))
 
 
 def power(
@@ -108,9 +122,9 @@ def power(
     one_of("method", method, METHODS)
     sizes = _trial_sizes(plan, n, n_per_arm)
     if method == "formula":
-        results = [{"power": plan.power(subjects)} for subjects in sizes]
+        results = [{"power": value} for value in map(Formula(plan).power, sizes)]
     else:
-        replicates, generator = check_work(plan, sizes, replicates), np.random.default_rng(seed)
+        replicates, generator = check_work(plan, sizes, replicates), random_generator(seed)
         results = [tally(plan, subjects, replicates, generator).row() for subjects in sizes]
     rows = [
         {"n": plan.total(subjects), "n_control": subjects[0], "n_treated": subjects[1], **result}
@@ -158,7 +172,7 @@ def simulate(*, n: int | None = None, n_per_arm: int | None = None, seed: Seed =
     sizes = _trial_sizes(plan, n, n_per_arm)
     if len(sizes) > 1:
         raise InputError("simulate makes one trial, so it takes one number of subjects.")
-    return as_frame(draw(plan, sizes[0], check_work(plan, sizes, 1), np.random.default_rng(seed)))
+    return as_frame(plan.draw(sizes[0], check_work(plan, sizes, 1), random_generator(seed)))
 
 
 def solve(plan: Plan, target: float, method: str, replicates: int, seed: Seed) -> SampleSize:
@@ -171,14 +185,15 @@ def solve(plan: Plan, target: float, method: str, replicates: int, seed: Seed) -
             f"No trial is large enough: with the rates {plan.control.p:g} (control) and {plan.treated.p:g} (treated), "
             f"it is not true that there is a {plan.analysis.hypothesis}."
         )
-    guess = (ndtri(target) - ndtri(tail)) ** 2 * plan.unit_variance / plan.distance**2
+    formula = Formula(plan)
+    guess = (ndtri(target) - ndtri(tail)) ** 2 * formula.unit_variance / plan.distance**2
     if guess * (1 + plan.allocation) > MOST_SUBJECTS:
         raise InputError(f"So small an effect needs more than {MOST_SUBJECTS:,} subjects, which is the limit.")
-    controls, reached = _smallest(lambda n: plan.power(plan.beside(n)), target, math.ceil(guess))
+    controls, reached = _smallest(lambda n: formula.power(plan.beside(n)), target, math.ceil(guess))
     result = SampleSize(plan, *plan.beside(controls), reached, target, None)
     if method == "formula":
         return result
-    replicates, generator = check_work(plan, [plan.beside(controls)], replicates), np.random.default_rng(seed)
+    replicates, generator = check_work(plan, [plan.beside(controls)], replicates), random_generator(seed)
     controls, reached = _smallest(lambda n: tally(plan, plan.beside(n), replicates, generator).power, target, controls)
     return replace(result, n_control=controls, n_treated=plan.beside(controls)[1], power=reached, replicates=replicates)
 
@@ -210,6 +225,10 @@ def _trial_sizes(plan: Plan, n: Any, n_per_arm: Any) -> list[Subjects]:
     if not sizes or min(map(min, sizes)) < 2:
         raise InputError(f"{name} must give each arm at least 2 subjects.")
     return sizes
+
+
+def _cautions(plan: Plan, sizes: Iterable[Subjects], replicates: int | None) -> list[str]:
+    return [_ROUGH] if replicates is None and any(map(Formula(plan).rough, sizes)) else []
 
 
 def _how(replicates: int | None) -> str:

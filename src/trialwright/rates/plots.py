@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
@@ -14,6 +14,7 @@ from trialwright.rates.comparison import Comparison
 from trialwright.rates.distribution import ClusteredBinomial, ZeroTruncatedPoissonBinomial
 from trialwright.rates.enrolment import Screening
 from trialwright.rates.factors import variance_factor
+from trialwright.rates.formula import Formula
 from trialwright.rates.plan import Plan
 from trialwright.rates.planning import Power, SampleSize
 from trialwright.rates.sizes import ZeroTruncatedPoisson
@@ -101,7 +102,7 @@ def sample_size(result: SampleSize) -> Figure:
 
 def _power_curve(axes: Any, plan: Plan, fewest: int, most: int, **style: Any) -> None:
     sizes = [plan.beside(n) for n in np.unique(np.linspace(fewest, most, 80).round().astype(int)).tolist()]
-    axes.plot([plan.total(subjects) for subjects in sizes], [plan.power(subjects) for subjects in sizes], **style)
+    axes.plot([plan.total(subjects) for subjects in sizes], list(map(Formula(plan).power, sizes)), **style)
     axes.set(xlabel="pairs" if plan.paired else "subjects in all", ylabel="power", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
 
@@ -111,7 +112,9 @@ def screening(result: Screening) -> Figure:
     rows = result.table.sort_values("minimum_size")
     for name in ("enrolled", "screened"):
         axes.plot(rows["minimum_size"], rows[name].astype(float), "o-", label=name)
-    axes.set(xlabel="fewest trials that a subject must have", ylabel="subjects in all", ylim=(0, None))
+    axes.set(xlabel="fewest trials that a subject must have", ylabel="subjects in all", yscale="log")
+    axes.yaxis.set_major_formatter(LogFormatter())
+    axes.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(3, 1)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False)
     return figure

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from trialwright.errors import InputError
-from trialwright.rates.checks import whole
-from trialwright.rates.inference import Arm, Counts
+from trialwright.rates.checks import random_generator, whole
+from trialwright.rates.inference import Counts
 from trialwright.rates.plan import Plan, Subjects
 from trialwright.rates.sizes import Seed
 
@@ -41,19 +41,6 @@ class Tally:
         }
 
 
-def draw(plan: Plan, subjects: Subjects, replicates: int, generator: np.random.Generator) -> Counts:
-    """Counts with the shape (replicates, subjects)."""
-    if plan.paired:
-        shape = replicates, subjects[0]
-        sizes = plan.halves.draw(shape, generator) if plan.halves else (plan.control.sizes.draw(shape, generator),) * 2
-        rates = plan.true_rates.draw(shape, generator)
-        drawn = [(generator.binomial(trials, rate), trials) for trials, rate in zip(sizes, rates, strict=True)]
-    else:
-        drawn = [arm.draw((replicates, n), generator) for arm, n in zip(plan.arms, subjects, strict=True)]
-    control, treated = (Arm(np.asarray(events, float), np.asarray(trials, float)) for events, trials in drawn)
-    return Counts(control, treated, plan.paired)
-
-
 def check_work(plan: Plan, sizes: Sequence[Subjects], replicates: int) -> int:
     """The number of replicates, unless simulating so many trials of each size is past the limits."""
     replicates = whole("replicates", replicates, 1, MOST_SIMULATED_SUBJECTS)
@@ -68,10 +55,10 @@ def check_work(plan: Plan, sizes: Sequence[Subjects], replicates: int) -> int:
 
 
 def _batches(plan: Plan, subjects: Subjects, replicates: int, seed: Seed) -> Iterator[Counts]:
-    generator = np.random.default_rng(seed)
+    generator = random_generator(seed)
     batch = max(1, _BATCH // max(subjects))
     for done in range(0, replicates, batch):
-        yield draw(plan, subjects, min(batch, replicates - done), generator)
+        yield plan.draw(subjects, min(batch, replicates - done), generator)
 
 
 def tally(plan: Plan, subjects: Subjects, replicates: int, seed: Seed) -> Tally:

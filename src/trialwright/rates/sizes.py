@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaln, gammaln
 
 from trialwright.errors import InputError
-from trialwright.rates.checks import whole, within
+from trialwright.rates.checks import random_generator, whole, within
+from trialwright.rates.lottery import Lottery
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -91,10 +92,20 @@ class Sizes(ABC):
         sizes, chances = self.table
         return 1 / (n * self.mean), float(chances @ (2 / (sizes + 1))) / n
 
+    @property
+    def drawable(self) -> tuple[Integers, Floats]:
+        """The table without the sizes that are too rare for a uniform draw of 53 bits to reach."""
+        sizes, chances = self.table
+        return sizes[chances > 1e-17], chances[chances > 1e-17]
+
+    @cached_property
+    def _lottery(self) -> Lottery:
+        sizes, chances = self.drawable
+        return Lottery(chances, sizes)
+
     def draw(self, size: Shape, seed: Seed = None) -> Integers:
         """Random sizes, in an array of the given shape."""
-        sizes, chances = self.table
-        return np.random.default_rng(seed).choice(sizes, size, p=chances)
+        return self._lottery.draw(size, random_generator(seed))[0]
 
 
 class _Truncated(Sizes):
@@ -252,10 +263,11 @@ class PairedSizes:
         """E[Y_control Y_treated]."""
         return float(np.mean(self.control.sizes.astype(float) * self.treated.sizes))
 
-    def draw(self, size: Shape, seed: Seed = None) -> tuple[Integers, Integers]:
-        """The control and the treated sizes of random subjects."""
-        chosen = np.random.default_rng(seed).integers(self.control.sizes.size, size=size)
-        return self.control.sizes[chosen], self.treated.sizes[chosen]
+    @property
+    def table(self) -> tuple[Floats, Integers, Integers]:
+        """The probability, the control size and the treated size of each kind of pair."""
+        kinds, frequencies = np.unique([self.control.sizes, self.treated.sizes], axis=1, return_counts=True)
+        return frequencies / frequencies.sum(), kinds[0], kinds[1]
 
     def __repr__(self) -> str:
         return f"control {self.control}, treated {self.treated}"
