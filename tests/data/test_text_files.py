@@ -101,6 +101,7 @@ def test_none_and_na_are_labels(read):
     assert data.subjects.tolist() == [("EU", 1), ("NA", 1), ("NA", 2)]
     assert data.labels("arm")[1] == ("5", "10", "None")
     np.testing.assert_array_equal(data.scores("y"), [np.nan, 3, 4])
+    assert data.notes[0].startswith("NA in site is a label (2 rows)")
 
 
 def test_in_a_file_from_r_only_a_quoted_na_is_a_label(saved):
@@ -180,6 +181,7 @@ def test_another_code_page_is_named(read):
         ("ID;DV\n1;999\n2;1.234\n", r"DV is 1.234 in row 3 of trial.csv, which could be 1.234 or 1234.*decimal="),
         ('ID,DV\n1,"1,234"\n', "could be 1.234 or 1234"),
         ("ID,TIME,DV\n1,0,5\n,1,6\n", "ID is missing in row 3"),
+        ("ID,TIME,DV\nA,0,5\n#REF!,1,6\n", "ID is missing in row 3"),
         ("who,DV\n1,5\n", "subject=.*'who', 'DV'"),
     ],
 )

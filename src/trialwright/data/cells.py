@@ -91,6 +91,9 @@ def clean_columns(
             if column.dtype == "str" and name not in identifiers and _may_merge(text.texts):
                 column, merged = merge_spellings(column)
                 notes += [f"In {name}, {listed(merged, 4)}."] if merged else []
+            if column.dtype == "str" and "NA" in text.texts.filter(text.gaps).to_pylist() and (column == "NA").any():
+                count = counted(int((column == "NA").sum()), "row")
+                notes.append(f"NA in {name} is a label ({count}). If it is a gap, pass missing=['NA'] (--missing NA).")
         elif codes and (rows := column.isin(numbers[~np.isnan(numbers)])).any():
             column, declared[name] = column.mask(rows), int(rows.sum())
         clean[name] = _without_sas_zeros(column).array

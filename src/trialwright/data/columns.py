@@ -12,11 +12,12 @@ from trialwright.data.names import fold, listed
 from trialwright.errors import InputError
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+SPREADSHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?])$"
 
-# What programs and people write for "no value", in lower case. Among numbers these are gaps. Among labels only a blank
-# and a dot are, since a site can be called NA. "None" is never one: it can be a dose or a grade of severity.
-BLANKS = ("", ".")
-GAPS = (*BLANKS, "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "\\n", "-", "--", "\u2013", "\u2014")
+# What programs and people write for "no value", in lower case. Among numbers these are gaps. Among labels only the
+# BLANKS are, since a site can be called NA. "None" is never one: it can be a dose or a grade of severity.
+BLANKS = ("", ".", "#n/a", "#null!", "<na>", "nan", "\\n")
+GAPS = (*BLANKS, "na", "n/a", "n.a.", "null", "-", "--", "\u2013", "\u2014")
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -61,8 +62,9 @@ def run_starts(column: pd.Series) -> np.ndarray:
 
 def distinct(column: pd.Series) -> tuple[pa.Array, np.ndarray]:
     """The distinct texts (blank for a missing one) and each row's position among them."""
-    codes, levels = factorize(column.fillna("") if column.hasnans else column)
-    return whole_array(texts_of(levels)), codes
+    texts = texts_of(column)
+    encoded = whole_array((texts.fill_null("") if texts.null_count else texts).dictionary_encode())
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def whole_array(texts: pa.Array | pa.ChunkedArray) -> pa.Array:

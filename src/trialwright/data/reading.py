@@ -92,6 +92,7 @@ def read(
     long_names = layouts.long_columns(frame, long)
     frame, merged = with_spellings_merged(frame, subjects, time)
     origin = Origin(name, value_labels=loaded.value_labels)
+    del loaded, raw  # A large file's cells take more room than its table.
     known = tuple(wide or conventional(frame, ["dv", "aval"]))
     data = Data(frame, subjects, time, arm, (*notes, *merged), repeats=repeats, endpoints=known, origin=origin)
     data = _in_order(data, start, dayfirst, long_names)

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trialwright.data.columns import among, distinct, matching, texts_of
+from trialwright.data.columns import SPREADSHEET_ERROR, among, distinct, matching, texts_of
 from trialwright.data.header import is_numeral
 from trialwright.data.names import fold, rows_note
 
@@ -65,7 +65,7 @@ def _comments(cells: pd.DataFrame, whole_column: pd.Series) -> np.ndarray:
     mark = r"^\s*[Cc#@]" if fold(whole_column.name) == "c" else r"^\s*[#@]"
     first, codes = distinct(cells.iloc[:, 0])
     titles = matching(first, r"^\s*TABLE( NO\.|$)")[codes]
-    marked = (matching(first, mark) & ~matching(first, r"^#(N/A|[A-Z/0]+[!?])$"))[codes]
+    marked = (matching(first, mark) & ~matching(first, SPREADSHEET_ERROR))[codes]
     if not marked.any() or marked.sum() == len(whole_column):
         return titles
     if matching(distinct(whole_column)[0], rf"{mark}|^\s*([-+]?[\d.,]*|NA|TABLE.*)\s*$").all():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data.cells import merge_spellings
-from trialwright.data.columns import changes, encode, plain
+from trialwright.data.columns import SPREADSHEET_ERROR, changes, encode, matching, plain, texts_of
 from trialwright.data.names import counted, listed
 from trialwright.data.trial import Data
 from trialwright.errors import InputError
@@ -17,6 +17,10 @@ def subject_codes(frame: pd.DataFrame, names: Sequence[str], source: str) -> np.
     subjects = None
     for name in names:
         codes, levels = encode(frame[name])
+        # A formula that failed identifies nobody.
+        unusable = matching(texts_of(levels), SPREADSHEET_ERROR) if levels.dtype == "str" else levels == np.inf
+        if unusable.any():
+            codes = np.where(unusable[codes], -1, codes)
         if (codes < 0).any():
             raise InputError(
                 f"{name} is missing in row {frame.index[codes.argmin()]} of {source}, so the row belongs to nobody. "
