@@ -230,3 +230,9 @@ def test_a_spoilt_cell_is_named(compare, counts, column, value, message):
 def test_results_that_are_rough_say_so(compare, counts, copies, caution):
     notes = compare(counts(f"{CONTROL} " * copies[0], f"{TREATED} " * copies[1])).notes
     assert [caution in note for note in notes] == ([True] if caution else [])
+
+
+def test_a_missing_code_spares_the_subject_with_that_number(compare, counts):
+    frame = counts(f"{CONTROL} 99/4", f"{TREATED} 1/4").replace({"id": {1: 99}})
+    expected = compare(counts(CONTROL, TREATED), subject="id").p_value
+    assert compare(frame, subject="id", missing=[99]).p_value == pytest.approx(expected)

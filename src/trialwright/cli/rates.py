@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from trialwright.cli.reading import add_table_arguments, table_options
 from trialwright.errors import InputError
 from trialwright.output.files import whole_file
 from trialwright.output.text import printable, table, to_json
@@ -26,8 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--treated", metavar="LEVEL", help="needed if there are more than two arms")
     add("--subject", metavar="COLUMNS", help="pairs the arms; several columns go between commas")
     add("--minimum-size", type=int, default=1, metavar="N", help="leave out subjects with fewer trials")
-    add("--sheet", help="a workbook's sheet")
-    add("--missing", metavar="CODES", help="what stands for a missing count, as in --missing=-99,999")
+    add_table_arguments(parser)
 
     add = parser.add_argument_group("analysis").add_argument
     add("--estimator", help="pooled (the default), or mean: the mean of subjects' rates")
@@ -92,9 +92,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _compare(arguments: argparse.Namespace) -> "Comparison":
     from trialwright.rates import compare
 
-    names = (
-        "events trials arm control treated minimum_size sheet estimator variance scale alternative margin confidence"
-    )
+    names = "events trials arm control treated minimum_size estimator variance scale alternative margin confidence"
     options: dict[str, Any] = {name: getattr(arguments, name) for name in names.split()}
-    options |= {name: text.split(",") for name in ("subject", "missing") if (text := getattr(arguments, name))}
-    return compare(arguments.file, **options)
+    subject = arguments.subject.split(",") if arguments.subject else None
+    return compare(arguments.file, subject=subject, **options, **table_options(arguments))

@@ -42,8 +42,7 @@ def compare(
     margin: float | None = None,
     confidence: float = 0.95,
     minimum_size: int = 1,
-    sheet: str | int | None = None,
-    missing: Any = None,
+    **reading: Any,
 ) -> "Comparison":
     """Compares the rate of events among trials between two arms.
 
@@ -59,7 +58,7 @@ def compare(
         margin: For non-inferiority, by how much the treated rate may be worse; or the worst acceptable ratio.
         confidence: The level of the intervals, which are two-sided whatever the alternative.
         minimum_size: The fewest trials that a subject must have; the ZTPB variance is truncated there.
-        sheet, missing: A workbook's sheet, and codes that stand for a missing value.
+        reading: `missing` (codes for a missing count), `sheet` and the other options of `read_table`.
     """
     analysis = Analysis(
         variance=variance,
@@ -79,8 +78,7 @@ def compare(
         treated=treated,
         subject=subject,
         minimum_size=minimum_size,
-        sheet=sheet,
-        missing=missing,
+        **reading,
     )
     return Comparison(sample, analysis, confidence)
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 METHODS = ("formula", "simulation")
 MOST_SUBJECTS = 10**9
+_FOR_THE_PILOT = ("estimator", "variance", "missing", "sheet", "columns", "separator", "decimal", "encoding")
 _ROUGH = 'With so few subjects or events the formula is rough. Confirm it by method="simulation" (--replicates).'
 
 
@@ -159,7 +160,7 @@ def sample_size_from_pilot(
     The data are named as in `compare`, and the options are those of `sample_size`. `difference=` states the effect
     to detect; without it the pilot's own is taken.
     """
-    early = {name: options.pop(name) for name in ("sheet", "missing", "estimator", "variance") if name in options}
+    early = {name: options.pop(name) for name in _FOR_THE_PILOT if name in options}
     pilot = compare(
         data, events=events, trials=trials, arm=arm, control=control, treated=treated, subject=subject, **early
     )

@@ -1,6 +1,6 @@
 """A table with a row for each subject and arm, made into checked counts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,10 +35,14 @@ def read_counts(
     treated: object,
     subject: str | Sequence[str] | None,
     minimum_size: int,
+    missing: Any = None,
     **reading: Any,
 ) -> Sample:
     """The subjects of two arms. A pair is left out whole if either half has to be."""
-    frame = read_table(source, **reading)
+    if missing is not None and not isinstance(missing, Mapping):
+        # The codes are for the counts alone: 99 can be a subject's number too.
+        missing = {events: missing, trials: missing}
+    frame = read_table(source, missing=missing, **reading)
     events, trials, arm = (find_column(frame, name) for name in (events, trials, arm))
     if len({events, trials, arm}) < 3:
         raise InputError(f"The events, trials and arm must be three different columns, not {events}, {trials}, {arm}.")

@@ -266,8 +266,9 @@ class PairedSizes:
     @property
     def table(self) -> tuple[Floats, Integers, Integers]:
         """The probability, the control size and the treated size of each kind of pair."""
-        kinds, frequencies = np.unique([self.control.sizes, self.treated.sizes], axis=1, return_counts=True)
-        return frequencies / frequencies.sum(), kinds[0], kinds[1]
+        # As complex numbers, pairs sort several times faster than as columns.
+        kinds, frequencies = np.unique(self.control.sizes + 1j * self.treated.sizes, return_counts=True)
+        return frequencies / frequencies.sum(), kinds.real.astype(np.int64), kinds.imag.astype(np.int64)
 
     def __repr__(self) -> str:
         return f"control {self.control}, treated {self.treated}"
