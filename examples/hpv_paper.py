@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from trialwright.decision import hpv
+from trialwright.decision import hpv, radiotherapy
 from trialwright.decision.plots import plot_distributions
 
 # From "Applying Probabilistic Decision Models to Clinical Trial Design", in QALYs per 10,000 patients.
@@ -52,6 +52,18 @@ def by_utilities(settings, patients):
     return (pd.DataFrame(rows).T * 10_000).rename_axis(["burden", "utility SD"])
 
 
+def by_true_drop(diagram):
+    """The model with the drop as an input, which sets the curve through 82.4% at 70 Gy.
+
+    A scenario would not serve for Figure 4: under the paper's ranges a drop below 4 points is all but impossible.
+    """
+
+    def curve(drop):
+        return radiotherapy.tumor_control_through((70, 0.824), (55, 0.824 - drop))
+
+    return diagram.fix(drop=0.07, d50=lambda drop: curve(drop)[0], gamma50=lambda drop: curve(drop)[1])
+
+
 def main(words=None):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="2,000 patients instead of 50,000")
@@ -82,9 +94,8 @@ def main(words=None):
     print("\nWho gains by 55 Gy over 70 Gy, and those whose QALYs at 70 Gy lie outside the whole range at 55 Gy")
     print(seven.who_benefits(55, over=70, nodes=["xerostomia", "dysphagia"]))
 
-    drops = [0.05, 0.07, 0.12] if options.quick else np.round(np.arange(0.03, 0.165, 0.01), 2)
-    known = diagram.given(control_70=hpv.KNOWN_CONTROL)
-    sweep = known.sweep("drop", drops, patients // 10 if options.quick else patients, within=hpv.DROP_TOLERANCE, seed=1)
+    drops = [0.01, 0.07, 0.15] if options.quick else [0.0025, 0.005, *np.arange(1, 16) / 100]
+    sweep = by_true_drop(diagram).sweep("drop", drops, patients, seed=1)
     print(f"\nFigure 4: {sweep}")
 
     figures = [
@@ -94,7 +105,7 @@ def main(words=None):
         sweep.plot(),
     ]
     figures[3].axes[0].set_xlabel("Drop in tumour control from 70 to 55 Gy")
-    figures[3].axes[0].legend(title="Dose (Gy)", frameon=False)
+    figures[3].axes[0].legend(title="Dose (Gy)", frameon=False, loc="center right")
     for number, figure in enumerate(figures, 1):
         figure.savefig(options.output / f"hpv_figure_{number}.png", dpi=90)
     print(f"\nFigures and Table 1 are in {options.output}")

@@ -123,7 +123,7 @@ def main(words=None):
     print(f"\nBurden 3, everyone enrolled. {trials[3, 'everyone']}")
     figure = trials[3, "everyone"].plot()
     figure.axes[0].axvline(conventional, color="0.4", linestyle=":", label="conventional size")
-    figure.axes[0].legend(frameon=False, loc="lower center")
+    figure.axes[0].legend(frameon=False, loc="center left", fontsize=9)
     figure.axes[0].set_title("If toxicity costs three times the assumed utility", fontsize="medium")
     figure.savefig(options.output / "hpv_trial_size.png", dpi=90)
     print(f"\nThe figure and table are in {options.output}")

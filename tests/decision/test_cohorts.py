@@ -152,6 +152,29 @@ def test_age_time_in_state_and_transition_rewards_match_brute_force(risks, rate,
     assert cohort.trace().sum(axis=1).to_numpy() == pytest.approx(1)
 
 
+def test_a_cap_on_time_in_state_equals_a_tunnel_of_states():
+    common = {"start": "well", "cycles": 30, "cycle_length": 0.5, "discount": 0.03}
+    capped = Cohort(
+        states=["well", "ill"],
+        transitions={"well": {"ill": 0.2}, "ill": {"well": lambda time_in_state: 0.4 - 0.3 * time_in_state}},
+        costs={"ill": lambda time_in_state: 10 + 2 * time_in_state},
+        max_time_in_state=1,
+        **common,
+    )
+    tunnel = Cohort(
+        states=["well", "new", "recent", "old"],
+        transitions={
+            "well": {"new": 0.2},
+            "new": {"well": 0.4, "recent": 0.6},
+            "recent": {"well": 0.25, "old": 0.75},
+            "old": {"well": 0.1},
+        },
+        costs={"new": 10, "recent": 11, "old": 12},
+        **common,
+    )
+    assert capped.totals().cost == pytest.approx(tunnel.totals().cost)
+
+
 def test_a_life_table_gives_the_product_of_its_survivals_whatever_the_cycle(tmp_path):
     pd.DataFrame({"Age": [62, 60, 61, 63], "qx": [0.3, 0.1, 0.2, 1]}).to_csv(tmp_path / "life.csv", index=False)
     table = LifeTable.read(tmp_path / "life.csv", probability="qx")
@@ -178,6 +201,7 @@ def test_rates_and_probabilities_are_inverse():
         ({"states": ["alive", "ill", "dead"], "transitions": {"alive": {"ill": 0.6, "dead": 0.6}}}, "more than 1"),
         ({"states": ["alive", "ill", "dead"], "mortality": 0.1}, "'ill' has no utility"),
         ({"start": {"alive": 0.9}}, "sum to 0.9"),
+        ({"mortality": lambda age=60: 0.1, "age": 60}, "never advance"),
         ({"discount": 3}, "0.03 is 3%"),
         ({"weights": [1, 1]}, "11 weights"),
         ({"cycles": 10**7}, "100,000"),

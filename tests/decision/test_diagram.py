@@ -99,6 +99,12 @@ def test_draws_do_not_change_with_their_number_or_with_other_nodes(normal):
     assert many.inputs["other"].mean() == pytest.approx(3, abs=0.03)
 
 
+def test_changed_copies_leave_the_original_alone(normal):
+    changed = normal.update(a=Normal(5, 0)).fix(b=lambda a: a / 5)
+    assert (changed.simulate(10, seed=1).effect["new"] == 4).all()
+    assert normal.simulate(10, seed=1).inputs.nunique().to_dict() == {"a": 10, "b": 10}
+
+
 def test_correlated_inputs_keep_their_distributions(normal):
     normal.uncertain("p", Beta(events=2, trials=10))
     normal.correlate("a", "p", 0.7)
@@ -169,6 +175,7 @@ def test_those_who_gain_have_the_truncated_normals_mean(normal):
         (lambda d: d.value("x", lambda a: 1 if a > 0 else 0), "np.where"),
         (lambda d: d.value("x", lambda a: math.exp(a)), "np.exp"),
         (lambda d: d.value("x", lambda a: a * np.nan), "'x' must be a finite number"),
+        (lambda d: d.value("x", lambda a, b=2: a * b), "'b' has a default but is also a node"),
         (lambda d: d.value("cost", 5), r"cost\(\)"),
         (lambda d: d.uncertain("x", lambda choice: Normal(0, 1)), r"chance\(\)"),
         (lambda d: (d.patient("x", Normal(0, 1)), d.correlate("x", "a", 0.5)), "one kind"),

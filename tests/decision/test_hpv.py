@@ -12,6 +12,8 @@ def test_the_curves_give_the_published_and_derived_values():
     d50, gamma50 = np.array([29.2, 36.9, 44.5]), np.array([0.433, 0.593, 0.838])
     assert radiotherapy.tumor_control(70, d50, gamma50) == pytest.approx(0.82, abs=1e-3)
     assert radiotherapy.tumor_control(55, d50, gamma50) == pytest.approx([0.75, 0.72, 0.67], abs=1e-3)
+    through = radiotherapy.tumor_control_through((70, 0.82), (55, np.array([0.75, 0.72, 0.67])))
+    assert np.array(through) == pytest.approx(np.array([d50, gamma50]), rel=2e-3)
     assert radiotherapy.complication([0, 42.9, 85.8], 42.9, 2) == pytest.approx([0, 0.5, 0.8])
     assert radiotherapy.dysphagia(63, 52.5) == pytest.approx(1 / (1 + np.exp(0.21)))
 

@@ -120,6 +120,12 @@ def test_research_and_individualised_care_are_kept_apart():
         results.individualized_care("trial")
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_research_is_worth_the_pooled_evpi_when_patients_hardly_differ(seed):
+    results = mixed().update(frailty=Normal(0, 0.01)).simulate(20_000, seed=seed)
+    assert 0.995 * results.pooled_evpi().value <= results.evpi().value <= results.pooled_evpi().value
+
+
 def test_luck_is_not_information(normal_gain):
     diagram = mixed()
     diagram.chance("luck", Normal(0, 3))

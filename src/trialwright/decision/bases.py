@@ -7,7 +7,8 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.special import ndtr
 
-_MOST_POINTS = 20_000
+# The functions need be only roughly uncorrelated, so they are shaped on so many evenly spaced order statistics.
+_MOST_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def basis(values: np.ndarray) -> Basis:
         points = points[np.linspace(0, len(points) - 1, _MOST_POINTS).astype(np.intp)]
     center, scale = points.mean(), points.std()
     points = (points - center) / scale
-    spline = _splines(points, int(np.clip(len(values) ** (1 / 3) / 2, 6, 24)))
+    spline = _splines(points, int(np.clip(len(values) ** (1 / 3) / 2 - 3, 6, 24)))
     return Basis(lambda draws: spline((draws - center) / scale).T, tuple(range(1, spline.c.shape[1] + 1)))
 
 

@@ -69,6 +69,12 @@ def required_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
     )
 
 
+def defaulted_arguments(function: Callable[..., Any]) -> tuple[str, ...]:
+    """The names of the arguments that have a default, and so are never passed."""
+    arguments = inspect.signature(function).parameters
+    return tuple(name for name, argument in arguments.items() if argument.default is not argument.empty)
+
+
 def call(function: Callable[..., Any], what: str, /, *arguments: Any, **named: Any) -> Any:
     """Calls a user's function on arrays of draws, and says where a mistake arose."""
     try:

@@ -12,6 +12,7 @@ from trialwright.decision.checks import (
     ROUNDING,
     call,
     count,
+    defaulted_arguments,
     known,
     numbers,
     probability,
@@ -46,7 +47,7 @@ class Cohort:
     (from, to) and are paid once, at the end of the cycle.
 
     Any of those may be a function of `cycle` (1 for the first), `time` and `age` (years, at the cycle's start), or
-    `time_in_state` (years; 0 on arrival).
+    `time_in_state` (years; 0 on arrival). That last stops counting at `max_time_in_state`, which saves much work.
 
     `mortality` is a yearly rate, a function that gives one, or a `LifeTable`. It takes people from every state to
     `dead`, scaled by `hazard_ratios`, and `transitions` then apply to the survivors.
@@ -71,6 +72,7 @@ class Cohort:
     mortality: Any = None
     hazard_ratios: Mapping[str, Any] = field(default_factory=dict)
     dead: str = "dead"
+    max_time_in_state: float | None = None
 
     def __post_init__(self) -> None:
         if len(set(self.states)) != len(self.states):
@@ -152,6 +154,8 @@ class Cohort:
 
     def _entry(self, value: Any, what: str, low: float = -np.inf, high: float = np.inf) -> "_Entry":
         clocks = required_arguments(value) if callable(value) else ()
+        if callable(value) and (unclear := set(defaulted_arguments(value)) & set(_CLOCKS)):
+            raise InputError(f"{what} has a default for {min(unclear)!r}, which would never advance. Drop the default.")
         for name in clocks:
             if name not in _CLOCKS:
                 raise InputError(f"{what} is a function of {name!r}; it may use only {', '.join(_CLOCKS)}.")
@@ -205,6 +209,9 @@ class Cohort:
         }
         # Rounded, so that twelve months make exactly one year in a user's comparison.
         times = np.round(np.arange(int(self.cycles) + 1) * self.cycle_length, 10)
+        longest = int(self.cycles)
+        if self.max_time_in_state is not None:
+            longest = int(np.searchsorted(times, round(numbers(self.max_time_in_state, "max_time_in_state", 0), 10)))
         before = {state: self._start.get(state, 0.0) for state in self.states}
         before |= {state: np.reshape(before[state], (1, -1)) for state in timed}
         for cycle, time in enumerate(times[:-1], 1):
@@ -213,7 +220,7 @@ class Cohort:
             dying = hazard.at(clock)
             flows, stayers, arrivals = {}, {}, dict.fromkeys(self.states, 0.0)
             for state, present in before.items():
-                row = steady[state] if state in steady else exits[state].row(clock, dying, cycle)
+                row = steady[state] if state in steady else exits[state].row(clock, dying, _durations(present))
                 for target, share in row.items():
                     if target == state:
                         stayers[state] = present * share
@@ -221,7 +228,9 @@ class Cohort:
                         flows[state, target] = present * share
                         arrivals[target] = arrivals[target] + _everyone(flows[state, target])
             after = {
-                state: _aged(stayers[state], arrivals[state]) if state in timed else stayers[state] + arrivals[state]
+                state: _aged(stayers[state], arrivals[state], longest)
+                if state in timed
+                else stayers[state] + arrivals[state]
                 for state in self.states
             }
             yield clock, before, flows, after
@@ -308,7 +317,7 @@ class _Ledger:
         return self._total + sum(self.states[state].value * time for state, time in self._time.items())
 
     def _pay(self, entry: _Entry, people: Any, weight: Any, clock: Mapping[str, Any]) -> None:
-        reward = entry.at(clock, len(people) if np.ndim(people) == 2 else 1)
+        reward = entry.at(clock, _durations(people))
         self._total = self._total + weight * _everyone(people * reward)
 
     def _settle(self) -> None:
@@ -322,8 +331,13 @@ def _everyone(people: Any) -> Any:
     return people.sum(axis=0) if getattr(people, "ndim", 0) == 2 else people
 
 
-def _aged(stayers: np.ndarray, arrivals: Any) -> np.ndarray:
-    """The next occupancy by time in the state: newcomers first, and everyone else one cycle on."""
+def _durations(people: Any) -> int:
+    return len(people) if getattr(people, "ndim", 0) == 2 else 1
+
+
+def _aged(stayers: np.ndarray, arrivals: Any, longest: int) -> np.ndarray:
+    """The next occupancy by time in the state: newcomers first, and the rest one cycle on, up to the `longest`."""
     people = np.empty((len(stayers) + 1, max(stayers.shape[1], np.size(arrivals))))
     people[0], people[1:] = arrivals, stayers
-    return people
+    people[longest : longest + 1] += people[longest + 1 :].sum(axis=0)
+    return people[: longest + 1]

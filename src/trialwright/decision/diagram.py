@@ -83,7 +83,10 @@ class Diagram(Printed):
         return scenario
 
     def fix(self, /, **values: Any) -> "Diagram":
-        """A copy in which these nodes are constants, or these decisions made. Nothing is inferred about the others."""
+        """A copy in which these nodes are constants or functions of others, or these decisions are made.
+
+        Nothing is inferred about the other nodes, as it is by `given`.
+        """
         known(values, self._nodes, "node")
         fixed = self._copy()
         for name, value in values.items():
@@ -92,9 +95,17 @@ class Diagram(Printed):
                 known([value], node.options, f"option of {name!r} called")
                 fixed._nodes[name] = replace(node, options=(value,))
             else:
-                fixed._nodes[name] = Node(name, node.kind if node.kind in OUTCOMES else "computed", source=value)
+                fixed._nodes[name] = make_node(name, node.kind if node.kind in OUTCOMES else "computed", value, None)
         fixed._correlations = {pair: value for pair, value in self._correlations.items() if pair.isdisjoint(values)}
         return fixed
+
+    def update(self, /, **distributions: Any) -> "Diagram":
+        """A copy in which these random nodes have other distributions; each keeps its kind, group and correlations."""
+        known(distributions, [name for name, node in self._nodes.items() if node.kind in RANDOM], "random node")
+        updated = self._copy()
+        for name, source in distributions.items():
+            updated._nodes[name] = make_node(name, self._nodes[name].kind, source, None, self._nodes[name].group)
+        return updated
 
     def check(self) -> Graph:
         """Refuses a diagram with a cycle, an unknown parent, or inputs that do not fit together."""

@@ -1,7 +1,7 @@
 """Tables of draws from any source, checked."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,11 @@ import pandas as pd
 
 from trialwright.data import find_column, read_table
 from trialwright.errors import InputError
+
+
+def chunks(size: int, step: int) -> Iterator[slice]:
+    """Slices that cover so many draws."""
+    return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
 def as_frame(source: Any) -> pd.DataFrame:
@@ -33,7 +38,8 @@ def column(frame: pd.DataFrame, name: Any) -> pd.Series:
 
 def as_numbers(values: pd.Series) -> np.ndarray:
     """A column as finite floats, or an error that names the row."""
-    numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    numeric = values if values.dtype.kind in "fiub" else pd.to_numeric(values, errors="coerce")
+    numbers = numeric.to_numpy(dtype=float, na_value=np.nan)
     wrong = ~np.isfinite(numbers)
     if wrong.any():
         row = int(wrong.argmax())
@@ -46,8 +52,8 @@ def as_numbers(values: pd.Series) -> np.ndarray:
 def numeric_columns(frame: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     """These columns as floats."""
     columns = [column(frame, name) for name in names]
-    numbers = pd.DataFrame({position: as_numbers(values) for position, values in enumerate(columns)}, index=frame.index)
-    return numbers.set_axis([values.name for values in columns], axis=1)
+    numbers = np.array([as_numbers(values) for values in columns])
+    return pd.DataFrame(numbers.T, frame.index, [values.name for values in columns], copy=False)
 
 
 def by_strategy(source: Any, what: str = "net benefit") -> pd.DataFrame:
@@ -68,7 +74,8 @@ def same_draws(reference: pd.DataFrame, source: Any, what: str) -> pd.DataFrame:
     frame = as_frame(source)
     if len(frame) != len(reference):
         raise InputError(f"There are {len(reference):,} draws, but {len(frame):,} rows of {what}.")
-    if not frame.index.equals(reference.index) and frame.index.isin(reference.index).all():
+    labelled = isinstance(source, pd.DataFrame | pd.Series)
+    if labelled and not frame.index.equals(reference.index) and frame.index.isin(reference.index).all():
         raise InputError(
             f"The rows of {what} have the draws' labels in another order. Put them in order with .loc[], "
             "or if they match by position, use .reset_index(drop=True) on both."

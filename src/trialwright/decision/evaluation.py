@@ -10,6 +10,7 @@ import numpy as np
 
 from trialwright.decision.checks import call, known, numbers, required_arguments
 from trialwright.decision.cohorts import Cohort
+from trialwright.decision.draws import chunks
 from trialwright.decision.graph import Graph
 from trialwright.decision.nodes import OUTCOMES, RANDOM
 from trialwright.errors import InputError
@@ -20,11 +21,6 @@ Strategy = Mapping[str, Any]  # by decision: an option, or a function of what th
 # Small enough for the working arrays to stay in the processor's cache, large enough to hide Python's overhead.
 CHUNK = 16384
 MOST_STRATEGIES = 1000
-
-
-def chunks(size: int, step: int = CHUNK) -> Iterator[slice]:
-    """Slices that cover so many draws."""
-    return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
 def rows_of(scores: Scores, rows: Any) -> dict[str, np.ndarray]:
@@ -170,7 +166,7 @@ def outcomes(
     strategies, names = list(strategies), graph.named(*OUTCOMES)
     common = [name for name in graph.needed(names) if not graph.rests_on(name, "decision")]
     result = np.empty((2, len(strategies), size))
-    for rows in chunks(size):
+    for rows in chunks(size, CHUNK):
         part, length = rows_of(scores, rows), rows.stop - rows.start
         shared = evaluate(graph, common, part, fixed or {})
         for position, strategy in enumerate(strategies):
@@ -186,7 +182,7 @@ def node_columns(
     names = list(names)
     pieces: dict[str, dict[Any, list[np.ndarray]]] = {name: {} for name in names}
     strategy = strategy or {name: graph.nodes[name].options[0] for name in graph.named("decision")}
-    for rows in chunks(size):
+    for rows in chunks(size, CHUNK):
         length = rows.stop - rows.start
         merged: dict[tuple[str, Any], np.ndarray] = {}
         for taken, values in _followed(graph, strategy, names, rows_of(scores, rows), {}, length):

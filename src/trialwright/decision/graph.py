@@ -97,6 +97,11 @@ def checked_graph(
     """The graph of these nodes, or an error that says why they make none."""
     arcs = {name: list(node.parents) for name, node in nodes.items()}
     for name, parents in arcs.items():
+        if unclear := [argument for argument in nodes[name].defaults if argument in nodes]:
+            raise InputError(
+                f"In node {name!r}, the argument {unclear[0]!r} has a default but is also a node's name. "
+                "Drop the default to use the node, rename the argument to keep the default, or list given=."
+            )
         for parent in parents:
             if parent not in nodes:
                 raise InputError(f"Node {name!r} uses {parent!r}, which is no node. {suggestion(parent, nodes)}")

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from trialwright.decision.evaluation import CHUNK, Scores, Strategy, chunks, net_benefit, outcomes
+from trialwright.decision.draws import chunks
+from trialwright.decision.evaluation import CHUNK, Scores, Strategy, net_benefit, outcomes
 from trialwright.decision.graph import Block, Graph
 from trialwright.decision.nodes import OUTCOMES, RANDOM
 from trialwright.decision.sampling import Sample, by_node, stream
@@ -29,17 +30,25 @@ class Halves:
     def whole(self) -> np.ndarray:
         return (self.first + self.second) / 2
 
-    def gain(self, wtp: float | None) -> tuple[float, float, float]:
+    def gain(self, wtp: float | None, ceiling: np.ndarray | None = None) -> tuple[float, float, float]:
         """The gain from choosing anew at each outer draw, its Monte Carlo error, and the bias that was taken off.
 
         The maximum of noisy means is too high, by a term in 1 / inner. Half as many inner draws double that term,
         so the difference between the halves' maxima and the whole's measures it.
+
+        `ceiling` is the gain from knowing everything, in each of the sample's draws, the outer ones first. As a control
+        variate it corrects for the luck of using only those, so that the result agrees with others from the sample.
         """
         first, second = (net_benefit(half[0], half[1], wtp) for half in (self.first, self.second))
         whole = (first + second) / 2
         bias = (first.max(axis=0) + second.max(axis=0)) / 2 - whole.max(axis=0)
         gains = whole.max(axis=0) - whole[whole.mean(axis=1).argmax()] - bias
-        return max(float(gains.mean()), 0.0), float(gains.std(ddof=1) / np.sqrt(len(gains))), float(bias.mean())
+        value, variance = gains.mean(), gains.var(ddof=1) / len(gains)
+        if ceiling is not None and np.ptp(own := ceiling[: len(gains)]) > 0:
+            (_, covariance), (_, spread) = np.cov(gains, own)
+            value = min(value - covariance / spread * (own.mean() - ceiling.mean()), ceiling.mean())
+            variance -= covariance**2 / spread * (1 / len(gains) - 1 / len(ceiling))
+        return max(float(value), 0.0), float(np.sqrt(variance)), float(bias.mean())
 
 
 def conditional_outcomes(
@@ -56,7 +65,7 @@ def conditional_outcomes(
     Without `inner`, the inner draws double until, at each (wtp, tolerance), the bias is below the tolerance or half
     the Monte Carlo error.
     """
-    random = stream(drawn.seed, "inner", *sorted(held))
+    random = stream(drawn.seed, None, "inner", *sorted(held))
 
     def averaged(size: int) -> np.ndarray:
         measure = partial(outcomes, graph, strategies)

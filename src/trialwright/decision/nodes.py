@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trialwright.decision.checks import call, listed, numbers, required_arguments
+from trialwright.decision.checks import call, defaulted_arguments, listed, numbers, required_arguments
 from trialwright.decision.distributions import Discrete, Distribution, as_distribution
 from trialwright.errors import InputError
 
@@ -26,6 +26,7 @@ class Node:
     by_position: bool = False
     options: tuple[Any, ...] = ()
     group: str | None = None
+    defaults: tuple[str, ...] = ()
 
     @property
     def width(self) -> int:
@@ -53,18 +54,19 @@ def make_node(name: str, kind: str, source: Any, given: Sequence[str] | str | No
     """A node from a constant or distribution, a function of its parents, or a table by the parents `given`."""
     where = f"node {name!r}"
     parents = () if given is None else tuple(listed(given))
+    defaults: tuple[str, ...] = ()
     if parents and isinstance(source, Mapping):
         source = call(_lookup, where, source, parents, kind in RANDOM)
     elif parents and not callable(source):
         raise InputError(f"With given=, {where} needs a table (a mapping) or a function.")
     elif callable(source) and not parents:
-        parents = required_arguments(source)
+        parents, defaults = required_arguments(source), defaulted_arguments(source)
         source = source if parents else call(source, where)
     if kind in RANDOM and not parents:
         if isinstance(source, Mapping) and any(isinstance(row, Mapping) for row in source.values()):
             raise InputError(f"The table of {where} needs given=, the nodes that pick its row.")
         source = call(as_distribution, where, source)
-    return Node(name, kind, parents, source, by_position=bool(given), group=group)
+    return Node(name, kind, parents, source, by_position=bool(given), group=group, defaults=defaults)
 
 
 def _lookup(table: Mapping[Any, Any], parents: tuple[str, ...], of_probabilities: bool) -> Callable[..., Any]:

@@ -114,7 +114,7 @@ def _error(values: np.ndarray) -> float:
 
 def _normal_gain(mean: float, sd: float) -> float:
     """E[max(X, 0)] for a normal X."""
-    if sd <= 1e-6 * abs(mean):
+    if 5 * sd <= abs(mean):  # less than 1e-7 of the SD
         return 0.0
     score = mean / sd
     return float(sd * exp(-(score**2) / 2) / sqrt(2 * pi) + mean * erfc(-score / sqrt(2)) / 2)

@@ -10,20 +10,23 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
 from math import log, prod
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from trialwright.decision.bases import Basis, basis
+from trialwright.decision.draws import chunks
 from trialwright.errors import InputError
 
 FEWEST_DRAWS = 50
 MOST_INPUTS = 200
 _ROWS = 20_000  # columns are chosen on so many draws, and the rest are read so many at a time
+_BLOCK = 512  # rows of the design that exist at once, so that it stays in the processor's cache
 _FIRST_COLUMNS = 260
 _ROUNDS, _NEW_COLUMNS = 3, 50
 # The greatest product of orders in a column of 1, 2, 3 or 4 inputs, from generous to bare.
-_LIMITS = ((27, 8, 3, 1), (11, 8, 3, 1), (11, 4, 2, 1), (8, 2, 1), (6, 1, 1), (5, 1), (3,), (1,))
+_LIMITS = ((27, 6, 3, 1), (11, 6, 3, 1), (11, 4, 2, 1), (8, 2, 1), (6, 1, 1), (5, 1), (3,))
 
 Column = tuple[int, ...]  # the functions that it multiplies; () is the constant
 
@@ -56,21 +59,15 @@ def expected(responses: np.ndarray, inputs: Sequence[np.ndarray]) -> Fitted:
 
     functions = _Functions(inputs, [basis(values) for values in inputs])
     pilot = slice(None) if size <= _ROWS else np.sort(np.random.default_rng(0).choice(size, _ROWS, replace=False))
-    columns, design, (coefficients, freedom) = _choose_columns(functions, pilot, components[:, pilot])
+    values = functions.at(pilot)
+    columns, coefficients, freedom = _choose_columns(functions, values, components[:, pilot])
     if size <= _ROWS:
-        fitted = coefficients @ design
+        fitted = _predict(values, columns, coefficients)
     else:
-        del design
-        parts = [slice(start, start + _ROWS) for start in range(0, size, _ROWS)]
-        gram, cross = np.zeros((len(columns), len(columns))), np.zeros((len(components), len(columns)))
-        for rows in parts:
-            design = _design(functions.at(rows), columns)
-            gram += design @ design.T
-            cross += components[:, rows] @ design.T
-        coefficients, freedom = _fit(functions, columns, gram, cross, (components**2).sum(axis=1), size)
-        used = np.flatnonzero(coefficients.any(axis=0))
-        kept = [columns[position] for position in used]
-        fitted = np.hstack([coefficients[:, used] @ _design(functions.at(rows), kept) for rows in parts])
+        parts = list(chunks(size, _ROWS))
+        products = sum(_cross_products(functions.at(rows), columns, components[:, rows]) for rows in parts)
+        coefficients, freedom = _fit(functions, columns, products, size)
+        fitted = np.hstack([_predict(functions.at(rows), columns, coefficients) for rows in parts])
     return Fitted(means + (directions[:, varies] * spreads) @ fitted, freedom)
 
 
@@ -84,10 +81,13 @@ class _Functions:
 
     def at(self, rows: slice | np.ndarray) -> np.ndarray:
         """(functions, rows)."""
-        values = np.empty((len(self.owners), len(self.inputs[0][rows])))
-        return np.concatenate(
-            [one.at(draws[rows]) for one, draws in zip(self.bases, self.inputs, strict=True)], out=values
-        )
+        inputs = [draws[rows] for draws in self.inputs]
+        values, first = np.empty((len(self.owners), len(inputs[0]))), 0
+        for one, draws in zip(self.bases, inputs, strict=True):
+            for block in chunks(len(draws), _BLOCK):
+                values[first : first + len(one.orders), block] = one.at(draws[block])
+            first += len(one.orders)
+        return values
 
     def order(self, column: Column) -> int:
         return prod(self.orders[function] for function in column)
@@ -100,69 +100,84 @@ class _Functions:
         yield ()
         for width, limit in enumerate(limits, 1):
             for members in combinations(owned, width):
-                columns: list[Column] = [()]
+                orders: dict[Column, int] = {(): 1}
                 for member in members:
-                    longer = ((*column, function) for column in columns for function in member)
-                    columns = [column for column in longer if self.order(column) <= limit]
-                yield from columns
+                    orders = {
+                        (*column, function): order * self.orders[function]
+                        for column, order in orders.items()
+                        for function in member
+                        if order * self.orders[function] <= limit
+                    }
+                yield from orders
 
 
-def _design(values: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
-    """(columns, rows), from the functions' values."""
-    design = np.empty((len(columns), values.shape[1]))
-    for row, column in zip(design, columns, strict=True):
-        row[:] = values[column[0]] if column else 1.0
-        for function in column[1:]:
-            row *= values[function]
-    return design
+def _designs(values: np.ndarray, columns: Sequence[Column]) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of rows, each with its design (columns, rows). The columns must be in order of length."""
+    longest = max(map(len, columns))
+    factors = [np.array([column[depth] for column in columns if len(column) > depth]) for depth in range(longest)]
+    for rows in chunks(values.shape[1], _BLOCK):
+        design = np.ones((len(columns), rows.stop - rows.start))
+        for functions in factors:
+            design[-len(functions) :] *= values[functions, rows]
+        yield rows, design
+
+
+def _cross_products(values: np.ndarray, columns: Sequence[Column], responses: np.ndarray) -> Any:
+    """The sums of products among the columns and, after them, the responses."""
+    width = len(columns)
+    products = np.zeros((width + len(responses),) * 2)
+    for rows, design in _designs(values, columns):
+        products[:width, :width] += design @ design.T
+        products[width:, :width] += responses[:, rows] @ design.T
+    products[width:, width:] = responses @ responses.T
+    return products
+
+
+def _predict(values: np.ndarray, columns: Sequence[Column], coefficients: np.ndarray) -> np.ndarray:
+    used = [0, *(1 + np.flatnonzero(coefficients[:, 1:].any(axis=0)))]
+    designs = _designs(values, [columns[position] for position in used])
+    return np.hstack([coefficients[:, used] @ design for _, design in designs])
 
 
 def _choose_columns(
-    functions: _Functions, rows: slice | np.ndarray, responses: np.ndarray
-) -> tuple[list[Column], np.ndarray, tuple[np.ndarray, float]]:
-    """The columns, their design on these rows, and the fit to it."""
+    functions: _Functions, values: np.ndarray, responses: np.ndarray
+) -> tuple[list[Column], np.ndarray, float]:
+    """The columns, and the coefficients and degrees of freedom of their fit to these rows."""
     size = responses.shape[1]
     room = min(_FIRST_COLUMNS, size // 8)
-    fitting = (limits for limits in _LIMITS if next(islice(functions.products(limits), room, None), None) is None)
-    columns = list(functions.products(next(fitting, _LIMITS[-1])))
+    offers = (list(islice(functions.products(limits), room + 1)) for limits in _LIMITS)
+    columns = next((offer for offer in offers if len(offer) <= room), None) or list(functions.products((1,)))
     if len(columns) > size // 2:
         raise InputError(f"{size} draws are too few for a regression on these {len(functions.bases)} inputs.")
-    values = functions.at(rows)
-    design = _design(values, columns)
-    gram, squares = design @ design.T, (responses**2).sum(axis=1)
     for round_ in range(_ROUNDS + 1):
-        fit = _fit(functions, columns, gram, responses @ design.T, squares, size)
-        more = _wanted(functions, columns, values, design, fit[0], responses) if round_ < _ROUNDS else []
+        coefficients, freedom = _fit(functions, columns, _cross_products(values, columns, responses), size)
+        more = _wanted(functions, columns, values, coefficients, responses) if round_ < _ROUNDS else []
         if not more or len(columns) + len(more) > size // 2:
             break
-        added = _design(values, more)
-        between = added @ design.T
-        gram = np.block([[gram, between.T], [between, added @ added.T]])
-        columns, design = columns + more, np.vstack([design, added])
-    return columns, design, fit
+        columns = sorted(columns + more, key=len)
+    return columns, coefficients, freedom
 
 
 def _wanted(
     functions: _Functions,
     columns: list[Column],
     values: np.ndarray,
-    design: np.ndarray,
     coefficients: np.ndarray,
     responses: np.ndarray,
 ) -> list[Column]:
     """The products of a strong column, or a straight line, with one more function, that the residuals follow."""
-    size, strength = design.shape[1], np.abs(coefficients).max(axis=0)
+    size, strength = values.shape[1], np.abs(coefficients).max(axis=0)
     strong = [position for position in np.argsort(-strength)[:20] if strength[position] > 0.01]
     plain = [position for position, column in enumerate(columns) if len(column) <= 1 and functions.order(column) == 1]
     parents = sorted({*strong, *plain})
-    factors, squared = design[parents], values**2
-    gains = np.zeros((len(parents), len(values)))
-    for residuals in responses - coefficients @ design:
-        weighted = factors * residuals
-        sums = weighted @ values.T
+    residuals = responses - _predict(values, columns, coefficients)
+    sums, variances = np.zeros((2, len(responses), len(parents), len(values)))
+    for rows, factors in _designs(values, [columns[position] for position in parents]):
+        weighted = factors * residuals[:, None, rows]
+        sums += weighted @ values[:, rows].T
         # This variance holds although the noise differs between draws, as it does in most decision models.
-        significant = sums**2 > (2 * log(gains.size) + 4) * (weighted**2 @ squared.T)
-        gains = np.maximum(gains, np.where(significant, (sums / size) ** 2, 0))
+        variances += weighted**2 @ values[:, rows].T ** 2
+    gains = ((sums**2 > (2 * log(sums.size) + 4) * variances) * (sums / size) ** 2).max(axis=0)
     more: dict[Column, None] = {}
     present = set(columns)
     # Responses have variance 1, so a column that explains less than 1e-4 cannot move a decision.
@@ -175,10 +190,10 @@ def _wanted(
     return list(more)[:_NEW_COLUMNS]
 
 
-def _fit(
-    functions: _Functions, columns: list[Column], gram: np.ndarray, cross: np.ndarray, squares: np.ndarray, size: int
-) -> tuple[np.ndarray, float]:
+def _fit(functions: _Functions, columns: list[Column], products: Any, size: int) -> tuple[np.ndarray, float]:
     """Coefficients (responses, columns) from the cross-products, and the most degrees of freedom that one uses."""
+    width = len(columns)
+    gram, cross, squares = products[:width, :width], products[width:, :width], np.diag(products)[width:]
     numbered: dict[object, int] = {}
     keys = [
         (tuple(functions.owners[function] for function in column), functions.order(column) == 1) for column in columns

@@ -110,7 +110,8 @@ class Results(Printed):
         """A histogram of the effect under each strategy."""
         from trialwright.decision.plots import plot_distributions
 
-        return plot_distributions(dict(self.effect.items()), " + ".join(self._graph.named("value")))
+        kind, draws = ("value", self.effect) if self._graph.named("value") else ("cost", self.cost)
+        return plot_distributions(dict(draws.items()), " + ".join(self._graph.named(kind)))
 
     # Nodes
 
@@ -134,7 +135,7 @@ class Results(Printed):
         def measure(scores: Scores, size: int) -> np.ndarray:
             return numbers(node_columns(graph, [name], scores, size, under)[name].get(None), f"Node {name!r}")
 
-        inner, random = count(patients, "The number of patients", 1, 100_000), stream(drawn.seed, "average")
+        inner, random = count(patients, "The number of patients", 1, 100_000), stream(drawn.seed, None, "average")
         return inner_mean(graph, drawn, graph.named("uncertain"), drawn.size, inner, random, measure, [name])
 
     def trace(self, strategy: Any) -> pd.DataFrame:
@@ -226,6 +227,8 @@ class Results(Printed):
         for name in names:
             if not self._graph.rests_on(name, "patient") or self._graph.rests_on(name, "decision"):
                 raise InputError(f"{name!r} is not a difference between patients. For an uncertain input, use evppi().")
+            if self._graph.nodes[name].kind not in RANDOM and self._graph.rests_on(name, "uncertain"):
+                raise InputError(f"{name!r} also rests on uncertain inputs, so it cannot be measured in a patient.")
         measure = "Value of individualised care" + ("" if by is None else f" by {', '.join(listed(by))}")
         return self._value_of(measure, names, method, outer, inner)
 
@@ -292,7 +295,8 @@ class Results(Printed):
             return replace(perfect_information.evppi(self.net_benefit, columns, list(columns)), measure=measure)
         known(names, self._graph.named(*RANDOM), "random node for nested Monte Carlo to hold called")
         halves = self._nested(names, outer, inner, [self.wtp])
-        value, error, bias = halves.gain(self.wtp)
+        ceiling = perfect_information.gains_over_best(self.net_benefit.to_numpy().T).max(axis=0)
+        value, error, bias = halves.gain(self.wtp, ceiling)
         # The bias is taken off only to first order, so it stays in the error.
         note = f"nested, {halves.first.shape[-1]:,} x {halves.inner:,} draws"
         return Value(measure, value, float(np.hypot(error, bias)), note)

@@ -70,7 +70,9 @@ def evsi(
         raise InputError("Give at least one size in n=.")
     # Each size starts the same stream afresh, so that their errors are alike and the curve is smooth.
     tables = [
-        evsi_from_summaries(benefit, {(name, size): design(frame, size, stream(seed, "study"))}, strata=strata).table
+        evsi_from_summaries(
+            benefit, {(name, size): design(frame, size, stream(seed, None, "study"))}, strata=strata
+        ).table
         for name, design in as_designs(study).items()
         for size in sizes
     ]

@@ -28,7 +28,10 @@ class Sample:
 
 
 def stream(seed: int, *names: Any) -> np.random.Generator:
-    """Random numbers of these names' own, so that adding a node or a scenario leaves other nodes' draws alone."""
+    """Random numbers of these names' own, so that adding a node or a scenario leaves other nodes' draws alone.
+
+    Uses other than a node's draws start their names with None, which no node is called.
+    """
     return np.random.default_rng([seed, int.from_bytes(sha256(repr(names).encode()).digest()[:8])])
 
 
