@@ -90,6 +90,14 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them_and_what_is_left_out_is_n
     )
 
 
+@pytest.mark.parametrize(
+    ("ending", "last"),
+    [("Max,b,yes,3\n", "Max"), ("Cy,a,no,\n", "Cy"), ("Mean,,,3.5\nMax,,,4\n* as planned\n", "Bo")],
+)
+def test_the_last_subject_is_not_taken_for_a_footer(ending, last, saved):
+    assert read_table(saved(f"id,arm,cured,age\nAl,a,yes,3\nBo,b,no,4\n{ending}"))["id"].iloc[-1] == last
+
+
 def test_aligned_labels_may_hold_spaces(read):
     data = read("ID  TIME  ARM        DV\n1   0     high dose  5\n1   1     high dose  6\n2   0     placebo    7\n")
     assert data.labels("ARM")[1] == ("high dose", "placebo")

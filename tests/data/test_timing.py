@@ -28,6 +28,11 @@ def test_day_and_month_are_not_guessed_at(read):
     assert read(content, dayfirst=False).times.tolist() == [0, 1]
 
 
+def test_the_visits_show_the_order_of_the_start_date(read):
+    content = dated("28/01/2024", "03/02/2024", header="ID,date,began", rest="01/02/2024")
+    assert read(content, start="began").times.tolist() == [-4, 2]
+
+
 def test_with_arms_dates_need_a_start(read):
     content = dated("2024-01-25", "2024-02-08", header="ID,date,group,began", rest="a,2024-02-01")
     with pytest.raises(tw.InputError, match=r"a screening row must not pass as baseline. Pass start="):

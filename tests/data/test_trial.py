@@ -140,6 +140,13 @@ def test_the_plot_shows_each_arms_means(clean):
     assert means == [[22, 0], [19.5, 19.5, 16.5]]
 
 
+def test_irregular_days_are_plotted_at_the_visits_that_they_scatter_around():
+    days = np.array([[0, 30 + late, 90 + late] for late in range(-10, 11)])
+    frame = pd.DataFrame({"ID": np.repeat(range(21), 3), "day": days.ravel(), "DV": [9, 7, 4] * 21})
+    means = tw.read(frame).plot().axes[0].containers[0][0]
+    assert means.get_xydata().tolist() == [[0, 9], [30, 7], [90, 4]]
+
+
 def test_without_time_the_plot_shows_shares():
     figure = tw.read(pd.DataFrame({"ID": range(4), "item": [1, 1, 1, 3]})).plot()
     assert [bar.get_height() for bar in figure.axes[0].patches] == [0.75, 0, 0.25]

@@ -60,7 +60,7 @@ def read_statistical(name: str, content: bytes, kind: str, encoding: str | None)
         frame, about = load(dates_as_pandas_datetime=True)
     except UnicodeError as error:
         raise InputError(f"The text in {name} is not UTF-8. Pass encoding= (--encoding), such as cp1252.") from error
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError) as error:
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, TypeError) as error:
         raise InputError(f"{name} cannot be read: {error}. Is it damaged, or does it need encoding=?") from error
     single = [column for column, stored in about.readstat_variable_types.items() if stored == "float"]
     frame = frame.astype(dict.fromkeys(single, "float32")).set_axis(frame.index + 1)

@@ -1,6 +1,7 @@
 """Dates as people and programs write them."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -47,6 +48,15 @@ def parse_dates(column: pd.Series, source: str, dayfirst: bool | None) -> np.nda
         raise InputError(f"{place(int(clock.isna().argmax()))}, which has no valid time of day.")
     dates = (whole[0] + (clock - pd.Timestamp("2000-01-01"))).to_numpy("datetime64[us]")
     return np.append(dates, np.datetime64("NaT"))[codes]
+
+
+def evident_order(columns: Iterable[pd.Series]) -> bool | None:
+    """Whether the day comes first, if a number above 12 shows it and none contradicts it. One file has one order."""
+    texts = [column.drop_duplicates() for column in columns if column.dtype == "str"]
+    if not texts:
+        return None
+    first, second = (pd.concat(texts).str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float) > 12).any()
+    return None if first == second else bool(first)
 
 
 def _days(parts: pd.DataFrame, dayfirst: bool) -> pd.Series:

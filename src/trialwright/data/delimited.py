@@ -86,7 +86,7 @@ def _decode(name: str, content: bytes, encoding: str | None) -> tuple[str, list[
 
 def _separator(text: str) -> str:
     lines = (" ".join(filter(None, line.split(" "))) for line in text[:32768].replace("\0", "").splitlines())
-    sample = "\n".join(islice(filter(None, lines), 40))
+    sample = "\n".join(islice((line for line in lines if line and not line.startswith("# ")), 40))
     dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MOST_PANELS = 12
 _MOST_LINES = 150
 _MOST_VISITS = 25
-_BINS = 12
+_BINS = 10
 
 
 def time_course(data: "Data", scores: Sequence[str], by: str | None) -> Figure:
@@ -50,25 +50,21 @@ def time_course(data: "Data", scores: Sequence[str], by: str | None) -> Figure:
         entries = {
             text: handle for panel in axes for handle, text in zip(*panel.get_legend_handles_labels(), strict=True)
         }
-        figure.legend(entries.values(), entries, title=label(by), loc="outside right upper", frameon=False)
+        figure.legend(entries.values(), entries, title=label(by), loc="outside right center", frameon=False)
     if data.time is not None:
-        figure.suptitle("Means with 95% intervals; faint lines are subjects", fontsize="medium")
+        figure.suptitle("Means with 95% intervals", fontsize="medium")
     return figure
 
 
 def _course(panel: Any, rows: pd.DataFrame, levels: Sequence[str]) -> None:
-    subjects = rows["subject"].unique()
-    # Fewer lines where each is long, so that the means stay in sight.
-    most = min(_MOST_LINES, max(10, 1500 * len(subjects) // max(len(rows), 1)))
-    shown = [part for _, part in rows[rows["subject"].isin(subjects[:: len(subjects) // most + 1])].groupby("subject")]
-    colors = [COLORS[part["group"].iloc[0] % len(COLORS)] for part in shown]
-    paths = [part[["time", "score"]].to_numpy() for part in shown]
-    panel.add_collection(LineCollection(paths, colors=colors, alpha=0.13, linewidths=0.6))
+    if rows["score"].nunique() > 2:  # Lines that jump between two values would only fill the panel.
+        _subjects(panel, rows)
     visits = rows["time"]
     if visits.nunique() > _MOST_VISITS:
-        # Irregular times go in bins of equal counts; baseline is never binned with what follows it.
-        edges = np.unique([0.0, *np.quantile(visits, np.linspace(0, 1, _BINS + 1)[1:-1])])
-        visits = visits.groupby(np.searchsorted(edges, visits)).transform("median")
+        # Baseline is never binned with what follows it.
+        visits = pd.concat(
+            [_binned(part, -(-_BINS * len(part) // len(rows))) for _, part in rows.groupby(visits > 0)]
+        ).reindex(rows.index)
     # A subject counts once in a bin, so that the interval is that of independent values.
     each = rows.assign(time=visits).groupby(["group", "time", "subject"])["score"].mean()
     for group, part in each.groupby("group"):
@@ -77,7 +73,32 @@ def _course(panel: Any, rows: pd.DataFrame, levels: Sequence[str]) -> None:
         half = (stdtrit(means["count"].clip(lower=2) - 1, 0.975) * means["sem"]).where(means["count"] > 3)
         shift = (group - (len(levels) - 1) / 2) * 0.008 * (visits.max() - visits.min())
         style = {"color": COLORS[group % len(COLORS)], "marker": "os^"[group % 3], "markersize": 4, "capsize": 2}
-        panel.errorbar(means.index + shift, means["mean"], half, label=label(levels[group]), **style)
+        reach = [
+            half.clip(upper=(means["mean"] - rows["score"].min()).abs()),
+            half.clip(upper=(rows["score"].max() - means["mean"]).abs()),
+        ]
+        panel.errorbar(means.index + shift, means["mean"], reach, label=label(levels[group]), **style)
+
+
+def _subjects(panel: Any, rows: pd.DataFrame) -> None:
+    subjects = rows["subject"].unique()
+    # Fewer lines where each is long, so that the means stay in sight.
+    most = min(_MOST_LINES, max(10, 1500 * len(subjects) // len(rows)))
+    shown = [part for _, part in rows[rows["subject"].isin(subjects[:: len(subjects) // most + 1])].groupby("subject")]
+    colors = [COLORS[part["group"].iloc[0] % len(COLORS)] for part in shown]
+    paths = [part[["time", "score"]].to_numpy() for part in shown]
+    panel.add_collection(LineCollection(paths, colors=colors, alpha=0.13, linewidths=0.6))
+
+
+def _binned(rows: pd.DataFrame, most: int) -> pd.Series:
+    """Irregular times as the centres of their clusters (k-means), at most as many as a subject has visits."""
+    times = rows["time"]
+    count = min(most, rows["subject"].value_counts().max())
+    centres = np.unique(times.quantile((np.arange(count) + 0.5) / count))
+    for _ in range(10):
+        binned = times.groupby(np.searchsorted((centres[1:] + centres[:-1]) / 2, times)).transform("median")
+        centres = np.unique(binned)
+    return binned
 
 
 def _shares(panel: Any, rows: pd.DataFrame, levels: Sequence[str]) -> None:

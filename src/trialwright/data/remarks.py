@@ -12,7 +12,9 @@ from trialwright.data.columns import SPREADSHEET_ERROR, among, distinct, matchin
 from trialwright.data.header import is_numeral
 from trialwright.data.names import fold, rows_note
 
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|sd|min|max|count|summe|gesamt|mittelwert):?")
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|summe|gesamt|mittelwert):?")
+# These could be IDs, so they count only below a total or a mean.
+_SPREAD = re.compile(r"(sd|se|min|max|count|n):?")
 _MOST_FOOTER_ROWS = 30
 _BLANK, _COMMENT, _HEADER, _FOOTER = range(1, 5)
 _REASONS = {_COMMENT: "as a comment", _HEADER: "as a repeated header", _FOOTER: "as a footnote or total"}
@@ -80,11 +82,15 @@ def _footer(cells: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
     last = np.flatnonzero(kept)[-_MOST_FOOTER_ROWS:]
     tail = cells.iloc[last[0] :].take(last - last[0]) if len(last) else cells.iloc[:0]
     rows = [[fold(cell) for cell in row] for row in tail.to_numpy(na_value="")]
+    top = len(rows)
     while len(rows) > 1 and any(row := rows.pop()):
-        column, lead = next((column, cell) for column, cell in enumerate(row) if cell)
-        alone = not any(map(is_numeral, row)) and sum(map(bool, row)) < max(sum(map(bool, other)) for other in rows)
-        is_label = is_numeral(lead) or any(other[column] == lead for other in rows)
-        if is_label or not (alone or _SUMMARY.fullmatch(lead)):
+        filled = [(column, cell) for column, cell in enumerate(row) if cell]
+        recurs = [any(other[column] == cell for other in rows) for column, cell in filled]
+        short = len(filled) < max(sum(map(bool, other)) for other in rows)
+        remark = short and not any(recurs) and not any(map(is_numeral, row))
+        if remark or (_SUMMARY.fullmatch(filled[0][1]) and not recurs[0]):
+            top = len(rows)
+        elif not _SPREAD.fullmatch(filled[0][1]):
             break
-        footer[last[len(rows)]] = True
+    footer[last[top:]] = True
     return footer

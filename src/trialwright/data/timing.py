@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data.columns import GAPS, as_numbers, is_numeric, one_per_group, picked, plain
-from trialwright.data.dates import parse_dates
+from trialwright.data.dates import evident_order, parse_dates
 from trialwright.data.names import ARMS, conventional, fold, follows, match_column
 from trialwright.errors import InputError, suggestion
 
@@ -26,6 +26,8 @@ def elapsed_times(
     dayfirst: bool | None,
 ) -> tuple[np.ndarray, bool, list[str]]:
     """Each row's time (NaN if it has none), whether the start of treatment was known, and notes."""
+    if dayfirst is None and isinstance(start, str) and (column := match_column(frame, start)):
+        dayfirst = evident_order([frame[time], frame[column]])
     times = _moments(frame, source, time, dayfirst)
     notes = []
     if times.dtype.kind == "M" and start is None and (start := next(iter(conventional(frame, _FIRST_DOSE)), None)):
