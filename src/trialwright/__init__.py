@@ -8,13 +8,79 @@ from trialwright.errors import InputError as InputError
 __version__ = "0.1.0"
 
 # Names are imported on first use, so that `import trialwright` and `--help` start at once.
-_HOMES = {"Data": "data", "read": "data"}
-_MODULES = {"rates": "rates", "decision": "decision"}
+_NAMES = {
+    "data": ["Data", "read"],
+    "expressions.functions": ["expit", "log_gamma", "logit", "softplus", "where"],
+    "families.bernoulli": ["Bernoulli"],
+    "families.beta": ["Beta"],
+    "families.beta_binomial": ["BetaBinomial"],
+    "families.binomial": ["Binomial"],
+    "families.bounded_integer": ["BoundedInteger"],
+    "families.censored_normal": ["CensoredNormal"],
+    "families.coarsened_grid": ["CoarsenedGrid"],
+    "families.family": ["Family"],
+    "families.continuous_markov": ["ContinuousMarkov"],
+    "families.generalized_poisson": ["GeneralizedPoisson"],
+    "families.graded_response": ["GradedResponse"],
+    "families.markov_inflated": ["MarkovInflated"],
+    "families.zero_inflated": ["ZeroInflated"],
+    "families.logit_normal": ["LogitNormal"],
+    "families.negative_binomial": ["NegativeBinomial"],
+    "families.normal": ["Normal"],
+    "families.ordinal": ["Ordinal"],
+    "families.poisson": ["Poisson"],
+    "families.serial": ["AR1", "OrnsteinUhlenbeck", "Wiener"],
+    "modeling.model": ["Model", "model"],
+    "modeling.questionnaire": ["questionnaire"],
+    "modeling.scales": ["SCALES"],
+    "modeling.smooth_cutpoints": ["smooth_cutpoints"],
+    "estimation.saving": ["load"],
+    "simulation.design": ["Arm", "Design"],
+    "simulation.derived": ["Total"],
+    "simulation.dropout": ["Dropout"],
+    "simulation.trials": ["simulate"],
+    "studies.ancova": ["ANCOVA"],
+    "studies.bootstrap": ["bootstrap"],
+    "studies.model_averaging": ["ModelAveraging"],
+    "studies.model_tests": ["LikelihoodRatio", "Wald"],
+    "studies.mmrm": ["MMRM"],
+    "studies.power": ["power"],
+    "studies.profile": ["profile"],
+    "studies.randomization": ["RandomizationTest", "randomization_test"],
+    "studies.resampling": ["sir"],
+    "studies.searches": ["search_covariates", "search_models"],
+    "studies.derived": ["derive"],
+    "studies.effects": ["treatment_effect"],
+    "diagnostics.crosswalk": ["crosswalk"],
+    "diagnostics.influence": ["influence"],
+    "diagnostics.items": ["item_curves", "item_information"],
+    "diagnostics.patients": ["covariate_check", "individual_fits", "simulated_patients"],
+    "diagnostics.residuals": ["residuals"],
+    "diagnostics.unmeasured": ["predict_scales"],
+    "diagnostics.vpc": ["vpc"],
+    "diagnostics.weighted_residuals": ["weighted_residuals"],
+    "workflows.joint": ["joint_fit"],
+    "estimation.comparison": ["compare"],
+    "estimation.fit": ["Fit"],
+    "estimation.fitting": ["fit"],
+    "workflows.example": ["example_trial"],
+    "workflows.standard": ["standard_fit"],
+}
+_HOMES = {name: home for home, names in _NAMES.items() for name in names}
+_MODULES = {"curves": "modeling.curves", "decision": "decision", "pain": "workflows.pain", "rates": "rates"}
+
+__all__ = ["InputError", *_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return import_module(f"trialwright.{_MODULES[name]}")
-    if name in _HOMES:
-        return getattr(import_module(f"trialwright.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'trialwright' has no attribute {name!r}")
+        globals()[name] = import_module(f"trialwright.{_MODULES[name]}")
+    elif name in _HOMES:
+        globals()[name] = getattr(import_module(f"trialwright.{_HOMES[name]}"), name)
+    else:
+        raise AttributeError(f"module 'trialwright' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

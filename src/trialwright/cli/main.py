@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,6 +15,7 @@ from trialwright.output.text import printable
 # Only the chosen one is imported, and it imports nothing heavy until `run`.
 COMMANDS = {
     "fit": "fit a model to a trial's scores",
+    "power": "fit pilot data, then plan the next trial",
     "describe": "show what was understood of a data file",
     "rates": "compare rates whose denominators are random",
     "voi": "value of information, from any decision model's draws",
@@ -36,9 +38,14 @@ def main(words: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
     arguments = parser.parse_args(words)
     try:
-        return int(arguments.run(arguments))
+        status = int(arguments.run(arguments))
+        sys.stdout.flush()
+        return status
     except InputError as error:
         print(f"trialwright: {printable(error)}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except KeyboardInterrupt:
         return 130

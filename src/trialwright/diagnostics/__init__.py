@@ -1,0 +1,1 @@
+"""A fit beside its data: predictive checks, residuals, crosswalks and item information."""

@@ -1,0 +1,1 @@
+"""Maximum likelihood: modes, Laplace, quadrature and importance sampling, the optimiser, and the fit."""

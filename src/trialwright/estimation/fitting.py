@@ -1,0 +1,67 @@
+"""`tw.fit`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from trialwright.data import Data, read
+from trialwright.data.names import counted, listed
+from trialwright.errors import InputError
+from trialwright.estimation.fit import Fit
+from trialwright.estimation.solving import Solution, solve
+from trialwright.estimation.status import status_of
+from trialwright.estimation.uncertainty import check_errors
+from trialwright.modeling.model import Model
+
+
+def fit(model: Model, data: Any, method: str = "auto", errors: str = "hessian", tolerance: float | None = None) -> Fit:
+    """Estimates a model's parameters by maximum likelihood, starting from its values.
+
+    data: what `tw.read` gives, or anything that it reads without options.
+    method: "auto" maximises the true likelihood, by whichever of "quadrature" and "importance" suits the model.
+        "laplace" and "focei" are NONMEM's approximations, which can be biased.
+    errors: "hessian"; "sandwich", which holds if the model is wrong; or "adjusted", a sandwich for small trials.
+    tolerance: the integration error to aim for in the log-likelihood.
+    """
+    if not isinstance(model, Model):
+        raise InputError("tw.fit takes a model first. Put @tw.model above the function.")
+    check_errors(errors)
+    data = data if isinstance(data, Data) else read(data)
+    return fit_of(solve(model, data, method, tolerance), data, errors)
+
+
+def fit_of(solution: Solution, data: Data, errors: str = "hessian") -> Fit:
+    layout, coordinates = solution.problem.layout, solution.problem.coordinates
+    result = Fit(
+        model=coordinates.model.update(coordinates.natural(solution.optimum.point.x)[0]),
+        data=data,
+        method=solution.method,
+        errors=errors,
+        status=status_of(solution),
+        loglik=solution.loglik,
+        integration_error=solution.error,
+        subjects=len(layout.subjects),
+        observations=layout.observations,
+        notes=tuple(_notes(solution, data)),
+    )
+    vars(result)["solution"] = solution
+    return result
+
+
+def _notes(solution: Solution, data: Data) -> Iterator[str]:
+    layout, everyone = solution.problem.layout, len(data.starts) - 1
+    if len(layout.subjects) < everyone:
+        absent = np.setdiff1d(np.arange(everyone), layout.subjects)
+        yield f"Left out {counted(len(absent), 'subject')} with no observations: {_named(data, absent)}."
+    if solution.method == "laplace" and len(units := solution.optimum.point.detail.floored):
+        floored = np.unique(layout.subjects[units // layout.classes])
+        yield (
+            f"Laplace's approximation is unreliable for {counted(len(floored), 'subject')}, whose curvature was nearly "
+            f"singular and was floored: {_named(data, floored)}. The default method needs no floor."
+        )
+
+
+def _named(data: Data, positions: np.ndarray) -> str:
+    labels = data.subjects[positions]
+    return listed("/".join(map(str, label)) if isinstance(label, tuple) else label for label in labels)

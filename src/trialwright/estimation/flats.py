@@ -1,0 +1,105 @@
+"""Finds the parameters that an optimum does not pin down: at a bound, without effect, or tied to others."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from trialwright.estimation.coordinates import Coordinates
+from trialwright.estimation.curvature import Spectrum
+from trialwright.estimation.problem import Objective, Point
+
+_NO_WORSE = 2e-3  # in log-likelihood
+_EDGE = 0.5
+
+
+@dataclass(frozen=True)
+class Flat:
+    """One coordinate along which the likelihood does not fall."""
+
+    index: int
+    kind: Literal["zero", "bound", "infinite", "no effect"]
+    rest: float  # where to leave it
+    edge: float | None  # the nearest place where the likelihood does depend on it
+
+
+def find_flats(objective: Objective, coordinates: Coordinates, point: Point, curvature: np.ndarray) -> list[Flat]:
+    """At an ordinary optimum the squared scores add up to the curvature. Where they fall far short, we look."""
+    information, stiffness = (point.scores**2).sum(axis=1), curvature.diagonal()
+    suspects = (
+        (information <= 0.1 * np.abs(stiffness)) | (stiffness <= 0) | (coordinates.unitless & (information < 0.05))
+    )
+    found = (
+        _examine(objective, coordinates, point, int(index), abs(stiffness[index])) for index in np.flatnonzero(suspects)
+    )
+    return [flat for flat in found if flat]
+
+
+def _examine(objective: Objective, coordinates: Coordinates, point: Point, index: int, stiffness: float) -> Flat | None:
+    here, kind = float(point.x[index]), coordinates.kinds[index]
+
+    def loss(place: float) -> float:
+        x = point.x.copy()
+        x[index] = place
+        return objective(x, point, 1e-6).value - point.value
+
+    def ladder(direction: float) -> list[float]:
+        if coordinates.unitless[index]:
+            return [here + direction * 1.5 * k for k in range(1, 25)]
+        first = min(1 / math.sqrt(stiffness + 1e-300), (abs(here) + 1e-3) / 8)
+        return [here + direction * first * 2.0**k for k in range(24)]
+
+    def edge(direction: float) -> float | None:
+        inside = here
+        for place in ladder(direction):
+            if not abs(change := loss(place)) < _EDGE:
+                return place if change < 50 else (place + inside) / 2
+            inside = place
+        return None
+
+    if kind == "sd":
+        if loss(0.0) > _NO_WORSE:
+            return None
+        error = 1 / math.sqrt(stiffness + 1e-300)
+        if error < 1e3 * (1 + abs(here)):
+            return Flat(index, "zero", 0.0, error)
+        return Flat(index, "no effect", here, None) if (outer := edge(1)) is None else Flat(index, "zero", 0.0, outer)
+    if kind == "angle":
+        limit = math.pi * (math.floor(here / math.pi) + 0.5)
+        if loss(limit) > _NO_WORSE:
+            return None
+        if abs(loss(limit + math.pi / 2)) < _NO_WORSE:
+            return Flat(index, "no effect", here, None)
+        return Flat(index, "bound", limit, limit - 0.4)
+
+    onward = -1.0 if point.gradient[index] > 0 else 1.0
+    for direction in (onward, -onward):
+        ahead = here + direction * (
+            6 if coordinates.unitless[index] else min(3 / math.sqrt(stiffness + 1e-300), abs(here) + 1)
+        )
+        if not -_EDGE < loss(ahead) < _NO_WORSE:
+            continue
+        back = edge(-direction)
+        if back is None:
+            back, direction, ahead = edge(direction), -direction, here
+        if back is None:
+            return Flat(index, "no effect", here, None)
+        bounded = coordinates.unitless[index] and coordinates.toward_bound(index, direction)
+        return Flat(index, "bound" if bounded else "infinite", ahead if bounded else here, back)
+    return None
+
+
+def find_ridges(point: Point, hessian: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Combinations of these coordinates that no subject's likelihood depends on: columns, (coordinates, ridges).
+
+    Scores can also all vanish for want of subjects, so the Hessian must be flat there too.
+    """
+    block = hessian[np.ix_(among, among)]
+    scores = Spectrum.of(point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
+    blind = scores.scale[:, None] * scores.vectors[:, scores.eigenvalues < 1e-9]
+    eigenvalues, vectors = np.linalg.eigh(blind.T @ block @ blind)
+    flat = np.abs(eigenvalues) < 1e-4
+    ridges = np.zeros((len(point.x), flat.sum()))
+    ridges[among] = blind @ vectors[:, flat]
+    return ridges

@@ -1,0 +1,105 @@
+"""Laplace's approximation of the likelihood, and FOCEI, which takes the expected curvature in the Hessian's place."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trialwright.estimation.laplace_kernel import laplace_kernel, laplace_sheet
+from trialwright.estimation.mode_kernel import EIGENVALUE_FLOOR, mode_kernel, mode_sheet
+from trialwright.estimation.problem import Point, Problem
+
+_LONGEST_MOVE = 2.0  # of a mode, in standard deviations, that a straight line is trusted to predict
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """Each unit's most probable u. The last axis of each array is the units, padded."""
+
+    shared: np.ndarray
+    mode: np.ndarray  # (effects, stride)
+    motion: np.ndarray  # d mode / d the shared entries that move, (moving, effects, stride)
+    covariance: np.ndarray  # (effects, effects, stride): the inverse of the curvature
+    joint: np.ndarray  # minus the log of the joint density at the mode, less a constant
+    floored: np.ndarray  # the units whose curvature met the floor
+
+    def normal(self, units: int) -> tuple[np.ndarray, np.ndarray]:
+        """Laplace's picture of each unit's posterior: means, (units, effects), and covariances."""
+        mean, covariance = self.mode[:, :units].T, np.moveaxis(self.covariance[:, :, :units], 2, 0)
+        defined = np.isfinite(self.joint[:units])
+        return np.where(defined[:, None], mean, 0), np.where(defined[:, None, None], covariance, np.eye(len(self.mode)))
+
+
+class Laplace:
+    """An `Objective`."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        formula, layout = problem.formula, problem.layout
+        self._modes, self._results = mode_sheet(formula), laplace_sheet(formula)
+        self._find_modes = mode_kernel(formula, layout.width)
+        self._differentiate, sweep = laplace_kernel(formula, layout.width)
+        self._scratch = len(formula.shared) * (1 + formula.effects) + sweep.tape_width * int(layout.lengths[0])
+        self._work = layout.rows.shape[0] * layout.width
+        self._size = len(formula.shared) + len(formula.factor_cells)
+        moving = problem.coordinates.moving
+        self._moving = slice(None) if len(moving) == self._size else moving
+
+    def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 1e-12) -> Point:
+        problem, layout, size = self.problem, self.problem.layout, self.problem.formula.effects
+        shared, slopes = problem.coordinates.shared(x)
+        modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
+        modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
+        arguments = {"shared": shared, "modes": modes, "results": results, "tolerance": np.array([tolerance])}
+        arguments |= problem.arguments  # type: ignore[arg-type]
+        blocks, part = layout.stride // layout.width, self._modes.rows
+        self._find_modes(arguments, blocks, 3 * self._work)
+        floored = modes[part["floored"].start, : layout.units].nonzero()[0]
+        spread = self._floor(modes, floored, shared) if len(floored) else None
+        self._differentiate(arguments, blocks, 3 * self._work, self._scratch)
+        if spread is not None:
+            modes[part["weights"], floored] = spread
+
+        rows = self._results.rows
+        detail = Modes(
+            shared,
+            results[rows["mode"]],
+            results[rows["motion"]].reshape(self._size, size, layout.stride)[self._moving],
+            modes[part["weights"]].reshape(size, size, layout.stride),
+            modes[part["joint"].start],
+            floored,
+        )
+        scores = slopes @ results[rows["scores"]][self._moving, : layout.units]
+        return problem.point(x, results[0, : layout.units], scores, detail)
+
+    def predicted(self, modes: Modes, shared: np.ndarray) -> np.ndarray:
+        """Where the modes should be at another shared vector."""
+        change = (shared - modes.shared)[self._moving]
+        move = (change @ modes.motion.reshape(len(change), modes.mode.size)).reshape(modes.mode.shape)
+        start = modes.mode + np.minimum(np.maximum(move, -_LONGEST_MOVE), _LONGEST_MOVE)
+        return start if math.isfinite(start.sum()) else np.where(np.isfinite(start), start, 0)
+
+    def _floor(self, modes: np.ndarray, units: np.ndarray, shared: np.ndarray) -> np.ndarray:
+        """Where the curvature nears singular, its log determinant makes a spike that would trap the search.
+
+        Below the floor c, an eigenvalue's log becomes log c + ((eigenvalue / c)^2 - 1) / 2, with the same slope at c.
+        Returns the inverse of the curvature with its eigenvalues raised to c.
+        """
+        formula, part = self.problem.formula, self._modes.rows
+        upper, factor = np.triu_indices(formula.effects), formula.factor_values(shared)
+        in_eta = np.empty((len(units), formula.effects, formula.effects))
+        in_eta[:, *upper] = in_eta[:, *upper[::-1]] = modes[part["sums"]][-len(upper[0]) :, units].T
+        eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(factor.T @ in_eta @ factor) + np.eye(formula.effects))
+        above = np.maximum(eigenvalues, EIGENVALUE_FLOOR)
+        logs = np.log(above) + ((eigenvalues / above) ** 2 - 1) / 2
+        modes[part["log_determinant"].start, units] = logs.sum(axis=1)
+        weights = (vectors * (eigenvalues / above**2)[:, None]) @ vectors.mT
+        modes[part["weights"], units] = weights.reshape(len(units), -1).T
+        return ((vectors / above[:, None]) @ vectors.mT).reshape(len(units), -1).T
+
+    def from_cold(self, point: Point) -> Point:
+        """The point again, with each unit at the better of its mode and the one that a start from 0 leads to."""
+        warm, cold = point.detail, self(point.x, None, 1e-6).detail
+        if not (better := cold.joint < warm.joint - 1e-4).any():
+            return point
+        return self(point.x, replace(point, detail=replace(warm, mode=np.where(better, cold.mode, warm.mode))))

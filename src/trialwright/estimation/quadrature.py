@@ -1,0 +1,70 @@
+"""Adaptive Gauss-Hermite quadrature, with nodes added to each unit until its integral holds still."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from trialwright.errors import InputError
+from trialwright.estimation.descent import descend
+from trialwright.estimation.laplace import Laplace, Modes
+from trialwright.estimation.nodes import NodeSum, Refined, Rule, active_effects, as_table, node_width
+from trialwright.estimation.problem import Point, Problem
+
+_ORDERS = (3, 5, 7, 11, 15, 23, 31, 47, 71, 111, 175)
+_MOST_NODES = 120_000
+
+
+@lru_cache(maxsize=32)
+def _grids(active: tuple[bool, ...], levels: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    sets = []
+    for order in _ORDERS[:levels]:
+        rules = [np.polynomial.hermite_e.hermegauss(order if used else 1) for used in active]
+        points = np.meshgrid(*(z for z, _ in rules), indexing="ij")
+        log_weight = sum(np.meshgrid(*(np.log(weight) + z**2 / 2 for z, weight in rules), indexing="ij"))
+        sets.append(np.stack([*points, log_weight], axis=-1).reshape(-1, len(active) + 1))
+    return as_table(sets, width)
+
+
+def _node_sum(problem: Problem, modes: Modes, levels: np.ndarray, wanted: np.ndarray | bool = True) -> NodeSum:
+    table, offsets, sizes = _grids(active_effects(problem), int(levels.max()) + 1, node_width(problem))
+    centre, covariance = modes.normal(problem.layout.units)
+    return NodeSum(
+        problem, modes, centre, np.linalg.cholesky(covariance), Rule(table, offsets[levels], sizes[levels] * wanted)
+    )
+
+
+def integrate(
+    laplace: Laplace, anchor: Point, levels: np.ndarray, tolerance: float
+) -> tuple[NodeSum, np.ndarray, float]:
+    """Raises each unit's level until the one below agrees with it. Returns the sum, the levels and the total error."""
+    problem, modes = laplace.problem, anchor.detail
+    count = sum(active_effects(problem))
+    top = sum(order**count <= _MOST_NODES for order in _ORDERS) - 1
+    if top < 1:
+        raise InputError(f"Quadrature over {count} random effects needs too many nodes. Use method='importance'.")
+    weights = anchor.shares.ravel() + 1e-3
+    values = _node_sum(problem, modes, levels - 1)(anchor.x).detail.values
+    errors, unsettled = np.zeros(len(levels)), np.ones(len(levels), dtype=bool)
+    while unsettled.any():
+        finer = _node_sum(problem, modes, levels, unsettled)(anchor.x).detail.values
+        errors = np.where(unsettled, np.nan_to_num(np.abs(finer - values)) * weights, errors)
+        unsettled &= (errors > tolerance) & (levels < top)
+        levels, values = levels + unsettled, finer
+    return _node_sum(problem, modes, levels), levels, float(errors.sum())
+
+
+def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolerance: float) -> Refined:
+    """Maximises on nodes placed for the anchor, and places them again until that gains nothing."""
+    coordinates, levels = laplace.problem.coordinates, np.ones(laplace.problem.layout.units, dtype=int)
+    for _ in range(25):
+        objective, levels, error = integrate(laplace, anchor, levels, tolerance)
+        start = objective(anchor.x)
+        if not math.isfinite(start.value):
+            return Refined(objective, start, np.eye(len(anchor.x)), math.inf, False)
+        descent = descend(objective, coordinates, start, curvature, 1e-6, iterations=12)
+        curvature = descent.curvature
+        if settled := start.value - descent.point.value < max(0.02, error / 10) and descent.decrement < 1e-3:
+            break
+        anchor = laplace(descent.point.x, anchor)
+    return Refined(objective, descent.point, descent.curvature, error, settled)

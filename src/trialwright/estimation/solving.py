@@ -1,0 +1,110 @@
+"""From a model and data to the maximum of the likelihood, by the method asked for."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trialwright.data import Data
+from trialwright.errors import InputError
+from trialwright.estimation import importance, quadrature
+from trialwright.estimation.coordinates import Coordinates
+from trialwright.estimation.curvature import Spectrum
+from trialwright.estimation.cutpoints import settle_cutpoints
+from trialwright.estimation.flats import find_flats
+from trialwright.estimation.formula import formula_of
+from trialwright.estimation.laplace import Laplace
+from trialwright.estimation.layout import arrange
+from trialwright.estimation.nodes import Refined, active_effects
+from trialwright.estimation.problem import Objective, Point, Problem
+from trialwright.estimation.search import Optimum, maximise, off_flats
+from trialwright.estimation.starts import defined_start
+from trialwright.kernels.machine import vector_width
+from trialwright.modeling.model import Model
+
+METHODS = ("auto", "laplace", "focei", "quadrature", "importance")
+_MOST_FOR_QUADRATURE = 3
+# The integration error allowed for each subject's log-likelihood. Quadrature's bounds are summed; sampling errors
+# are independent, and add in squares.
+_QUADRATURE_TOLERANCE = {1: 1e-6, 2: 2e-5}
+_COARSE_QUADRATURE_TOLERANCE = 1e-3
+_SAMPLING_TOLERANCE = 0.015
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """`method` is the one that gave the result; it is "exact" where Laplace's formula is no approximation."""
+
+    method: str
+    laplace: Laplace
+    objective: Objective
+    optimum: Optimum
+    error: float
+
+    @property
+    def problem(self) -> Problem:
+        return self.laplace.problem
+
+    @property
+    def loglik(self) -> float:
+        """The log of an unbiased estimate is too low by half its variance."""
+        return -self.optimum.point.value + (self.error**2 / 2 if self.method == "importance" else 0)
+
+    def modes(self) -> Point:
+        """Laplace's approximation at the estimates."""
+        return self.optimum.point if self.objective is self.laplace else self.laplace(self.optimum.point.x)
+
+
+def pose(model: Model, data: Data, focei: bool = False) -> Problem:
+    formula = formula_of(model.structure, focei)
+    layout = arrange(model.structure, formula, data, vector_width())
+    cutpoints = settle_cutpoints(model, data)
+    return Problem(formula, layout, Coordinates(cutpoints.model, formula, cutpoints.anchors, cutpoints.pinned))
+
+
+@np.errstate(all="ignore")  # a trial step may go where the likelihood is undefined, and is then taken back
+def solve(model: Model, data: Data, method: str, tolerance: float | None = None) -> Solution:
+    if method not in METHODS:
+        raise InputError(f"method= is one of {', '.join(map(repr, METHODS))}, not {method!r}.")
+    if tolerance is not None and not 0 < tolerance < math.inf:
+        raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
+    problem = pose(model, data, method == "focei")
+    laplace, effects = Laplace(problem), sum(active_effects(problem))
+    rough = maximise(laplace, defined_start(laplace, data))
+    if not effects or (problem.formula.is_quadratic and method in ("auto", "laplace")):
+        return Solution("exact", laplace, laplace, _at_rest(laplace, rough), 0.0)
+    if method in ("laplace", "focei"):
+        return Solution(method, laplace, laplace, _at_rest(laplace, rough), math.nan)
+
+    moved = laplace(off_flats(rough), rough.point)
+    anchor = moved if math.isfinite(moved.value) else rough.point
+    curvature = None if rough.flats or not rough.converged else Spectrum.of(rough.curvature).positive(1e-8)
+    subjects = len(anchor.values)
+    sampling = _SAMPLING_TOLERANCE if tolerance is None else tolerance / math.sqrt(subjects)
+    if method == "quadrature" or (method == "auto" and effects <= _MOST_FOR_QUADRATURE):
+        allowed = _QUADRATURE_TOLERANCE.get(effects, _COARSE_QUADRATURE_TOLERANCE)
+        refined = quadrature.refine(laplace, anchor, curvature, allowed if tolerance is None else tolerance / subjects)
+        if method == "quadrature" or (
+            refined.converged and refined.error < max(sampling * subjects**0.5, allowed * subjects)
+        ):
+            return _refined("quadrature", laplace, rough, refined)
+    return _refined("importance", laplace, rough, importance.refine(laplace, anchor, curvature, sampling))
+
+
+def _refined(method: str, laplace: Laplace, rough: Optimum, refined: Refined) -> Solution:
+    if not math.isfinite(refined.point.value):
+        return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
+    flats = find_flats(refined.objective, laplace.problem.coordinates, refined.point, refined.curvature)
+    optimum = Optimum(refined.point, refined.curvature, refined.converged, flats, rough.ridges)
+    return Solution(method, laplace, refined.objective, _at_rest(refined.objective, optimum), refined.error)
+
+
+def _at_rest(objective: Objective, optimum: Optimum) -> Optimum:
+    """Puts each parameter that has all but reached its bound on it."""
+    if not optimum.flats:
+        return optimum
+    x = optimum.point.x.copy()
+    for flat in optimum.flats:
+        x[flat.index] = flat.rest
+    point = objective(x, optimum.point, 1e-12)
+    return replace(optimum, point=point) if point.value < optimum.point.value + 0.01 else optimum

@@ -1,0 +1,88 @@
+"""Standard errors and intervals, from the Hessian or the sandwich."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.errors import InputError
+from trialwright.estimation.curvature import Spectrum, hessian, score_changes
+from trialwright.estimation.solving import Solution
+from trialwright.modeling.structure import Parameter
+
+ERRORS = {
+    "hessian": "the Hessian",
+    "sandwich": "the sandwich",
+    "adjusted": "the sandwich, adjusted for small samples",
+}
+
+
+def check_errors(errors: str) -> None:
+    if errors not in ERRORS:
+        raise InputError(f"errors= is one of {', '.join(map(repr, ERRORS))}, not {errors!r}.")
+
+
+@np.errstate(all="ignore")
+def covariance(solution: Solution, errors: str) -> np.ndarray:
+    """Of `model.estimated` on their natural scale; NaN for those that have no standard error.
+
+    The sandwich's filling, the subjects' scores s, falls short where a subject has leverage: under the model,
+    E[s s'] = H_i - H_i inv(H) H_i. "adjusted" adds the last term back, so an arm of one subject gets a true error.
+    """
+    optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
+    point = objective(optimum.point.x, optimum.point, 1e-14)
+    measured = hessian(objective, coordinates, point, Spectrum.of(optimum.curvature).positive(1e-8))
+    ordinary = np.setdiff1d(np.arange(len(point.x)), [flat.index for flat in optimum.flats])
+    spectrum = Spectrum.of(measured[np.ix_(ordinary, ordinary)])
+    ridges = optimum.ridges.shape[1]
+    axes = np.zeros((len(point.x), len(ordinary) - ridges))
+    axes[ordinary] = spectrum.directions(1e-300)[:, ridges:]
+
+    matrix = axes @ axes.T
+    if errors != "hessian":
+        filling = point.scores @ point.scores.T
+        for axis in axes.T if errors == "adjusted" else ():
+            change = score_changes(objective, point, axis)
+            filling += change @ change.T
+        matrix = matrix @ filling @ matrix
+
+    values, slopes = coordinates.natural(point.x)
+    unknown = optimum.on_ridges() | (not optimum.converged) | (spectrum.eigenvalues[ridges:] <= 0).any()
+    unknown[[flat.index for flat in optimum.flats]] = True
+    known = np.isin(list(values), np.array(coordinates.names, dtype=str)[~unknown])
+    natural = np.where(np.outer(known, known), slopes.T @ matrix @ slopes, np.nan)
+    estimated = np.isin(list(values), coordinates.model.estimated)
+    return natural[np.ix_(estimated, estimated)]
+
+
+def estimates_table(
+    values: Mapping[str, float], parameters: Mapping[str, Parameter], variances: pd.Series, level: float, degrees: float
+) -> pd.DataFrame:
+    """Intervals are symmetric in the log or the logit where there are bounds, so that they keep within them."""
+    if not 0 < level < 1:
+        raise InputError(f"level= is between 0 and 1, such as 0.95, not {level!r}.")
+    table = pd.DataFrame({"estimate": pd.Series(dict(values), dtype=float)}).rename_axis("parameter")
+    table["se"] = np.sqrt(variances.astype(float))
+    table["rse"] = 100 * table["se"] / table["estimate"].abs()
+    reach = table["se"] * special.stdtrit(degrees, (1 + level) / 2)
+    ends = [_interval(values[name], reach[name], parameters[name]) for name in values]
+    table[["lower", "upper"]] = np.reshape(ends, (-1, 2))
+    return table
+
+
+@np.errstate(all="ignore")
+def _interval(value: float, reach: float, parameter: Parameter) -> np.ndarray:
+    both, above, below = (
+        np.array([-reach, reach]),
+        np.float64(value - parameter.lower),
+        np.float64(parameter.upper - value),
+    )
+    if math.isinf(above) and math.isinf(below):
+        return value + both
+    if math.isinf(below):
+        return parameter.lower + above * np.exp(both / above)
+    if math.isinf(above):
+        return parameter.upper - below * np.exp(-both / below)
+    return parameter.lower + (above + below) * special.expit(np.log(above / below) + both * (1 / above + 1 / below))

@@ -1,0 +1,93 @@
+"""What the families of counts share: truncation to a scale, and draws."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from trialwright.errors import InputError
+from trialwright.expressions.functions import lookup, where
+from trialwright.expressions.graph import Value
+from trialwright.families.family import Family, check_range
+
+_MOST_TERMS = 101  # the sum that normalises is written out in full
+
+
+def times_log(count: Value, logarithm: Value) -> Value:
+    """count x logarithm, where 0 x log(0) is 0."""
+    return where(count == 0, 0, count * logarithm)
+
+
+def log_sum_exp(terms: Sequence[Value]) -> Value:
+    # Any shift gives the same sum. A whole number has no derivatives to cancel, which keeps the kernels small.
+    shift = np.floor(reduce(np.maximum, terms))
+    return shift + np.log(reduce(np.add, [np.exp(term - shift) for term in terms]))
+
+
+def search_quantile(family: Family, uniform: np.ndarray) -> np.ndarray:
+    """The least count whose cumulative probability reaches the uniform number, by bisection."""
+    mean, sd = family.expectation(), np.sqrt(family.variance())
+    # Cantelli's inequality brackets the quantile.
+    below = np.maximum(np.floor(mean - sd * np.sqrt((1 - uniform) / uniform)) - 1, -1)
+    above = np.ceil(mean + sd * np.sqrt(uniform / (1 - uniform)))
+    while (above - below > np.maximum(1, 1e-15 * above)).any():
+        middle = np.ceil((below + above) / 2)
+        reached = family.cumulative(middle) >= uniform
+        below, above = np.where(reached, below, middle), np.where(reached, middle, above)
+    return above
+
+
+class Count(Family):
+    """A subclass has the fields `mean`, `low` and `high`, and gives the distribution before truncation."""
+
+    def log_untruncated(self, score: Value) -> Value:
+        raise NotImplementedError
+
+    def untruncated_cumulative(self, count: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def untruncated_variance(self) -> Value:
+        raise NotImplementedError
+
+    def __post_init__(self) -> None:
+        check_range(self, vars(self)["low"], vars(self)["high"], optional=True)
+        low, high = self.support()
+        if not 0 <= low < high:
+            raise InputError(f"{type(self).__name__} needs 0 <= low < high, not {low} and {high}.")
+        if (low if math.isinf(high) else high - low + 1) > _MOST_TERMS:
+            raise InputError(f"{type(self).__name__} can be truncated to, or by, at most {_MOST_TERMS} counts.")
+
+    def support(self) -> tuple[float, float]:
+        low, high = vars(self)["low"], vars(self)["high"]
+        return low or 0, math.inf if high is None else high
+
+    def truncated(self) -> bool:
+        return self.support() != (0, math.inf)
+
+    def log_probability(self, score: Value) -> Value:
+        low, high = self.support()
+        if math.isfinite(high):
+            terms = [self.log_untruncated(k) for k in range(int(low), int(high) + 1)]
+            return lookup(terms, score - low) - log_sum_exp(terms)
+        return self.log_untruncated(score) - self._log_share_from(int(low)) if low else self.log_untruncated(score)
+
+    def _log_share_from(self, low: int) -> Value:
+        """log P(Y >= low). Where the complement would cancel, the first terms of the tail are nearly all of it."""
+        below = np.exp(log_sum_exp([self.log_untruncated(k) for k in range(low)]))
+        tail = log_sum_exp([self.log_untruncated(k) for k in range(low, low + 8 + low // 2)])
+        return where(below < 1 - 1e-7, np.log1p(-below), tail)
+
+    def cumulative(self, score: Value) -> np.ndarray:
+        if self.truncated():
+            return super().cumulative(score)
+        return np.where(score < 0, 0.0, self.untruncated_cumulative(np.maximum(np.floor(score), 0)))
+
+    def expectation(self) -> np.ndarray:
+        return super().expectation() if self.truncated() else vars(self)["mean"] + np.zeros(self.shape())
+
+    def variance(self) -> np.ndarray:
+        return super().variance() if self.truncated() else self.untruncated_variance() + np.zeros(self.shape())
+
+    def draw(self, uniform: np.ndarray) -> np.ndarray:
+        return super().draw(uniform) if self.truncated() else search_quantile(self, uniform)

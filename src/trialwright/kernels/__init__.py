@@ -1,0 +1,1 @@
+"""Formulas to vector machine code, run on threads. Knows no statistics."""

@@ -1,0 +1,54 @@
+"""Formulas evaluated on whole arrays."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+from casadi import SX
+
+from trialwright.expressions.functions import compute
+from trialwright.expressions.graph import LEAVES, Expression, Value, walk
+from trialwright.expressions.lowering import column, lower
+from trialwright.expressions.rewriting import of_data, prepared
+from trialwright.kernels.builder import INTEGER, Builder
+from trialwright.kernels.machine import Kernel, vector_width
+from trialwright.kernels.program import Program
+
+
+def evaluate(roots: Sequence[Expression], given: Mapping[Expression, Value], size: int) -> np.ndarray:
+    """The roots' values, (roots, size). A parameter's value is one number; another leaf's may be `size` numbers."""
+    kernel, constant, varying = _compiled(tuple(roots), vector_width())
+    padded = -(-size // kernel.width) * kernel.width
+    inputs, outputs = np.empty((len(varying), padded)), np.empty((len(roots), padded))
+    inputs[:, size:] = 1
+    for row, values in zip(inputs, compute(varying, given), strict=True):
+        row[:size] = values
+    numbers = np.array([given[item] for item in constant], dtype=float)
+    kernel({"numbers": numbers, "inputs": inputs, "outputs": outputs, "stride": padded}, padded // kernel.width, size)
+    return outputs[:, :size]
+
+
+@lru_cache(maxsize=256)
+def _compiled(roots: tuple[Expression, ...], width: int) -> tuple[Kernel, list[Expression], list[Expression]]:
+    ready = prepared(roots)
+    given = [item for item in walk(ready, stop=of_data) if of_data(item) or (item.operation in LEAVES and item.kinds)]
+    constant = [item for item in given if item.operation == "parameter"]
+    varying = [item for item in given if item.operation != "parameter"]
+    symbols = {item: SX.sym("given") for item in given}
+    lowered = lower(ready, symbols)
+    program = Program(
+        {
+            "numbers": column([symbols[item] for item in constant]),
+            "inputs": column([symbols[item] for item in varying]),
+        },
+        {"outputs": lowered.resolve([lowered.formulas])[0]},
+    )
+
+    b = Builder(width)
+    stride = b.argument("stride", INTEGER)
+    started = program.start(b, {"numbers": [b.broadcast(b.argument("numbers") + k) for k in range(len(constant))]})
+    with b.loop(b.begin, b.end) as block:
+        inputs = [b.load(b.argument("inputs") + (stride * k + block * width)) for k in range(len(varying))]
+        for k, output in enumerate(program.finish(b, {"inputs": inputs}, started)["outputs"]):
+            b.store(output, b.argument("outputs") + (stride * k + block * width))
+    return Kernel(b), constant, varying

@@ -1,0 +1,151 @@
+"""Straight-line CasADi formulas as vector instructions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import casadi as ca
+from casadi import SX
+
+from trialwright.kernels import elementary
+from trialwright.kernels.builder import Builder, Operand, Register
+
+_SELECT = -1  # CasADi writes a selection as the sum of two terms that are each zero half the time
+
+Inputs = Mapping[str, Sequence[Operand]]
+
+
+def _real(function: Callable[..., Register]) -> Callable[..., Register]:
+    return lambda b, *operands: function(*(b.cast(operand, b.real) for operand in operands))
+
+
+def _logical(instruction: str) -> Callable[..., Register]:
+    return lambda b, x, y=True: b.binary(instruction, b.cast(x, b.mask), y)
+
+
+def _lane_by_lane(name: str) -> Callable[..., Register]:
+    def call(x: Register) -> Register:
+        b = x.builder
+        return b.vector([b.call("double", name, b.lane(x, position)) for position in range(b.width)])
+
+    return _real(call)
+
+
+_INSTRUCTIONS: dict[int, Callable[..., Register]] = {
+    ca.OP_ADD: _real(Register.__add__),
+    ca.OP_SUB: _real(Register.__sub__),
+    ca.OP_MUL: _real(Register.__mul__),
+    ca.OP_INV: lambda b, x: b.cast(1.0, b.real) / x,
+    ca.OP_SQ: _real(lambda x: x * x),
+    ca.OP_TWICE: _real(lambda x: x + x),
+    ca.OP_NEG: lambda b, x: b.write(b.real, f"fneg {b.cast(x, b.real)}"),
+    ca.OP_EXP: _real(elementary.exp),
+    ca.OP_EXPM1: _real(elementary.expm1),
+    ca.OP_LOG: _real(elementary.log),
+    ca.OP_LOG1P: _real(elementary.log1p),
+    ca.OP_SQRT: lambda b, x: b.intrinsic("sqrt", x),
+    ca.OP_FABS: lambda b, x: b.intrinsic("fabs", x),
+    ca.OP_FLOOR: lambda b, x: b.intrinsic("floor", x),
+    ca.OP_CEIL: lambda b, x: b.intrinsic("ceil", x),
+    ca.OP_FMAX: lambda b, x, y: b.select(b.compare("ogt", x, y), x, y),
+    ca.OP_FMIN: lambda b, x, y: b.select(b.compare("olt", x, y), x, y),
+    ca.OP_SIGN: lambda b, x: b.select(b.compare("ogt", x, 0.0), 1.0, b.select(b.compare("olt", x, 0.0), -1.0, x)),
+    ca.OP_LT: lambda b, x, y: b.compare("olt", x, y),
+    ca.OP_LE: lambda b, x, y: b.compare("ole", x, y),
+    ca.OP_EQ: lambda b, x, y: b.compare("oeq", x, y),
+    ca.OP_NE: lambda b, x, y: b.compare("une", x, y),
+    ca.OP_NOT: _logical("xor"),
+    ca.OP_AND: _logical("and"),
+    ca.OP_OR: _logical("or"),
+    ca.OP_IF_ELSE_ZERO: lambda b, condition, x: b.select(condition, x, 0.0),
+    _SELECT: Builder.select,
+    ca.OP_SIN: _lane_by_lane("sin"),
+    ca.OP_COS: _lane_by_lane("cos"),
+    ca.OP_ATAN: _lane_by_lane("atan"),
+}
+
+
+class Program:
+    """Named vectors of outputs from named vectors of inputs, which may arrive in stages."""
+
+    def __init__(self, inputs: Mapping[str, SX], outputs: Mapping[str, SX]) -> None:
+        self.sizes = {name: symbols.numel() for name, symbols in inputs.items()}
+        self._instructions: list[tuple[int, Any]] = []
+        self._needs: list[frozenset[str]] = []  # the inputs that each instruction depends on
+        self._known: dict[tuple[int, Any], int] = {}
+        self._outputs = {name: [0] * formulas.numel() for name, formulas in outputs.items()}
+        function = ca.Function("program", list(inputs.values()), [ca.densify(item) for item in outputs.values()])
+        self._read(function, list(inputs), list(outputs))
+        self._live = self._reachable()
+
+    def _read(self, function: ca.Function, inputs: list[str], outputs: list[str]) -> None:
+        slots: dict[int, int] = {}
+        for k in range(function.n_instructions()):
+            code = function.instruction_id(k)
+            given, target = function.instruction_input(k), function.instruction_output(k)
+            if code == ca.OP_OUTPUT:
+                self._outputs[outputs[target[0]]][target[1]] = slots[given[0]]
+            elif code == ca.OP_INPUT:
+                slots[target[0]] = self._add(code, (inputs[given[0]], given[1]), frozenset([inputs[given[0]]]))
+            elif code == ca.OP_CONST:
+                slots[target[0]] = self._add(code, function.instruction_constant(k), frozenset())
+            else:
+                slots[target[0]] = self._operation(code, *(slots[slot] for slot in given))
+
+    def _operation(self, code: int, *operands: int) -> int:
+        if code == ca.OP_DIV:  # derivatives divide by the same thing again and again
+            return self._operation(ca.OP_MUL, operands[0], self._operation(ca.OP_INV, operands[1]))
+        if code in (ca.OP_ADD, ca.OP_MUL):
+            operands = tuple(sorted(operands))
+        if code == ca.OP_ADD and (selection := self._selection(*operands) or self._selection(*operands[::-1])):
+            code, operands = _SELECT, selection
+        return self._add(code, operands, self._needs[operands[0]].union(*(self._needs[k] for k in operands[1:])))
+
+    def _selection(self, yes: int, no: int) -> tuple[int, int, int] | None:
+        (yes_code, when_yes), (no_code, when_no) = self._instructions[yes], self._instructions[no]
+        if yes_code == no_code == ca.OP_IF_ELSE_ZERO and self._instructions[when_no[0]] == (ca.OP_NOT, when_yes[:1]):
+            return when_yes[0], when_yes[1], when_no[1]
+        return None
+
+    def _add(self, code: int, detail: Any, needs: frozenset[str]) -> int:
+        if (code, detail) not in self._known:
+            self._known[code, detail] = len(self._instructions)
+            self._instructions.append((code, detail))
+            self._needs.append(needs)
+        return self._known[code, detail]
+
+    def _reachable(self) -> list[int]:
+        live = {position for positions in self._outputs.values() for position in positions}
+        for position in reversed(range(len(self._instructions))):
+            code, detail = self._instructions[position]
+            if position in live and code not in (ca.OP_INPUT, ca.OP_CONST):
+                live.update(detail)
+        return sorted(live)
+
+    def start(self, builder: Builder, inputs: Inputs) -> dict[int, Operand]:
+        """Writes whatever these inputs alone decide, for `finish` to use later inside a loop."""
+        return self._write(builder, inputs, {})
+
+    def finish(
+        self, builder: Builder, inputs: Inputs, started: Mapping[int, Operand] | None = None
+    ) -> dict[str, list[Register]]:
+        values = self._write(builder, inputs, started or {}, everything=True)
+        return {
+            name: [builder.cast(values[position], builder.real) for position in positions]
+            for name, positions in self._outputs.items()
+        }
+
+    def _write(
+        self, builder: Builder, inputs: Inputs, started: Mapping[int, Operand], everything: bool = False
+    ) -> dict[int, Operand]:
+        values, given = dict(started), frozenset(inputs)
+        for position in self._live:
+            if position in values or not (everything or self._needs[position] <= given):
+                continue
+            code, detail = self._instructions[position]
+            if code == ca.OP_INPUT:
+                values[position] = inputs[detail[0]][detail[1]]
+            elif code == ca.OP_CONST:
+                values[position] = detail
+            else:
+                values[position] = _INSTRUCTIONS[code](builder, *[values[operand] for operand in detail])
+        return values

@@ -1,0 +1,1 @@
+"""The model function, made into parameters and a graph."""

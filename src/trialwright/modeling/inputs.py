@@ -1,0 +1,84 @@
+"""What a model asks of a data set: its columns, checked, as arrays with an entry for each row."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from trialwright.data import Data
+from trialwright.errors import InputError
+from trialwright.expressions.functions import compute
+from trialwright.expressions.graph import Expression, as_expression, leaves
+from trialwright.families.family import arguments_of
+from trialwright.modeling.structure import Structure, column
+
+
+def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
+    """Each endpoint's scores, NaN where it is not observed, once the data have passed the model's checks."""
+    found = {}
+    for name, family in structure.endpoints.items():
+        low, high = (end if math.isfinite(end) else None for end in family.support())
+        found[name] = data.scores(name, low, high, family.discrete)
+        observed = ~np.isnan(found[name])
+        if not observed.any():
+            raise InputError(f"{data.column(name)} has no observations.")
+        require_columns(arguments_of(structure.conditionals[name]), data, observed)
+        for rule, condition in family.requirements(column("score", name)).items():
+            if as_expression(condition).kinds <= {"column"}:
+                broken = observed & (on_rows([as_expression(condition)], data)[0] == 0)
+                if broken.any():
+                    row = int(broken.argmax())
+                    raise InputError(f"{name} is {found[name][row]:g} in {data.place(row, name)}, but {rule}.")
+    return found
+
+
+def require_columns(roots: Iterable[Expression], data: Data, rows: np.ndarray) -> None:
+    """Refuses data in which a column that the roots use is missing on any of these rows."""
+    for item in leaves(roots, "column"):
+        if item.label[0] in ("value", "level"):
+            data.require(item.label[1], rows)
+
+
+def on_rows(roots: list[Expression], data: Data) -> list[np.ndarray]:
+    """The values of expressions that the data alone decide."""
+    return compute(roots, column_values(roots, data))
+
+
+def column_values(roots: Iterable[Expression], data: Data) -> dict[Expression, np.ndarray]:
+    """The values of the roots' leaves that the data hold."""
+    return {item: _values(item, data) for item in leaves(roots, "column") if item.label[0] not in ("class", "item")}
+
+
+def _values(item: Expression, data: Data) -> np.ndarray:
+    match item.label:
+        case ("value", name):
+            return data.numbers(name)
+        case ("level", name, level):
+            return (data.labels(name)[0] == data.level(name, level)).astype(float)
+        case ("score", name):
+            return np.nan_to_num(data.observed(name))
+        case ("observed", name):
+            return (~np.isnan(data.observed(name))).astype(float)
+        case ("first",):
+            return _first_rows(data).astype(float)
+    if data.time is None and item.label[0] in ("time", "elapsed", "since"):
+        raise InputError("The model uses time, but the data have no time column. Name it with time= (--time).")
+    match item.label:
+        case ("time",):
+            return data.times
+        case ("elapsed",):
+            return np.where(_first_rows(data), 0.0, np.diff(data.times, prepend=0.0))
+    kind, name = item.label
+    scores = data.observed(name)
+    latest = np.maximum.accumulate(np.where(np.isnan(scores), -1, np.arange(len(scores))))
+    earlier = np.append(-1, latest[:-1])
+    seen = earlier >= data.starts[data.row_subjects]
+    return np.where(
+        seen, {"seen": 1.0, "previous": scores[earlier], "since": data.times - data.times[earlier]}[kind], 0.0
+    )
+
+
+def _first_rows(data: Data) -> np.ndarray:
+    first = np.zeros(len(data), dtype=bool)
+    first[data.starts[:-1]] = True
+    return first

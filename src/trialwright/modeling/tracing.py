@@ -1,0 +1,224 @@
+"""Runs a model function once, on expressions, to learn its structure."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from numbers import Integral, Real
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from trialwright.errors import InputError, suggestion
+from trialwright.expressions.functions import expit, logit, where
+from trialwright.expressions.graph import Expression, Value, as_expression, leaf
+from trialwright.families.family import MOST_CATEGORIES, Family, map_arguments, open_range
+from trialwright.modeling.calls import recording
+from trialwright.modeling.structure import ELAPSED, FIRST_ROW, MOST_EFFECTS, TIME, Parameter, Structure, column
+
+_MOST_MIXTURES = 6
+
+
+class Tracer:
+    """The `m` of a model function."""
+
+    elapsed = ELAPSED
+    """The time since the subject's previous row of any kind; 0 on the first."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._code = getattr(function, "__code__", None)
+        self._frame: FrameType | None = None
+        self._parameters: dict[str, Parameter] = {}
+        self._values: dict[str, float] = {}
+        self._effects: list[str] = []
+        self._correlations: dict[tuple[str, str], str] = {}
+        self._cutpoints: dict[str, tuple[str, ...]] = {}
+        self._individuals: dict[str, Expression] = {}
+        self._mixtures: dict[str, Expression] = {}
+        self._states: dict[str, Expression] = {}
+        self._carried: dict[str, Expression] = {}
+
+    def parameter(self, name: str, value: float, lower: float | None = None, upper: float | None = None) -> Expression:
+        """A population parameter, starting at `value`."""
+        low, high = open_range(lower, upper)
+        if not (isinstance(low, Real) and isinstance(high, Real) and low < high):
+            raise InputError(f"The bounds of {name} must be numbers with lower < upper, not {lower!r} and {upper!r}.")
+        return self._declare(name, Parameter("population", float(low), float(high)), value)
+
+    def random(self, name: str, sd: float = 0.3) -> Expression:
+        """A normal random effect with mean 0. It adds the parameter `sd_<name>`."""
+        if len(self._effects) == MOST_EFFECTS:
+            raise InputError(f"A model can have at most {MOST_EFFECTS} random effects.")
+        self._declare(f"sd_{name}", Parameter("sd", 0.0), sd)
+        self._effects.append(name)
+        self._individuals[name] = leaf("effect", name)
+        return self._individuals[name]
+
+    def individual(
+        self, name: str, value: float, sd: float = 0.3, lower: float | None = None, upper: float | None = None
+    ) -> Expression:
+        """A parameter that varies between subjects, with median `value`. It adds the parameter `sd_<name>`.
+
+        It is normal without bounds, log-normal with one and logit-normal with both; `sd` is on that normal's scale.
+        """
+        median, effect = self.parameter(name, value, lower, upper), self.random(name, sd)
+        low, high = self._parameters[name].lower, self._parameters[name].upper
+        if math.isinf(low) and math.isinf(high):
+            own = median + effect
+        elif math.isinf(low) or math.isinf(high):
+            bound = high if math.isinf(low) else low
+            own = bound + (median - bound) * np.exp(effect) if bound else median * np.exp(effect)
+        elif (low, high) == (0, 1):
+            own = expit(logit(median) + effect)
+        else:
+            own = low + (high - low) * expit(logit((median - low) / (high - low)) + effect)
+        self._individuals[name] = own
+        return own
+
+    def correlate(self, *names: str) -> None:
+        """Adds `corr_a_b`, starting at 0, for each pair of these random effects."""
+        if len(set(names)) < max(len(names), 2):
+            raise InputError("m.correlate takes the names of two or more different random effects.")
+        for name in names:
+            if not isinstance(name, str):
+                raise InputError('m.correlate takes names, as in m.correlate("base", "slope").')
+            if name not in self._effects:
+                raise InputError(f"No random effect so far is called {name!r}. {suggestion(name, self._effects)}")
+        for first, second in combinations(names, 2):
+            earlier, later = sorted((first, second), key=self._effects.index)
+            if (earlier, later) not in self._correlations:
+                self._correlations[earlier, later] = f"corr_{first}_{second}"
+                self._declare(f"corr_{first}_{second}", Parameter("correlation", -1.0, 1.0), 0.0)
+
+    def cutpoints(self, name: str, n: int, values: Sequence[float] | None = None) -> tuple[Expression, ...]:
+        """n increasing parameters, `<name>_1` to `<name>_n`. Without `values`, the data start them."""
+        if not isinstance(n, Integral) or not 0 < n < MOST_CATEGORIES:
+            raise InputError(f"The number of cutpoints must be from 1 to {MOST_CATEGORIES - 1:,}, not {n!r}.")
+        if values is not None and len(values) != n:
+            raise InputError(f"{name} has {n} cutpoints, but {len(values)} values.")
+        self._cutpoints[name] = tuple(f"{name}_{k + 1}" for k in range(n))
+        starts = [math.nan] * n if values is None else values
+        pairs = zip(self._cutpoints[name], starts, strict=True)
+        return tuple(self._declare(own, Parameter("cutpoint"), start) for own, start in pairs)
+
+    def column(self, name: str) -> Expression:
+        """A column of the data, whatever its name."""
+        return TIME if name.casefold() == "time" else column("value", name)
+
+    def previous(self, endpoint: str, first: Value = 0) -> Expression:
+        """The subject's last score, and `first` until there is one."""
+        return where(self.seen(endpoint), column("previous", endpoint), first)
+
+    def since(self, endpoint: str) -> Expression:
+        """The time since the subject's last score; 0 until there is one."""
+        return column("since", endpoint)
+
+    def seen(self, endpoint: str) -> Expression:
+        """1 once the subject has an earlier score, else 0."""
+        return column("seen", endpoint)
+
+    def state(self, name: str, initial: Value) -> Expression:
+        """What the previous row handed on with `carry`; `initial` on the subject's first row."""
+        if name in self._states:
+            raise InputError(f"The state {name!r} is declared twice.")
+        self._states[name] = as_expression(initial)
+        return where(FIRST_ROW, self._states[name], leaf("state", name))
+
+    def carry(self, name: str, value: Value) -> None:
+        """Hands a value to the subject's next row, of any kind."""
+        if name not in self._states:
+            raise InputError(f"m.carry({name!r}, ...) needs m.state({name!r}, initial) first.")
+        if name in self._carried:
+            raise InputError(f"The state {name!r} is carried twice.")
+        self._carried[name] = as_expression(value)
+
+    def mixture(self, name: str, probability: Value) -> Expression:
+        """1 for the subjects of a hidden class, else 0. The probability is that on the subject's first row."""
+        if name in self._mixtures:
+            raise InputError(f"The mixture {name!r} is declared twice.")
+        if len(self._mixtures) == _MOST_MIXTURES:
+            raise InputError(f"A model can have at most {_MOST_MIXTURES} mixtures.")
+        self._mixtures[name] = as_expression(probability)
+        return column("class", name)
+
+    def _declare(self, name: str, parameter: Parameter, value: float) -> Expression:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A parameter's name comes first and is text, not {name!r}.")
+        if name in self._parameters:
+            raise InputError(f"The parameter {name!r} is declared twice.")
+        self._parameters[name], self._values[name] = parameter, value
+        frame = inspect.currentframe()
+        while frame and self._frame is None:  # kept to learn the function's names for its parts
+            self._frame, frame = frame if frame.f_code is self._code else None, frame.f_back
+        return leaf("parameter", name)
+
+    def _finish(self, name: str, endpoints: Any) -> tuple[Structure, dict[str, float]]:
+        if not isinstance(endpoints, Mapping) or not endpoints:
+            raise InputError(f'{name} must return a mapping of endpoints to distributions: {{"DV": tw.Normal(...)}}.')
+        if forgotten := [state for state in self._states if state not in self._carried]:
+            raise InputError(f"The state {forgotten[0]!r} is never handed on. Add m.carry({forgotten[0]!r}, value).")
+        named = {item: name for name, item in self._individuals.items()}
+        for local, item in (self._frame.f_locals if self._frame else {}).items():
+            if isinstance(item, Expression) and local not in (*named.values(), *self._parameters, *self._states):
+                named.setdefault(item, local)
+        bare = Structure(
+            name=name,
+            parameters=self._parameters,
+            effects=tuple(self._effects),
+            correlations=self._correlations,
+            cutpoints=self._cutpoints,
+            individuals=self._individuals,
+            mixtures=self._mixtures,
+            endpoints={},
+            conditionals={},
+            states=self._carried,
+            names=tuple(named.items()),
+        )
+        return with_endpoints(bare, endpoints), self._values
+
+
+@dataclass(frozen=True, eq=False)
+class _History:
+    endpoint: str
+    carried: dict[str, Expression]
+    score: Expression
+    seen: Expression
+    previous: Expression
+    since: Expression
+
+    def state(self, name: str) -> Expression:
+        return leaf("state", f"{self.endpoint}.{name}")
+
+    def carry(self, name: str, value: Value) -> None:
+        self.carried[f"{self.endpoint}.{name}"] = where(column("observed", self.endpoint), value, self.state(name))
+
+
+def with_endpoints(structure: Structure, endpoints: Mapping[str, Family]) -> Structure:
+    """The structure with these distributions for its endpoints."""
+    written: dict[str, Family] = {}
+    states, conditionals = dict(structure.states), {}
+    for name, family in endpoints.items():
+        if not isinstance(name, str) or not isinstance(family, Family):
+            raise InputError(f"The endpoint {name!r} needs a distribution such as tw.Normal(...), not {family!r}.")
+        if name.casefold() in map(str.casefold, written):
+            raise InputError(f"The endpoint {name!r} is there twice; letter case does not tell names apart.")
+        written[name] = map_arguments(family, as_expression)
+        history: Any = _History(name, states, *(column(kind, name) for kind in ("score", "seen", "previous", "since")))
+        conditionals[name] = written[name].given(history)
+        as_expression(conditionals[name].log_probability(history.score))  # a mistake shows where the model is written
+    return replace(structure, endpoints=written, conditionals=conditionals, states=states)
+
+
+def trace(function: Callable[..., Any]) -> tuple[Structure, dict[str, float]]:
+    """A model function's structure and starting values. Its arguments after `m` that have no default are columns."""
+    name = getattr(function, "__name__", "model")
+    arguments = list(inspect.signature(function).parameters.values())
+    if not arguments or any(item.kind in (item.VAR_POSITIONAL, item.VAR_KEYWORD) for item in arguments):
+        raise InputError(f"{name} must take `m` and then columns by name, as in def {name}(m, time, dose).")
+    tracer = Tracer(function)
+    columns = {item.name: tracer.column(item.name) for item in arguments[1:] if item.default is item.empty}
+    with recording() as calls:
+        structure, values = tracer._finish(name, function(tracer, **columns))
+    return replace(structure, calls=tuple(calls.items())), values

@@ -1,0 +1,1 @@
+"""The standard models, and whole analyses."""
