@@ -62,8 +62,9 @@ class Count(Family):
         low, high = vars(self)["low"], vars(self)["high"]
         return low or 0, math.inf if high is None else high
 
-    def truncated(self) -> bool:
-        return self.support() != (0, math.inf)
+    def has_closed_forms(self) -> bool:
+        """If not, the distribution function, moments and draws come from summing the probabilities."""
+        return self.support() == (0, math.inf)
 
     def log_probability(self, score: Value) -> Value:
         low, high = self.support()
@@ -79,15 +80,17 @@ class Count(Family):
         return where(below < 1 - 1e-7, np.log1p(-below), tail)
 
     def cumulative(self, score: Value) -> np.ndarray:
-        if self.truncated():
+        if not self.has_closed_forms():
             return super().cumulative(score)
         return np.where(score < 0, 0.0, self.untruncated_cumulative(np.maximum(np.floor(score), 0)))
 
     def expectation(self) -> np.ndarray:
-        return super().expectation() if self.truncated() else vars(self)["mean"] + np.zeros(self.shape())
+        return super().expectation() if not self.has_closed_forms() else vars(self)["mean"] + np.zeros(self.shape())
 
     def variance(self) -> np.ndarray:
-        return super().variance() if self.truncated() else self.untruncated_variance() + np.zeros(self.shape())
+        return (
+            super().variance() if not self.has_closed_forms() else self.untruncated_variance() + np.zeros(self.shape())
+        )
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
-        return super().draw(uniform) if self.truncated() else search_quantile(self, uniform)
+        return super().draw(uniform) if not self.has_closed_forms() else search_quantile(self, uniform)
