@@ -107,11 +107,14 @@ class Fit(Printed):
         """By name: estimate, se, rse (in percent), and the 95% interval, lower and upper."""
         return self.intervals()
 
+    def degrees(self, errors: str | None = None) -> float:
+        """The degrees of freedom of the t distribution behind the intervals: infinite unless errors are adjusted."""
+        return max(self.subjects - 1, 1) if (errors or self.errors) == "adjusted" else math.inf
+
     def intervals(self, level: float = 0.95, errors: str | None = None) -> pd.DataFrame:
         """`estimates` at another level, or with other standard errors."""
         matrix = self.covariance(errors)
-        degrees = max(self.subjects - 1, 1) if (errors or self.errors) == "adjusted" else math.inf
-        variances = pd.Series(np.diag(matrix), matrix.index)
+        variances, degrees = pd.Series(np.diag(matrix), matrix.index), self.degrees(errors)
         return uncertainty.estimates_table(self.values, self.model.structure.parameters, variances, level, degrees)
 
     def nonmem(self, errors: str = "sandwich") -> pd.DataFrame:

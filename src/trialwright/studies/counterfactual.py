@@ -1,0 +1,264 @@
+"""A trial's patients as they would be under each arm, with a row at every visit whether they attended or not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.data import Data
+from trialwright.errors import InputError
+from trialwright.expressions.graph import Expression, leaves
+from trialwright.modeling.evaluation import roots_of
+from trialwright.modeling.inputs import column_values
+from trialwright.modeling.model import Model
+from trialwright.modeling.structure import column
+from trialwright.studies.substitution import substituted
+
+MOST_VISITS = 25
+_CHANCE = 1e-6  # randomisation does not leave a covariate this far out of balance
+_SUBJECT, _TIME = "virtual patient", "virtual time"
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """One of the model's columns as numbers, which can be read at any time for any subject."""
+
+    name: str
+    values: np.ndarray  # for each row, NaN where missing
+    data: Data
+    arms: np.ndarray  # each subject's
+    is_event: bool  # such as a dose, which is 0 between the rows that have one
+
+    @cached_property
+    def _known(self) -> pd.DataFrame:
+        data = self.data
+        rows = {"subject": data.row_subjects, "arm": self.arms[data.row_subjects], "time": data.times}
+        return pd.DataFrame({**rows, "value": self.values}).dropna()
+
+    @cached_property
+    def _steps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The changes in value and in time between a subject's consecutive rows."""
+        within = np.diff(self._known["subject"]) == 0
+        return np.diff(self._known["value"])[within], np.diff(self._known["time"])[within]
+
+    def _follows(self, *keys: str) -> bool:
+        """Whether the keys decide it. Where no two rows share their keys, it must at least keep one direction."""
+        ordered = self._known.sort_values([*keys, "value"])
+        changes, *moved = (np.diff(ordered[name]) for name in ("value", *keys))
+        tied = ~np.any(moved, axis=0)
+        if changes[tied].any():
+            return False
+        along = changes[moved[0] == 0] if len(keys) > 1 else changes
+        return bool(tied.mean() > 0.3 or (along >= 0).all() or (along <= 0).all())
+
+    @cached_property
+    def kind(self) -> str:
+        """How it is filled in: "constant", "event", "clock", "schedule" (by arm), "ageing" or "carried" forward."""
+        changes, gaps = self._steps
+        if not changes.any():
+            return "constant"
+        if self.is_event:
+            return "event"
+        if self._follows("time"):
+            return "clock"
+        if self._follows("arm", "time"):
+            return "schedule"
+        return "ageing" if np.abs(changes - self._slope * gaps).max() < 0.02 * np.abs(changes).mean() else "carried"
+
+    @property
+    def _slope(self) -> float:
+        changes, gaps = self._steps
+        return float(changes @ gaps / (gaps @ gaps or 1))
+
+    def at(self, subjects: np.ndarray, times: np.ndarray) -> np.ndarray:
+        known = self._known
+        if self.kind in ("clock", "schedule"):
+            result = np.empty(len(times))
+            for arm in np.unique(self.arms[subjects]):
+                own = (known if self.kind == "clock" else known[known["arm"] == arm]).groupby("time")["value"].first()
+                rows = self.arms[subjects] == arm
+                result[rows] = np.interp(times[rows], own.index, own)
+            return result
+        grid = np.unique(np.append(known["time"], times))
+        owners, known_times, values = (known[name].to_numpy() for name in ("subject", "time", "value"))
+        keys = owners * len(grid) + grid.searchsorted(known_times)
+        latest = keys.searchsorted(subjects * len(grid) + grid.searchsorted(times), "right") - 1
+        found = np.maximum(latest, owners.searchsorted(subjects))
+        if self.kind == "event":
+            return np.zeros(len(times))
+        return values[found] + (self._slope * (times - known_times[found]) if self.kind == "ageing" else 0)
+
+    def goes_with_arm(self, control: int) -> bool:
+        """Whether it is a dose or an exposure: the controls all have one value, and most of the others another."""
+        known = self._known[self._known["arm"] >= 0]
+        if self.kind == "clock":
+            return False
+        if self.kind == "schedule" or known.groupby("arm")["value"].nunique().max() == 1:
+            return known["value"].nunique() > 1
+        untreated = known.loc[known["arm"] == control, "value"]
+        differs = (known["value"] != untreated.max()).groupby([known["arm"], known["subject"]]).any()
+        return untreated.nunique() <= 1 and differs.groupby("arm").mean().max() > 0.5
+
+    def is_out_of_balance(self) -> bool:
+        """By an analysis of variance of the subjects' means."""
+        means = self._known[self._known["arm"] >= 0].groupby(["arm", "subject"])["value"].mean()
+        fitted, arms = means.groupby("arm").transform("mean"), means.index.get_level_values("arm").nunique()
+        between, within = ((fitted - means.mean()) ** 2).sum(), ((means - fitted) ** 2).sum()
+        if self.kind == "clock" or not between > 0 or len(means) <= arms:
+            return False
+        return bool(special.betainc((len(means) - arms) / 2, (arms - 1) / 2, within / (within + between)) < _CHANCE)
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    data: Data
+    visits: np.ndarray  # (patients, visits): the row of each
+
+
+@dataclass(frozen=True, eq=False)
+class Counterfactual:
+    """A virtual patient has the covariates of any patient of the trial, and the treatment of one in the arm."""
+
+    model: Model  # reads the cohorts' columns
+    data: Data
+    arms: np.ndarray  # each subject's; -1 for one who is left out
+    tracks: dict[str, Track]
+    treatment: tuple[str, ...]  # the data's columns that go with the arm
+    visits: np.ndarray
+    remembers: bool  # whether a row depends on the rows before it
+
+    @classmethod
+    def of(
+        cls, model: Model, data: Data, arm: str, control: int, columns: Sequence[str] | None, visits: np.ndarray
+    ) -> "Counterfactual":
+        structure, used = model.structure, leaves(roots_of(model), "column")
+        given = column_values([item for item in used if item.label[0] in ("value", "level")], data)
+        values = {item: _with_gaps(item, own, data) for item, own in given.items()}
+        observed = np.any([~np.isnan(data.observed(name)) for name in structure.endpoints], axis=0)
+        arms = _arms(data, arm, observed)
+        carried = set(leaves(structure.carried(), "column"))
+        tracks = {
+            f"column {k}": Track(
+                data.column(item.label[1]), own, data, arms, item in carried and np.mean(own[observed] > 0) < 0.5
+            )
+            for k, (item, own) in enumerate(values.items())
+        }
+        renamed = substituted(
+            structure, {item: column("value", name) for item, name in zip(values, tracks, strict=True)}
+        )
+        remembers = bool(structure.states) or any(item.label[0] in ("elapsed", "first", *HISTORY) for item in used)
+        treatment = _treatment(list(tracks.values()), data, arm, control, columns)
+        return cls(replace(model, structure=renamed), data, arms, tracks, treatment, visits, remembers)
+
+    @property
+    def patients(self) -> int:
+        return int((self.arms >= 0).sum())
+
+    def notes(self) -> list[str]:
+        kinds = {track.name: track.kind for track in self.tracks.values()}
+        sentences = {"carried": "keeps its last value", "event": "is 0"}
+        return [
+            f"Where a patient has no row, {name} {sentences[kind]}."
+            for name, kind in kinds.items()
+            if kind in sentences
+        ]
+
+    def cohort(self, arm: int, size: int) -> Cohort:
+        """Patients 2k and 2k + 1 are alike. Cohorts of one size have the same covariates in every arm."""
+        pairs, everyone, members = (
+            np.arange(size) // 2,
+            np.flatnonzero(self.arms >= 0),
+            np.flatnonzero(self.arms == arm),
+        )
+        shuffle = np.random.default_rng(0).permutation
+        patients, treated = (
+            shuffle(everyone)[pairs * len(everyone) // (size // 2)],
+            shuffle(members)[pairs % len(members)],
+        )
+        calendar = self._calendar(members)
+        owners = calendar["subject"].to_numpy()
+        firsts, sizes = owners.searchsorted(treated), np.bincount(owners)[treated]
+        virtual = np.repeat(np.arange(size), sizes)
+        rows = np.repeat(firsts - (sizes.cumsum() - sizes), sizes) + np.arange(len(virtual))
+        times, source = calendar["time"].to_numpy(), calendar["row"].to_numpy()
+
+        frame = {_SUBJECT: virtual, _TIME: times[rows]}
+        for name, track in self.tracks.items():
+            if track.name in self.treatment or track.kind == "event":
+                own = np.where(source >= 0, track.values[source], np.nan)
+                frame[name] = np.where(np.isnan(own), track.at(owners, times), own)[rows]
+            else:
+                frame[name] = track.at(patients[virtual], times[rows])
+        for name, family in self.model.structure.endpoints.items():
+            placeholder = float(np.clip(0, *family.support()))
+            frame[name] = np.where(calendar[f"observes {name}"].to_numpy()[rows], placeholder, np.nan)
+        data = Data(pd.DataFrame(frame), (_SUBJECT,), _TIME, repeats=True)
+        return Cohort(data, np.flatnonzero(calendar["visit"].to_numpy()[rows]).reshape(size, -1))
+
+    def _calendar(self, members: np.ndarray) -> pd.DataFrame:
+        """These subjects' rows: the visits and, if the past matters, their own and those of a schedule that all share."""
+        data, times = self.data, self.data.times
+        observed = {name: ~np.isnan(data.observed(name)) for name in self.model.structure.endpoints}
+        scored, grid = np.any(list(observed.values()), axis=0), self.visits
+        if shared := self.remembers and len(np.unique(times[scored])) <= 2 * np.diff(data.starts).max():
+            grid = np.union1d(grid, times[scored & (times < grid[-1])])
+        own = pd.DataFrame({"subject": data.row_subjects, "time": times, "row": np.arange(len(data)), "scored": scored})
+        own = own[np.isin(data.row_subjects, members) & (times <= grid[-1]) & (self.remembers | np.isin(times, grid))]
+        added = pd.DataFrame({"subject": members.repeat(len(grid)), "time": np.tile(grid, len(members)), "row": -1})
+        able = own[data.observation_rows[own["row"]]]
+        added = added[~pd.MultiIndex.from_frame(added.iloc[:, :2]).isin(pd.MultiIndex.from_frame(able.iloc[:, :2]))]
+        calendar = pd.concat([own, added.assign(scored=True)]).sort_values(["subject", "time"], kind="stable")
+        calendar = calendar.reset_index(drop=True)
+        source = calendar["row"].to_numpy()
+        candidates = calendar[calendar["time"].isin(grid) & ((source < 0) | data.observation_rows[source])]
+        chosen = candidates.sort_values("scored", kind="stable").drop_duplicates(["subject", "time"], keep="last")
+        on_grid = calendar.index.isin(chosen.index)
+        calendar["visit"] = on_grid & calendar["time"].isin(self.visits)
+        for name, rows in observed.items():
+            scheduled = on_grid & calendar["time"].isin(times[rows]) & shared
+            calendar[f"observes {name}"] = calendar["visit"] | scheduled | ((source >= 0) & rows[source])
+        return calendar
+
+
+HISTORY = ("score", "observed", "previous", "seen", "since")
+
+
+def _with_gaps(item: Expression, values: np.ndarray, data: Data) -> np.ndarray:
+    return np.where(data.labels(item.label[1])[0] < 0, np.nan, values) if item.label[0] == "level" else values
+
+
+def _arms(data: Data, arm: str, observed: np.ndarray) -> np.ndarray:
+    data.require(arm, observed)
+    codes, subjects = data.labels(arm)[0][observed], data.row_subjects[observed]
+    arms = np.full(len(data.starts) - 1, -1)
+    arms[subjects] = codes
+    if (changed := arms[subjects] != codes).any():
+        raise InputError(
+            f"{arm} changes within a subject, in {data.place(int(np.flatnonzero(observed)[changed.argmax()]))}. Name "
+            "the column of randomised arms with arm=, and the doses that go with it with columns=."
+        )
+    return arms
+
+
+def _treatment(
+    tracks: list[Track], data: Data, arm: str, control: int, columns: Sequence[str] | None
+) -> tuple[str, ...]:
+    used = list(dict.fromkeys(track.name for track in tracks))
+    if columns is not None:
+        chosen = {arm, *map(data.column, [columns] if isinstance(columns, str) else columns)}
+    else:
+        chosen = {arm, *(track.name for track in tracks if track.goes_with_arm(control))}
+        if unclear := [track.name for track in tracks if track.name not in chosen and track.is_out_of_balance()]:
+            raise InputError(
+                f"{unclear[0]} differs between the arms by far more than chance, but also among the controls, so it may "
+                "be a treatment or a covariate. List the columns that go with the arm: columns=[...], or [] for none."
+            )
+    if not chosen.intersection(used):
+        raise InputError(
+            f"The model uses neither {arm} nor a column that is seen to go with it, so the arms would not differ. If it "
+            "acts through a dose or an exposure, name that with columns=[...]."
+        )
+    return tuple(name for name in used if name in chosen)

@@ -1,0 +1,318 @@
+"""`tw.treatment_effect`: what a fitted model says of the arms, in the score's own points."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.data import Data
+from trialwright.data.names import counted, fold, listed
+from trialwright.errors import InputError, suggestion
+from trialwright.estimation.fit import Fit
+from trialwright.expressions.graph import leaves
+from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, roots_of
+from trialwright.modeling.inputs import column_values
+from trialwright.modeling.model import Model
+from trialwright.output.text import Printed, printable, table
+from trialwright.studies.counterfactual import HISTORY, MOST_VISITS, Cohort, Counterfactual
+from trialwright.studies.derived import delta_errors, method_of
+from trialwright.studies.samples import Sample, check_count, fit_behind, percentiles
+from trialwright.studies.spread import Spread, reach
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Rule = Callable[..., Any]
+_MOST_ARMS, _MOST_TIMES = 30, 200
+_SIMULATED = 8  # times as many patients, where scores are drawn and not averaged by formula
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TreatmentEffect(Printed):
+    """In each table, `estimate`, `se`, `lower` and `upper` are of the difference from the control, except in `means`."""
+
+    table: pd.DataFrame  # a row for each active arm and visit: arm, time, estimate, se, lower, upper
+    average: pd.DataFrame  # a row for each active arm: the mean of its differences over the visits
+    means: pd.DataFrame  # for each arm and visit, baseline included: the mean score, and its `change` from baseline
+    responders: pd.DataFrame  # responder, arm, time, rate, rate_lower, rate_upper, and the difference in rates
+    score: str
+    arm: str
+    control: str
+    time: str
+    level: float
+    method: str
+    notes: tuple[str, ...]
+
+    def summary(self) -> dict[str, Any]:
+        """The result as plain values."""
+        tables = {"effects": self.table, "average": self.average, "means": self.means, "responders": self.responders}
+        described = {name: getattr(self, name) for name in ("score", "arm", "control", "level", "method", "notes")}
+        return described | {name: frame.to_dict("records") for name, frame in tables.items()}
+
+    def plot(self) -> "Figure":
+        """The mean scores, their differences from the control, and any responder rates, over time."""
+        from trialwright.studies.effect_plots import effect_over_time
+
+        return effect_over_time(self)
+
+    def __str__(self) -> str:
+        lines = [f"Difference in mean {self.score} from {self.arm} {self.control}, in points"]
+        lines += [
+            table(self.table, 3, index=False),
+            "",
+            "Averaged over these visits",
+            table(self.average, 3, index=False),
+        ]
+        if len(self.responders):
+            lines += ["", "Responder rates, and their differences", table(self.responders, 3, index=False)]
+        source = f"Standard errors and {100 * self.level:g}% intervals are from {self.method}."
+        return printable("\n".join([*lines, "", source, *self.notes]))
+
+
+def treatment_effect(
+    fit: Any,
+    arm: str | None = None,
+    control: Any = None,
+    *,
+    score: str | Sequence[str] | None = None,
+    times: Sequence[float] | float | None = None,
+    columns: Sequence[str] | None = None,
+    responders: Rule | Mapping[str, Rule] | None = None,
+    level: float = 0.95,
+    draws: int = 4096,
+) -> TreatmentEffect:
+    """The mean score at each visit had all the trial's patients been in each arm and stayed, and the differences.
+
+    fit: from `tw.fit` or `tw.standard_fit`; or from `tw.bootstrap` or `tw.sir`, for percentile intervals.
+    arm, control: by default the data's arm, and the standard model's control or the arm called placebo, control or 0.
+    score: the endpoint, if there are several; or a list of them, such as a questionnaire's items, for their total.
+    times: by default the visits after baseline, or ten typical times if there are no common visits.
+    columns: the doses and exposures that go with the arm. By default, those that are found to.
+    responders: a rule such as `lambda baseline, score: score <= baseline / 2`, or a mapping of named rules.
+    draws: the number of virtual patients that the average is taken over.
+    """
+    source, fit = fit, fit_behind(fit, "tw.treatment_effect")
+    data, radius = fit.data, reach(fit, level)
+    check_count("draws", draws, 256, 1_000_000)
+    endpoints, rules = _endpoints(fit.model, data, score), _rules(responders)
+    control = getattr(getattr(source, "terms", None), "control", None) if control is None and arm is None else control
+    arm, levels = _arms(fit, arm, control)
+    baseline, later = _visits(data, endpoints, times)
+    visits = np.append(baseline, later)
+    if not baseline and any(_needs_baseline(rule) for rule in rules.values()):
+        data.require_baseline(endpoints[0])
+    patients = Counterfactual.of(fit.model, data, arm, next(iter(levels)), columns, visits)
+
+    def averages(size: int) -> _Averages:
+        return _Averages(patients, list(levels), size, endpoints, list(rules.values()), len(baseline))
+
+    fine, coarse = averages(draws), averages(draws // 8)
+    estimates = fine(fit.values)
+    if not np.isfinite(estimates).all():
+        raise InputError(f"The model's mean of {listed(endpoints)} is undefined at some of these times or treatments.")
+    if isinstance(source, Sample):
+        sampled = np.array(list(map(coarse, source.values()))) + (estimates - coarse(fit.values))
+        (se, lower, upper), notes = percentiles(sampled, level), []
+    else:
+        # Drawn scores move in jumps, which only a long step averages out.
+        se, notes = delta_errors(Spread.of(fit), coarse, 1.0 if coarse.by_simulation or rules else 0.01)
+        lower, upper = estimates - radius * se, estimates + radius * se
+    cells = np.stack([estimates, se, lower, upper], axis=-1).reshape(2, 1 + len(rules), len(levels), len(visits) + 1, 4)
+    if not isinstance(source, Sample):
+        cells[0, 1:, ..., 2:] = _within_0_and_1(cells[0, 1:, ..., 0], radius * cells[0, 1:, ..., 1])
+
+    through = (
+        "" if patients.treatment == (arm,) else f", each with the {listed(patients.treatment)} of a patient in the arm"
+    )
+    notes = [
+        f"The means are over all {counted(patients.patients, 'patient')}{through}, as if none had dropped out.",
+        *patients.notes(),
+        *notes,
+    ]
+    if baseline and np.abs(cells[1, 0, :, 0, 0]).max() > 0.05 * np.abs(cells[1, 0, :, -1, 0]).max() > 0:
+        notes.append("The model lets the arms differ at baseline too, and the differences include that. See .means.")
+    names = list(levels.values())
+    tables = _tables(cells, names, visits, len(baseline), list(rules))
+    title = data.column(endpoints[0]) if len(endpoints) == 1 else f"total of {listed(endpoints, 3)}"
+    return TreatmentEffect(*tables, title, arm, names[0], data.time or "time", level, method_of(source), tuple(notes))
+
+
+@dataclass(frozen=True, eq=False)
+class _Averages:
+    """From parameters to a flat (levels and differences, mean and each rule's rate, arms, visits and their average).
+
+    Every arm and every set of parameters gets the same random numbers, so that differences are nearly free of them.
+    """
+
+    patients: Counterfactual
+    arms: list[int]
+    size: int
+    endpoints: list[str]
+    rules: list[Rule]
+    baselines: int
+
+    @cached_property
+    def by_simulation(self) -> bool:
+        """Whether a row's mean depends on earlier scores or a hidden class, and not on the random effects alone."""
+        used = leaves(roots_of(self.patients.model), "column")
+        return any(item.label[0] in ("class", *HISTORY) for item in used)
+
+    def _cohorts(self, size: int) -> list[Cohort]:
+        pairs, count = size // 2, self.patients.patients
+        whole = pairs if count > 4 * pairs else count * max(round(pairs / count), 1)
+        return [self.patients.cohort(arm, 2 * whole) for arm in self.arms]
+
+    @cached_property
+    def _drawn(self) -> list[Cohort]:
+        return self._cohorts(_SIMULATED * self.size)
+
+    @cached_property
+    def _integrated(self) -> list[tuple[Cohort, dict[Any, np.ndarray]]]:
+        return [(own, column_values(roots_of(self.patients.model), own.data)) for own in self._cohorts(self.size)]
+
+    @cached_property
+    def _normals(self) -> np.ndarray:
+        return _even_normals(len(self.patients.model.structure.effects), len(self._integrated[0][0].visits))
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: Mapping[str, float]) -> np.ndarray:
+        model = self.patients.model.update(values)
+        drawn = [self._simulate(model, own) for own in self._drawn] if self.by_simulation or self.rules else []
+        means = [scores.mean(axis=0) for scores in drawn] if self.by_simulation else self._expect(model)
+        levels = np.array([means, *([_rate(rule, scores) for scores in drawn] for rule in self.rules)])
+        levels = np.append(levels, levels[..., self.baselines :].mean(axis=-1, keepdims=True), axis=-1)
+        return np.stack([levels, levels - levels[:, :1]]).ravel()
+
+    def _expect(self, model: Model) -> list[np.ndarray]:
+        variances, vectors = np.linalg.eigh(model.covariance())
+        effects = (vectors * np.sqrt(np.maximum(variances, 0))) @ vectors.T @ self._normals
+        families, means = [model.structure.conditionals[name] for name in self.endpoints], []
+        for cohort, columns in self._integrated:
+            rows, subjects = cohort.visits.ravel(), Subjects(cohort.data.starts, columns, effects, effects[:0])
+            given = {item: own[rows] if np.ndim(own) else own for item, own in leaf_values(model, subjects).items()}
+            total = sum((own.expectation() for own in distributions(families, given, len(rows))), np.zeros(len(rows)))
+            means.append(total.reshape(cohort.visits.shape).mean(axis=0))
+        return means
+
+    def _simulate(self, model: Model, cohort: Cohort) -> np.ndarray:
+        from trialwright.simulation.trials import simulate_scores
+
+        scores = simulate_scores(model, cohort.data, 1, 0)
+        return np.sum([scores[name][0][cohort.visits] for name in self.endpoints], axis=0)
+
+
+def _even_normals(dimensions: int, size: int) -> np.ndarray:
+    """Evenly spread normal points, (dimensions, size), in opposite pairs and with exactly unit covariance."""
+    ratio = 2.0
+    for _ in range(60):  # the root of x^(d + 1) = x + 1, whose powers step through a cube most evenly
+        ratio = (1 + ratio) ** (1 / (dimensions + 1))
+    half = special.ndtri((0.37 + np.outer(ratio ** -np.arange(1.0, dimensions + 1), np.arange(size // 2))) % 1)
+    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / (size // 2)), half)
+    return np.stack([half, -half], axis=-1).reshape(dimensions, size)
+
+
+def _needs_baseline(rule: Rule) -> bool:
+    return "baseline" in inspect.signature(rule).parameters
+
+
+def _rate(rule: Rule, scores: np.ndarray) -> np.ndarray:
+    try:
+        met = np.asarray(rule(score=scores, **({"baseline": scores[:, :1]} if _needs_baseline(rule) else {})))
+    except ValueError as error:
+        raise InputError(f"A responder rule gets arrays: use & and |, not `and` and `or`. ({error})") from error
+    if met.dtype != bool or met.shape != scores.shape:
+        raise InputError("A responder rule says of each score whether it is a response, as in score <= baseline / 2.")
+    return met.mean(axis=0)
+
+
+def _within_0_and_1(rate: np.ndarray, half_width: np.ndarray) -> np.ndarray:
+    """An interval that is symmetric in the logit."""
+    width = half_width / np.maximum(rate * (1 - rate), 1e-300)
+    return special.expit(special.logit(rate)[..., None] + np.stack([-width, width], axis=-1))
+
+
+def _tables(
+    cells: np.ndarray, arms: list[str], visits: np.ndarray, baselines: int, rules: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    def frame(part: np.ndarray, **keys: Any) -> pd.DataFrame:
+        index = pd.MultiIndex.from_product(list(keys.values()), names=list(keys))
+        return pd.DataFrame(part.reshape(-1, 4), index, ["estimate", "se", "lower", "upper"]).reset_index()
+
+    (levels, differences), later, times = cells, slice(baselines, -1), visits[baselines:]
+    means = frame(levels[0, :, :-1], arm=arms, time=visits)
+    means["change"] = (levels[0, :, :-1, 0] - levels[0, :, :1, 0]).ravel() if baselines else math.nan
+    differences[:, 0] = math.nan
+    responders = frame(differences[1:, :, later], responder=rules, arm=arms, time=times)
+    for position, (name, cell) in enumerate({"rate": 0, "rate_lower": 2, "rate_upper": 3}.items(), start=3):
+        responders.insert(position, name, levels[1:, :, later, cell].ravel())
+    effects = frame(differences[0, 1:, later], arm=arms[1:], time=times)
+    return effects, frame(differences[0, 1:, -1], arm=arms[1:]), means, responders
+
+
+def _endpoints(model: Model, data: Data, score: str | Sequence[str] | None) -> list[str]:
+    known = {fold(alias): name for name in model.structure.endpoints for alias in (data.column(name), name)}
+    if score is None and len(model.structure.endpoints) > 1:
+        raise InputError(
+            f"Say which endpoint with score=, or list those to add up: {listed(model.structure.endpoints)}."
+        )
+    wanted = [score] if isinstance(score, str) else list(score or model.structure.endpoints)
+    if unknown := [name for name in wanted if fold(name) not in known]:
+        raise InputError(
+            f"The model has no endpoint {unknown[0]!r}. {suggestion(unknown[0], model.structure.endpoints)}"
+        )
+    return list(dict.fromkeys(known[fold(name)] for name in wanted))
+
+
+def _rules(responders: Any) -> dict[str, Rule]:
+    rules = (
+        dict(responders) if isinstance(responders, Mapping) else {} if responders is None else {"responder": responders}
+    )
+    for rule in rules.values():
+        if not callable(rule) or set(inspect.signature(rule).parameters) - {"baseline"} != {"score"}:
+            raise InputError(
+                "responders= takes a function of `score`, and of `baseline` if it needs that: "
+                "lambda baseline, score: score <= baseline / 2."
+            )
+    return {str(name): rule for name, rule in rules.items()}
+
+
+def _arms(fit: Fit, arm: str | None, control: Any) -> tuple[str, dict[int, str]]:
+    """The arms' column, and the label of each code that has scores, the control first."""
+    data = fit.data
+    if (arm := arm or data.arm) is None:
+        raise InputError("Name the column of arms: arm= here, or in tw.read.")
+    arm, (codes, labels) = data.column(arm), data.labels(arm)
+    observed = np.any([~np.isnan(data.observed(name)) for name in fit.model.structure.endpoints], axis=0)
+    levels = {int(code): labels[code] for code in np.unique(codes[observed]) if code >= 0}
+    if not 2 <= len(levels) <= _MOST_ARMS:
+        raise InputError(f"{arm} has {counted(len(levels), 'level')} with scores; arms number from 2 to {_MOST_ARMS}.")
+    usual = [code for code, label in levels.items() if fold(label) in ("placebo", "control", "0")]
+    chosen = usual if control is None else [data.level(arm, control)]
+    if len(chosen) != 1 or chosen[0] not in levels:
+        raise InputError(f"Say which {arm} is the control: control=, one of {listed(levels.values())}.")
+    return arm, {chosen[0]: levels[chosen[0]]} | levels
+
+
+def _visits(data: Data, endpoints: list[str], times: Any) -> tuple[list[float], np.ndarray]:
+    """The time of the baseline, if there is one, and those after it."""
+    seen = data.times[np.all([~np.isnan(data.observed(name)) for name in endpoints], axis=0)]
+    baseline, after = [float(seen[seen <= 0].max())] if (seen <= 0).any() else [], seen[seen > 0]
+    if times is None:
+        if not len(after):
+            return [], np.array(baseline or [0.0])
+        distinct = np.unique(after)
+        typical = np.quantile(after, np.linspace(0.1, 1, 10) - 0.02, method="nearest")
+        return baseline, distinct if len(distinct) <= MOST_VISITS else np.unique(typical)
+    try:
+        chosen = np.unique(np.array(times, dtype=float))
+    except (TypeError, ValueError):
+        chosen = np.array([])
+    if not (0 < len(chosen) <= _MOST_TIMES and np.isfinite(chosen).all() and chosen[0] > 0):
+        raise InputError(f"times= lists 1 to {_MOST_TIMES} times after 0, when treatment began, not {times!r}.")
+    return baseline, chosen

@@ -1,0 +1,92 @@
+"""A fit's uncertainty as a normal distribution, on scales where every point is a valid set of parameters."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from scipy import special
+
+from trialwright.errors import InputError
+from trialwright.estimation.coordinates import Coordinates
+from trialwright.estimation.fit import Fit
+from trialwright.estimation.formula import formula_of
+
+# A standard deviation that is known less well than this goes by its own scale, since its log would reach absurd values.
+_MOST_RSE_FOR_LOG = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Maps a standard normal vector to parameters. Those that have no standard error stay where they are."""
+
+    fit: Fit
+    coordinates: Coordinates
+    centre: np.ndarray
+    axes: np.ndarray  # (coordinates, dimensions): each is one standard error long
+    logged: np.ndarray  # the standard deviations that move by their logs
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Spread":
+        model, covariance = fit.model, fit.covariance()
+        variances = dict(zip(covariance.index, np.diag(covariance), strict=True))
+        known = [name for name, variance in variances.items() if variance > 0]
+        anchors = tuple(
+            int(np.argmin([variances[name] if name in known else np.inf for name in names]))
+            for names in model.structure.cutpoints.values()
+        )
+        formula = formula_of(model.structure)
+        everything = Coordinates(model, formula, anchors, {})
+        located = dict(zip(everything.names, everything.locate(model.values).tolist(), strict=True))
+        coordinates = Coordinates(
+            model, formula, anchors, {name: x for name, x in located.items() if name not in known}
+        )
+        centre = np.array([located[name] for name in known])
+        slopes = coordinates.natural(centre)[1][:, np.isin(list(model.values), known)]
+
+        errors = np.sqrt([variances[name] for name in known])
+        eigenvalues, vectors = np.linalg.eigh(covariance.loc[known, known].to_numpy() / np.outer(errors, errors))
+        root = errors[:, None] * (vectors * np.sqrt(np.maximum(eigenvalues, 0))) @ vectors.T
+        axes = np.linalg.solve(slopes.T, root)
+        return cls(fit, coordinates, centre, axes, coordinates.sds & (errors < _MOST_RSE_FOR_LOG * centre))
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.centre)
+
+    @property
+    def held(self) -> list[str]:
+        """The estimated parameters that have no standard error."""
+        return list(self.coordinates.pinned)
+
+    def values(self, standard: np.ndarray) -> dict[str, float]:
+        """Every parameter's value, so many standard errors along each axis."""
+        move = self.axes @ standard
+        x = self.centre + move
+        x[self.logged] = self.centre[self.logged] * np.exp(move[self.logged] / self.centre[self.logged])
+        values, parameters = self.coordinates.natural(x)[0], self.fit.model.structure.parameters
+        # A cutpoint or a correlation that is held follows the others, as far as it must to stay possible.
+        return values | {name: self.fit.values[name] for name in self.held if parameters[name].kind == "population"}
+
+    def require_errors(self, purpose: str) -> None:
+        """Refuses a fit whose uncertainty the standard errors do not describe."""
+        if not self.fit.converged or open_parameters(self.fit):
+            raise InputError(
+                f"{purpose} needs the standard errors of a fit, and this one lacks some. {self.fit.status}"
+            )
+
+
+def open_parameters(fit: Fit) -> list[str]:
+    """Those that the data leave undecided. The cutpoint of an empty category is decided: the category has no width."""
+    parameters = fit.model.structure.parameters
+    return [name for name in fit.status.parameters.get("unidentified", ()) if parameters[name].kind != "cutpoint"]
+
+
+def check_level(level: float) -> None:
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level= is between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def reach(fit: Fit, level: float) -> float:
+    """How many standard errors an interval extends to each side."""
+    check_level(level)
+    return float(special.stdtrit(fit.degrees(), (1 + level) / 2))
