@@ -10,7 +10,7 @@ from trialwright.expressions.graph import Expression, Value, leaf, leaves
 from trialwright.families.family import Family, arguments_of, map_arguments
 from trialwright.kernels.elementwise import evaluate
 from trialwright.modeling.model import Model
-from trialwright.modeling.structure import column
+from trialwright.modeling.structure import Structure, column
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,10 @@ class Subjects:
 
 def roots_of(model: Model) -> list[Expression]:
     """Everything that evaluating the model's distributions can need."""
-    structure = model.structure
+    return structure_roots(model.structure)
+
+
+def structure_roots(structure: Structure) -> list[Expression]:
     return [
         *arguments_of(list(structure.conditionals.values())),
         *structure.states.values(),

@@ -1,0 +1,1 @@
+"""Designs, and virtual trials of them."""

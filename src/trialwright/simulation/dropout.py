@@ -1,0 +1,86 @@
+"""Who leaves a trial, and when."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from trialwright.errors import InputError
+from trialwright.simulation.visits import Visit, call_rule
+
+Rule = Callable[[Visit], Any]
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """A constant hazard of leaving from time 0, by which `share` of the subjects miss the last visit.
+
+    `share` may be a mapping from each arm's name. With `score`, the hazard is multiplied by `hazard_ratio` for each
+    point by which the last score seen is above `reference`; `share` then holds for a subject who stays at `reference`.
+    """
+
+    share: float | Mapping[str, float]
+    score: str | None = None
+    hazard_ratio: float = 1.0
+    reference: float | None = None
+
+    def __post_init__(self) -> None:
+        shares: Any = self.share.values() if isinstance(self.share, Mapping) else [self.share]
+        if not all(isinstance(share, Real) and 0 <= float(share) < 1 for share in shares):
+            raise InputError(f"The share that drops out is from 0 to below 1, such as 0.2, not {self.share!r}.")
+        if not 0 < self.hazard_ratio < np.inf:
+            raise InputError(f"hazard_ratio= is a positive number, not {self.hazard_ratio!r}.")
+        if (self.score is not None or self.hazard_ratio != 1) and (self.score is None or self.reference is None):
+            raise InputError("Dropout that depends on a score needs score=, hazard_ratio= and reference= together.")
+
+    def chance(self, visit: Visit, arm: str | None, part: np.ndarray) -> np.ndarray:
+        """The probability of leaving within this part of the trial's duration."""
+        share: Any = self.share
+        if isinstance(share, Mapping):
+            arms, positions = np.unique(visit[arm or "arm"], return_inverse=True)
+            given = {str(name): value for name, value in share.items()}
+            if lacking := [name for name in map(str, arms) if name not in given]:
+                raise InputError(f"The dropout has no share for the arm {lacking[0]!r}.")
+            share = np.array([given[str(name)] for name in arms])[positions]
+        hazard = -np.log1p(-share) * part
+        if self.score is not None and self.reference is not None:
+            hazard = hazard * self.hazard_ratio ** np.nan_to_num(visit[self.score] - self.reference)
+        return -np.expm1(-hazard)
+
+
+def as_dropout(dropout: Any) -> Dropout | Rule | None:
+    return dropout if dropout is None or isinstance(dropout, Dropout) or callable(dropout) else Dropout(dropout)
+
+
+def still_there(
+    dropout: Dropout | Rule,
+    visit: Visit,
+    scores: Mapping[str, np.ndarray],
+    starts: np.ndarray,
+    arm: str | None,
+    duration: float,
+    generator: np.random.Generator,
+) -> np.ndarray:
+    """Which rows take place. A subject may leave after any visit whose next one is after time 0."""
+    times, subjects = visit["time"], np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    seen = {name: ~np.isnan(values) for name, values in scores.items()}
+    visits = np.flatnonzero(np.any(list(seen.values()), axis=0))
+    exposed = (subjects[visits[1:]] == subjects[visits[:-1]]) & (times[visits[1:]] > np.maximum(times[visits[:-1]], 0))
+    now, following = visits[:-1][exposed], visits[1:][exposed]
+    latest = {}
+    for name, values in scores.items():
+        rows = np.maximum.accumulate(np.where(seen[name], np.arange(len(times)), -1))
+        latest[name] = np.where(rows >= starts[subjects], values[rows], np.nan)
+    known = visit.adding(latest).at(now)
+    if isinstance(dropout, Dropout):
+        chance = dropout.chance(known, arm, (times[following] - np.maximum(times[now], 0)) / duration)
+    else:
+        chance = call_rule("dropout=", len(now), dropout, known)
+        if not (valid := (chance >= 0) & (chance <= 1)).all():
+            raise InputError(f"dropout= must give probabilities, from 0 to 1, but gave {chance[~valid][0]}.")
+    leaves = now[generator.random(len(now)) < chance]
+    last = starts[1:] - 1
+    np.minimum.at(last, subjects[leaves], leaves)
+    return np.arange(len(times)) <= last[subjects]

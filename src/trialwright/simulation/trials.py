@@ -1,0 +1,158 @@
+"""`tw.simulate`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data import Data, read
+from trialwright.data.origin import Origin
+from trialwright.errors import InputError
+from trialwright.modeling.model import Model
+from trialwright.modeling.structure import Structure
+from trialwright.simulation.cohorts import Recruiter
+from trialwright.simulation.design import Design
+from trialwright.simulation.dropout import Rule, as_dropout
+from trialwright.simulation.templates import column_for, data_template, design_template
+from trialwright.simulation.truths import Truth
+
+MOST_SCORES = 200_000_000
+_ROWS_AT_ONCE = 30_000  # a pass then stays in the processor's cache
+_SUBJECTS_AT_ONCE = 4_000  # enough to hide the cost of a step, where rows are drawn one after another
+_NOTE = "These data are simulated."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SimulatedData(Data):
+    """Data like any other, which also know how many subjects were screened, and the values that they came from."""
+
+    screened: int = 0
+    truth: Mapping[str, float] = field(default_factory=dict)
+
+
+def simulate(
+    model: Any,
+    design: Any,
+    n: int | None = None,
+    seed: Any = None,
+    *,
+    uncertainty: Any = False,
+    recorded: bool = True,
+) -> Data:
+    """One virtual trial from a model or a fit.
+
+    design: a `tw.Design`, with `n` subjects randomised. Or data, whose own rows get new scores; with `n`, they stand
+        for `tw.Design.from_data`.
+    uncertainty: draws the parameters first: True for a fit's own uncertainty, or a table of draws, or distributions.
+    recorded: False keeps a continuous score as it was drawn, and not rounded and clipped to its scale.
+    """
+    truth, generator = Truth.of(model, uncertainty), generator_from(seed)
+    if not isinstance(design, Design):
+        data = design if isinstance(design, Data) else read(design)
+        if n is None:
+            scores = simulate_scores(truth.draw(generator), data, 1, generator, recorded=recorded)
+            data = data.with_columns(**{column_for(data, name) or name: own[0] for name, own in scores.items()})
+            return data if _NOTE in data.notes else data.noting(_NOTE)
+        design = Design.from_data(data)
+    if n is None:
+        if design.pilot is None:
+            raise InputError("Give n=, the number of subjects randomised over all arms.")
+        n = len(design.pilot.starts) - 1
+    return simulate_trial(truth.draw(generator), design, n, generator, recorded)
+
+
+def simulate_trial(
+    model: Model, design: Design, n: int, generator: np.random.Generator, recorded: bool
+) -> SimulatedData:
+    recruiter, pools, arrays = _prepared(model.structure, design, recorded)
+    template, counts = recruiter.template.data, design.allocate(n)
+    _check_size(n * len(template) // (len(template.starts) - 1) * len(model.structure.endpoints))
+    places = np.concatenate([generator.choice(pool, count) for pool, count in zip(pools, counts, strict=True)])
+    cohort, present, screened = recruiter.recruit(model, places, generator)
+    kept = slice(None) if present.all() else present
+    rows, subjects = cohort.rows[kept], np.repeat(np.arange(1, n + 1), np.diff(cohort.starts))[kept]
+    columns = {name: values.take(rows) for name, values in arrays.items()} | {"ID": subjects}
+    for name, values in (*cohort.columns.items(), *cohort.scores.items()):
+        columns[column_for(template, name) or name if design.pilot else name] = values[kept]
+    return SimulatedData(
+        pd.DataFrame(columns, index=pd.RangeIndex(1, len(rows) + 1), copy=False),
+        ("ID",),
+        template.time,
+        template.arm,
+        (_NOTE, *([f"Screened {screened:,} subjects to randomise {n:,}."] if design.entry else [])),
+        start_given=True,
+        repeats=template.repeats,
+        endpoints=tuple(cohort.scores),
+        origin=Origin("the simulated trial", value_labels=template.origin.value_labels),
+        screened=screened,
+        truth=model.values,
+    )
+
+
+@lru_cache(maxsize=32)
+def _prepared(
+    structure: Structure, design: Design, recorded: bool
+) -> tuple[Recruiter, list[np.ndarray], dict[str, Any]]:
+    template, pools = design_template(design, list(structure.endpoints))
+    rules = (design.covariates, design.exposure, design.derived, design.entry, design.dropout)
+    arrays = {
+        str(name): column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        for name, column in template.data.frame.items()
+    }
+    return Recruiter(structure, template, *rules, recorded), pools, arrays
+
+
+def simulate_scores(
+    model: Any,
+    data: Data,
+    replicates: int,
+    seed: Any = None,
+    *,
+    uncertainty: Any = False,
+    recorded: bool = True,
+    derived: Mapping[str, Rule] | None = None,
+    entry: Rule | None = None,
+    screening: float | None = None,
+    dropout: Any = None,
+) -> dict[str, np.ndarray]:
+    """New scores on a data set's own rows: for each endpoint (replicates, rows), NaN where the data observe nothing.
+
+    `derived`, `entry`, `screening` and `dropout` are as in a design. A subject who fails the entry criteria is drawn
+    again. Dropout blanks rows on top of those that the data lack, so give it data with every planned visit.
+    """
+    if not isinstance(replicates, Integral) or replicates < 1:
+        raise InputError(f"replicates= is a positive whole number, not {replicates!r}.")
+    truth, generator = Truth.of(model, uncertainty), generator_from(seed)
+    structure, subjects = truth.model.structure, len(data.starts) - 1
+    _check_size(replicates * len(data) * len(structure.endpoints))
+    template = data_template(data, list(structure.endpoints), entry is not None, screening)
+    recruiter = Recruiter(
+        structure, template, derived=derived or {}, entry=entry, dropout=as_dropout(dropout), recorded=recorded
+    )
+    together = 1 if truth.uncertain else max(1, _ROWS_AT_ONCE // len(data), _SUBJECTS_AT_ONCE // subjects)
+    results: dict[str, np.ndarray] = {}
+    for first in range(0, replicates, together):
+        count = min(together, replicates - first)
+        cohort = recruiter.recruit(truth.draw(generator), np.tile(np.arange(subjects), count), generator)[0]
+        for name, values in cohort.scores.items():
+            if name not in results:
+                results[name] = np.empty((replicates, len(data)))
+            block = values.reshape(count, -1)
+            results[name][first : first + count] = block if template.in_trial.all() else block[:, template.in_trial]
+    return results
+
+
+def generator_from(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"seed= is a whole number from 0, or a NumPy generator, not {seed!r}.") from error
+
+
+def _check_size(scores: int) -> None:
+    if scores > MOST_SCORES:
+        raise InputError(f"That would be {scores:,} simulated scores at once, and the limit is {MOST_SCORES:,}.")
