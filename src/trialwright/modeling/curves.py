@@ -8,13 +8,17 @@ import numpy as np
 from trialwright.expressions.functions import expit, where
 from trialwright.expressions.graph import Value
 from trialwright.modeling.calls import shown_by_name
+from trialwright.modeling.decays import mean_decay, relative_expm1
+from trialwright.modeling.exposure import bolus, first_order_absorption
 
 __all__ = [
     "bilinear",
+    "bolus",
     "box_cox",
     "drift",
     "emax",
     "exponential",
+    "first_order_absorption",
     "inverse_bateman",
     "linear",
     "linear_effect",
@@ -81,9 +85,7 @@ def inverse_bateman(time: Value, size: Value, onset_half_life: Value, recovery_h
     onset, recovery = (
         np.log(2) * np.maximum(time, 0) / half_life for half_life in (onset_half_life, recovery_half_life)
     )
-    faster = onset > recovery
-    slower, gap = where(faster, recovery, onset), where(faster, onset - recovery, recovery - onset)
-    return size * onset * np.exp(-slower) * _relative_expm1(-gap)
+    return size * onset * mean_decay(onset, recovery)
 
 
 @shown_by_name
@@ -125,17 +127,8 @@ def sigmoid(dose: Value, maximum: Value, ed50: Value, hill: Value) -> Value:
 @shown_by_name
 def box_cox(effect: Value, shape: Value) -> Value:
     """A skewed random effect, (exp(effect)^shape - 1) / shape. At shape 0 it is the effect itself."""
-    return effect * _relative_expm1(shape * effect)
+    return effect * relative_expm1(shape * effect)
 
 
 def _log_of_positive(x: Value) -> Value:
     return np.log(where(x > 0, x, 1))
-
-
-def _relative_expm1(x: Value) -> Value:
-    """(exp(x) - 1) / x, by its series near 0, where the quotient's derivatives cancel."""
-    series = 1.0
-    for k in range(10, 1, -1):
-        series = 1 + x / k * series
-    near = abs(x) < 0.05
-    return where(near, series, np.expm1(x) / where(near, 1, x))
