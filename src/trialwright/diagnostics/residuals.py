@@ -1,0 +1,192 @@
+"""`tw.residuals`: two kinds of residual that are standard normal under a true model, whatever its family."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.diagnostics.residuals_posterior import posterior
+from trialwright.diagnostics.vpc_trials import (
+    LEAST_REPLICATES,
+    MOST_REPLICATES,
+    Trials,
+    chosen_endpoint,
+    is_whole,
+    keys_of,
+)
+from trialwright.errors import InputError
+from trialwright.estimation.individuals import row_distributions
+from trialwright.families.family import Family
+from trialwright.output.text import Printed, printable, table
+from trialwright.simulation.dropout import Rule
+from trialwright.studies.samples import check_count, fit_behind
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+KINDS = {"quantile": "Quantile residual", "npde": "NPDE"}
+_USUAL_SCORES, _MOST_SCORES = 100_000_000, 1_000_000_000  # simulated ones, which are all held at once
+_SMALLEST = 1e-15  # tail probability, which is a residual of about 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Residuals(Printed):
+    """`table` has a row for each observation, with the data's index.
+
+    `quantile` measures a score against its distribution given the subject's own effects and earlier scores, whose
+    mean is `individual`. `npde` measures it against the population, whose mean is `population`.
+    """
+
+    table: pd.DataFrame
+    subjects: np.ndarray  # of each row
+    time: str | None
+    notes: tuple[str, ...]
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """By endpoint and kind: the moments, the correlation of consecutive residuals, and a test of all four."""
+        rows = {
+            (name, kind): _moments(*self.series(kind, name))
+            for name in self.table["endpoint"].unique()
+            for kind in KINDS
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["endpoint", "residual"])
+
+    def series(self, kind: str = "quantile", endpoint: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """One endpoint's residuals in order, and each one's subject."""
+        if kind not in KINDS:
+            raise InputError(f"The residuals are {' and '.join(map(repr, KINDS))}, not {kind!r}.")
+        own = (self.table["endpoint"] == chosen_endpoint(self.table["endpoint"].unique(), endpoint)).to_numpy()
+        return self.table[kind].to_numpy()[own], self.subjects[own]
+
+    def autocorrelation(self, kind: str = "quantile", endpoint: str | None = None, lags: int = 10) -> pd.DataFrame:
+        """By the number of scores apart within a subject: the correlation, and the range that 95% would keep to."""
+        values, subjects = self.series(kind, endpoint)
+        rows = []
+        for lag in range(1, min(lags, np.bincount(subjects).max() - 1) + 1):
+            earlier, later, _ = pairs_apart(values, subjects, lag)
+            if len(later) > 3:
+                reach = math.tanh(1.959964 / math.sqrt(len(later) - 3))
+                rows.append((lag, len(later), np.corrcoef(earlier, later)[0, 1], -reach, reach))
+        return pd.DataFrame(rows, columns=["lag", "pairs", "correlation", "lower", "upper"]).set_index("lag")
+
+    def plot(self, kind: str = "quantile", endpoint: str | None = None) -> "Figure":
+        """Against normal quantiles, time and the prediction; and consecutive residuals, with their autocorrelation."""
+        from trialwright.diagnostics.residuals_plots import overview
+
+        return overview(self, kind, endpoint)
+
+    def summary(self) -> dict[str, Any]:
+        """The tests as plain values."""
+        return {"tests": self.tests.reset_index().to_dict("records"), "notes": list(self.notes)}
+
+    def __str__(self) -> str:
+        closing = "Under a true model the mean, skewness and correlation of consecutive residuals are 0, and sd is 1."
+        return printable("\n".join([table(self.tests.round(3), 3), "", closing, *self.notes]))
+
+
+def residuals(
+    fit: Any,
+    *,
+    entry: Rule | None = None,
+    screening: float | None = None,
+    dropout: Any = True,
+    replicates: int | None = None,
+    seed: int = 1,
+) -> Residuals:
+    """Randomised quantile residuals, and normalised prediction distribution errors (NPDE), of every observation.
+
+    The first test the scores' distribution within a subject, and the second the whole model. The options are those of
+    the simulation behind the NPDE, as in `tw.vpc`. There are 1,000 replicates, or fewer beyond 100,000 scores.
+    """
+    fit = fit_behind(fit, "tw.residuals")
+    if replicates is None:
+        replicates = int(np.clip(_USUAL_SCORES // fit.observations, 100, 1000))
+    check_count("replicates", replicates, LEAST_REPLICATES, min(MOST_REPLICATES, _MOST_SCORES // fit.observations))
+    trials = Trials.like(fit.model, fit.data, replicates, seed, entry, screening, dropout)
+    random, data = np.random.default_rng([seed, *b"residuals"]), fit.data
+    batches = [{name: scores.astype(np.float32) for name, scores in batch.items()} for batch in trials.batches()]
+    tables, subjects = [], []
+    with np.errstate(all="ignore"):  # rows that observe nothing may lack a covariate
+        for name, family in row_distributions(fit.model, posterior(fit, random)[0]).items():
+            scores, rows = data.observed(name), trials.rows[name]
+            whole, simulated = is_whole(family, scores[rows]), np.vstack([batch.pop(name) for batch in batches])
+            columns = {
+                "observed": scores[rows],
+                "population": simulated.mean(axis=0, dtype=float),
+                "individual": np.broadcast_to(family.expectation(), len(data))[rows],
+                "quantile": quantile_residuals(family, np.nan_to_num(scores), whole, random)[rows],
+                "npde": npde(scores[rows].astype(np.float32), simulated, data.row_subjects[rows], whole, random),
+            }
+            tables.append(keys_of(data).iloc[rows].assign(endpoint=name, **columns))
+            subjects.append(data.row_subjects[rows])
+    return Residuals(pd.concat(tables), np.concatenate(subjects), data.time, trials.notes)
+
+
+def quantile_residuals(family: Family, scores: np.ndarray, whole: bool, random: np.random.Generator) -> np.ndarray:
+    """The normal quantile of a uniform number between P(Y < score) and P(Y <= score) (Dunn and Smyth 1996).
+
+    A continuous score that was recorded as a whole number stands for all the values that round to it.
+    """
+    low, high = family.support()
+    if family.discrete:
+        below, through = np.where(scores <= low, 0, family.cumulative(scores - 1)), family.cumulative(scores)
+    elif whole:
+        below = np.where(scores <= low, 0, family.cumulative(scores - 0.5))
+        through = np.where(scores >= high, 1, family.cumulative(scores + 0.5))
+    else:
+        below, through = family.cumulative(np.nextafter(scores, -np.inf)), family.cumulative(scores)
+    return special.ndtri(np.clip(below + random.random(len(scores)) * (through - below), _SMALLEST, 1 - _SMALLEST))
+
+
+def npde(
+    scores: np.ndarray, simulated: np.ndarray, subjects: np.ndarray, whole: bool, random: np.random.Generator
+) -> np.ndarray:
+    """Each score's rank among its simulations, (replicates, scores), once a subject's scores are decorrelated.
+
+    Whole numbers are first spread over their unit interval. The observed trial is pooled with the simulated ones for
+    the mean and covariance, so it is exchangeable with them, and its ranks are exactly uniform. A long series is
+    decorrelated in blocks, for which there are enough replicates.
+    """
+    trials = len(simulated) + 1
+    within = np.arange(len(subjects)) - np.searchsorted(subjects, subjects)
+    firsts = np.flatnonzero(within % max(1, min(trials // 5, 200)) == 0)
+    sizes, ranks = np.diff(firsts, append=len(subjects)), np.empty(len(subjects))
+    for size in np.unique(sizes):
+        blocks = firsts[sizes == size][:, None] + np.arange(size)
+        for rows in np.array_split(blocks, min(len(blocks), 1 + blocks.size * trials // 500_000)):
+            pool = np.concatenate([scores[rows][..., None], simulated.T[rows]], axis=2, dtype=float)
+            pool += random.random(pool.shape) if whole else 0
+            pool -= pool.mean(axis=2, keepdims=True)
+            pool /= np.maximum(np.linalg.norm(pool, axis=2, keepdims=True), 1e-300)
+            pool = np.linalg.inv(np.linalg.cholesky(pool @ pool.mT + 1e-10 * np.eye(size))) @ pool
+            below, tied = (pool < pool[..., :1]).sum(axis=2), (pool == pool[..., :1]).sum(axis=2)
+            ranks[rows] = below + random.random(rows.shape) * tied
+    return special.ndtri(np.clip(ranks / trials, _SMALLEST, 1 - _SMALLEST))
+
+
+def pairs_apart(values: np.ndarray, subjects: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The earlier and later of each two values so far apart in one subject, and that subject."""
+    same = subjects[lag:] == subjects[:-lag]
+    return values[:-lag][same], values[lag:][same], subjects[lag:][same]
+
+
+def _moments(values: np.ndarray, subjects: np.ndarray) -> dict[str, float]:
+    """Each moment is tested by its sums over subjects, who are independent even where NPDE are not."""
+    earlier, later, owners = pairs_apart(values, subjects, 1)
+    terms = [(values, subjects), (values**2 - 1, subjects), (values**3 - 3 * values, subjects)]
+    sums = [np.bincount(who, term) for term, who in (*terms, (earlier * later, owners)) if len(term)]
+    largest = max(abs(each.sum()) / (np.linalg.norm(each) or 1) for each in sums)
+    centred, sd = values - values.mean(), float(values.std())
+    return {
+        "n": len(values),
+        "mean": float(values.mean()),
+        "sd": sd,
+        "skewness": float((centred**3).mean()) / sd**3 if sd else math.nan,
+        "correlation": float(np.corrcoef(earlier, later)[0, 1]) if len(later) > 3 else math.nan,
+        "p_value": min(1.0, 2 * len(sums) * float(special.ndtr(-largest))),
+    }
