@@ -47,7 +47,7 @@ def weighted_residuals(fit: Fit) -> pd.DataFrame:
 
     own = fitted_subjects(model, data, fit.hidden)
     typical = replace(own, effects=np.zeros_like(own.effects))
-    plain: list[Family] = [replace(family, serial=None) for family in written.values()]  # type: ignore[type-var]
+    plain: list[Family] = [replace(family, serial=None) for family in written.values()]  # type: ignore[call-arg]
     forecast, sd = moments(conditionals, own)
     errors = np.concatenate([written[name].transformed(scores[name][at]) for name, at in rows.items()]) - forecast
 

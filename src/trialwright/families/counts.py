@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from operator import itemgetter
 
 import numpy as np
 
 from trialwright.errors import InputError
 from trialwright.expressions.functions import lookup, where
 from trialwright.expressions.graph import Value
-from trialwright.families.family import Family, check_range
+from trialwright.families.family import Family, check_range, map_arguments
 
 _MOST_TERMS = 101  # the sum that normalises is written out in full
+_MOST_STEPS, _STEPS_AT_ONCE = 256, 8
 
 
 def times_log(count: Value, logarithm: Value) -> Value:
@@ -25,8 +27,38 @@ def log_sum_exp(terms: Sequence[Value]) -> Value:
     return shift + np.log(reduce(np.add, [np.exp(term - shift) for term in terms]))
 
 
+@np.errstate(all="ignore")
 def search_quantile(family: Family, uniform: np.ndarray) -> np.ndarray:
-    """The least count whose cumulative probability reaches the uniform number, by bisection."""
+    """The least count whose cumulative probability reaches the uniform number.
+
+    Small counts come from adding up probabilities, on the rows that are still open. Large ones take bisection.
+    """
+    shape = np.broadcast_shapes(family.shape(), uniform.shape)
+    family = map_arguments(family, lambda values: np.broadcast_to(values, shape).ravel())
+    uniform = np.broadcast_to(uniform, shape).ravel()
+    low = float(family.support()[0])
+    counts, rows, total = np.full(len(uniform), low), np.arange(len(uniform)), np.zeros(len(uniform))
+    for first in range(0, _MOST_STEPS, _STEPS_AT_ONCE):
+        scores = low + np.arange(first, first + _STEPS_AT_ONCE, dtype=float)[:, None]
+        passed = np.zeros(len(rows))
+        for probabilities in np.exp(family.log_probability(scores)):
+            total += probabilities
+            passed += total < uniform
+        counts[rows] += passed
+        still = np.flatnonzero(~(total >= uniform))  # an undefined probability is left to bisection
+        if not len(still):
+            return counts.reshape(shape)
+        family, rows, total, uniform = (
+            map_arguments(family, itemgetter(still)),
+            rows[still],
+            total[still],
+            uniform[still],
+        )
+    counts[rows] = _bisect(family, uniform)
+    return counts.reshape(shape)
+
+
+def _bisect(family: Family, uniform: np.ndarray) -> np.ndarray:
     mean, sd = family.expectation(), np.sqrt(family.variance())
     # Cantelli's inequality brackets the quantile.
     below = np.maximum(np.floor(mean - sd * np.sqrt((1 - uniform) / uniform)) - 1, -1)

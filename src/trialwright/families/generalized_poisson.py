@@ -9,6 +9,7 @@ from trialwright.errors import InputError
 from trialwright.expressions.functions import expit, log_gamma, where
 from trialwright.expressions.graph import Expression, Value
 from trialwright.families.counts import Count, log_sum_exp
+from trialwright.families.family import Family
 
 _REACH = 10  # counts on either side of the mean that hold a narrow distribution, to 1e-9
 
@@ -70,9 +71,9 @@ class GeneralizedPoisson(Count):
 
         Without under-dispersion the sum is 1 / rate(0). With it the counts end at T = rate(0) / -d, and the sum is
         that times 1 + the sum of exp(T (W(-d exp(-d)) + d)) over the complex branches of Lambert's W. Those terms
-        are below 1e-12 if the variance is above 2.4, or if d > -1 and T > 20. Otherwise few counts matter.
+        are below 1e-10 if the variance is above 2, or if d > -1 and T > 20. Otherwise few counts matter.
         """
-        narrow = (self.mean * self.dispersion < 2.4) & ((self.dispersion < 0.25) | (self._rate(2 * _REACH) < 0))
+        narrow = self._is_narrow()
         if not isinstance(narrow, Expression) and not np.any(narrow):
             return -np.log(self._rate(0))
         first = np.maximum(np.floor(self.mean + 0.5) - _REACH, 0)
@@ -82,5 +83,14 @@ class GeneralizedPoisson(Count):
             log_factorial = log_factorial + np.log(first + step + 1)
         return where(narrow, log_sum_exp(weights), -np.log(self._rate(0)))
 
+    def _is_narrow(self) -> Value:
+        return (self.mean * self.dispersion < 2) & ((self.dispersion < 0.25) | (self._rate(2 * _REACH) < 0))
+
     def has_closed_forms(self) -> bool:
-        return False
+        return super().has_closed_forms() and not np.any(self._is_narrow())
+
+    def untruncated_cumulative(self, count: np.ndarray) -> np.ndarray:
+        return Family.cumulative(self, count)
+
+    def untruncated_variance(self) -> Value:
+        return self.mean * self.dispersion

@@ -14,7 +14,9 @@ from trialwright.families.family import Family
 
 
 def check_share(what: str, share: Value) -> None:
-    if not isinstance(share, Expression | np.ndarray) and not (isinstance(share, Real) and not abs(share - 0.5) > 0.5):
+    if not isinstance(share, Expression | np.ndarray) and not (
+        isinstance(share, Real) and not abs(float(share) - 0.5) > 0.5
+    ):
         raise InputError(f"{what} must be from 0 to 1, not {share!r}.")
 
 

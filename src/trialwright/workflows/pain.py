@@ -95,7 +95,7 @@ def markov(data: Any = None, score: str = "PAIN", covariates: Sequence[str] = ()
         )
         slope = m.individual("stay_slope", 0.6 / diary.duration, sd=1, lower=0)
         habit = m.random("stay", sd=1.5) + curves.linear(time, slope)
-        last = m.previous(diary.score)
+        last: Value = m.previous(diary.score)
         weight = np.minimum(last, 9) / 9
         leave = (1 - weight) * expit(-at_0 - habit) + weight * expit(-where(last == _TOP, at_10, at_9) - habit)
         moves = [
