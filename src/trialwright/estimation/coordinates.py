@@ -21,7 +21,6 @@ from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 
 Bound = float | str  # a number, or the name of a neighbouring cutpoint
-_INSIDE = 1e-3  # how far a start on a bound is moved in
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Coordinates:
         placed, x = dict(self.model.values), {}
         for name, bounds in self._map.bounds.items():
             low, high = (placed[end] if isinstance(end, str) else end for end in bounds)
-            room = _INSIDE * min(high - low, 1)
+            room = min((high - low) / 10, 1 if self.model.structure.parameters[name].kind == "population" else 0.1)
             value = low + room if values[name] <= low else high - room if values[name] >= high else values[name]
             gaps = [(value - low, 1), (high - value, -1)]
             logs = [sign * math.log(max(gap, 1e-300)) for gap, sign in gaps if math.isfinite(gap)]

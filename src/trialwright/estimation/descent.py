@@ -9,6 +9,7 @@ from trialwright.estimation.coordinates import Coordinates
 from trialwright.estimation.problem import Objective, Point
 
 _LONGEST_STEP = 2.0  # in a log, a logit or (a quarter of it) an angle
+_DRAG = 1e-7  # keeps a log that has ceased to matter from drifting on
 _FAR = 0.25  # a Newton decrement per subject above which old curvature is of no use
 
 
@@ -42,11 +43,14 @@ def descend(
 ) -> Descent:
     """Stops when the decrement is below the tolerance, when no step helps, or after so many iterations."""
     limits = np.where(coordinates.unitless, np.where(coordinates.angles, _LONGEST_STEP / 4, _LONGEST_STEP), np.inf)
+    largest, drag = np.abs(point.x), np.diag(_DRAG * coordinates.unitless)
     far, length = _FAR * max(len(point.values), 40), 1.0
     fresh = curvature is None
     curvature = outer_product(point, coordinates) if curvature is None else curvature
     for remaining in range(iterations, -1, -1):
-        step, decrement = _newton_step(curvature, point.gradient, limits)
+        largest = np.maximum(largest, np.abs(point.x))
+        limits = np.where(coordinates.sds, 4 * largest + 1e-3, limits)
+        step, decrement = _newton_step(curvature + drag, point.gradient, limits)
         if decrement <= tolerance or not remaining:
             break
         longest = float((limits / np.maximum(np.abs(step), 1e-300)).min(initial=np.inf))

@@ -1,6 +1,7 @@
 """Finds the parameters that an optimum does not pin down: at a bound, without effect, or tied to others."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,6 +13,7 @@ from trialwright.estimation.problem import Objective, Point
 
 _NO_WORSE = 2e-3  # in log-likelihood
 _EDGE = 0.5
+_VAST = 20  # a standard error in a log or a logit
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,14 @@ class Flat:
     kind: Literal["zero", "bound", "infinite", "no effect"]
     rest: float  # where to leave it
     edge: float | None  # the nearest place where the likelihood does depend on it
+
+
+def off_flats(x: np.ndarray, flats: Sequence[Flat]) -> np.ndarray:
+    """The coordinates, with those that are on a plateau or a bound moved to where they matter."""
+    x = x.copy()
+    for flat in flats:
+        x[flat.index] = x[flat.index] if flat.edge is None else flat.edge
+    return x
 
 
 def find_flats(objective: Objective, coordinates: Coordinates, point: Point, curvature: np.ndarray) -> list[Flat]:
@@ -46,7 +56,7 @@ def _examine(objective: Objective, coordinates: Coordinates, point: Point, index
 
     def ladder(direction: float) -> list[float]:
         if coordinates.unitless[index]:
-            return [here + direction * 1.5 * k for k in range(1, 25)]
+            return [here + direction * 1.5 * k for k in range(1, 25 + int(min(max(-direction * here, 0), 150) / 1.5))]
         first = min(1 / math.sqrt(stiffness + 1e-300), (abs(here) + 1e-3) / 8)
         return [here + direction * first * 2.0**k for k in range(24)]
 
@@ -90,16 +100,20 @@ def _examine(objective: Objective, coordinates: Coordinates, point: Point, index
     return None
 
 
-def find_ridges(point: Point, hessian: np.ndarray, among: np.ndarray) -> np.ndarray:
+def find_ridges(coordinates: Coordinates, point: Point, hessian: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Combinations of these coordinates that no subject's likelihood depends on: columns, (coordinates, ridges).
 
-    Scores can also all vanish for want of subjects, so the Hessian must be flat there too.
+    Scores can also all vanish for want of subjects, so the Hessian must be flat there too. A ridge may also rise ever
+    more slowly toward infinity, as when Emax and ED50 grow together; it shows as a vast error in a log.
     """
     block = hessian[np.ix_(among, among)]
     scores = Spectrum.of(point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
     blind = scores.scale[:, None] * scores.vectors[:, scores.eigenvalues < 1e-9]
     eigenvalues, vectors = np.linalg.eigh(blind.T @ block @ blind)
-    flat = np.abs(eigenvalues) < 1e-4
-    ridges = np.zeros((len(point.x), flat.sum()))
-    ridges[among] = blind @ vectors[:, flat]
+    found = blind @ vectors[:, np.abs(eigenvalues) < 1e-4]
+    axes = Spectrum.of(block).directions(1e-12)[:, found.shape[1] :]
+    logs = (coordinates.unitless & ~coordinates.angles)[among]
+    found = np.hstack([found, axes[:, (np.abs(axes[logs]) > _VAST).any(axis=0)]])
+    ridges = np.zeros((len(point.x), found.shape[1]))
+    ridges[among] = found
     return ridges

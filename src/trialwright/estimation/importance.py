@@ -1,7 +1,7 @@
 """Adaptive importance sampling, for more random effects than quadrature can take.
 
-Each unit's proposal is logistic, so heavier in the tails than any normal posterior, with the mean and covariance
-that the previous round's draws gave. No round is adapted on its own draws.
+Each unit's proposal is logistic, so heavier in the tails than any normal posterior, with the mean and the shape that
+the previous round's draws gave. No round is adapted on its own draws.
 """
 
 import math
@@ -9,35 +9,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trialwright.estimation.curvature import Spectrum
 from trialwright.estimation.descent import descend
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.lattices import lattice_table
 from trialwright.estimation.nodes import NodeSum, Refined, Rule, active_effects, node_width
 from trialwright.estimation.problem import Point, Problem
 
-_SEED = 20_210_225
-SPREAD = 0.65  # of a standard logistic, per standard deviation of the posterior
-_LEAST_LEVEL, _TOP_LEVEL = 4, 15  # a unit has 2^level draws in each replicate
-FIRST_LEVEL = 6
+_SEED = 1
+_LEAST_LEVEL, _FIRST_LEVEL, _TOP_LEVEL = 4, 6, 15  # a unit has 2^level draws in each replicate
+_MOST_ROUNDS = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Proposal:
+class _Proposal:
     mean: np.ndarray  # (units, effects)
     covariance: np.ndarray
-    roughness: np.ndarray  # the relative variance of each unit's weights
-
-
-def first_proposal(problem: Problem, anchor: Point) -> Proposal:
-    mean, covariance = anchor.detail.normal(problem.layout.units)
-    return Proposal(mean, covariance, np.ones(len(mean)))
-
-
-def sample(
-    problem: Problem, anchor: Point, proposal: Proposal, levels: np.ndarray, round: int, replicates: int
-) -> NodeSum:
-    root = np.linalg.cholesky(proposal.covariance) * np.where(active_effects(problem), SPREAD, 1)
-    return NodeSum(problem, anchor.detail, proposal.mean, root, lattice_rule(problem, levels, round, replicates))
+    roughness: np.ndarray  # each unit's draws over their effective number
 
 
 def lattice_rule(problem: Problem, levels: np.ndarray, round: int, replicates: int) -> Rule:
@@ -46,24 +34,11 @@ def lattice_rule(problem: Problem, levels: np.ndarray, round: int, replicates: i
     table, offsets, sizes = lattice_table(active, int(levels.max()), node_width(problem))
     shape = (len(active), layout.subjects.max() + 1, replicates)
     shifts = np.random.default_rng([_SEED, round]).random(shape)[:, np.repeat(layout.subjects, layout.classes)]
-    shifts = np.moveaxis(shifts, 2, 0) * np.array(active)[:, None]
-    return Rule(table, offsets[levels], sizes[levels], shifts)
+    return Rule(table, offsets[levels], sizes[levels], np.moveaxis(shifts, 2, 0) * np.array(active)[:, None])
 
 
-def adapted(objective: NodeSum, point: Point, old: Proposal, levels: np.ndarray) -> Proposal:
-    """The posterior's moments, drawn toward the old ones where few nodes carry the weight."""
-    moments, active = objective.moments(point), np.array(active_effects(objective.problem))
-    usable = np.isfinite(moments.covariance).all(axis=(1, 2)) & (moments.effective > 0)
-    trust = np.where(usable, moments.effective / (moments.effective + 2 * active.sum()), 0)[:, None]
-    shift = np.nan_to_num(moments.mean - point.detail.centre.T)
-    weight = trust[:, :, None] * np.outer(active, active)
-    covariance = (
-        weight * (np.nan_to_num(moments.covariance) + (1 - weight) * shift[:, None] * shift[:, :, None])
-        + (1 - weight) * old.covariance
-    )
-    draws = 2.0**levels * len(point.detail.replicates)
-    roughness = np.where(usable, draws / moments.effective - 1, 1)
-    return Proposal(point.detail.centre.T + trust * shift, covariance, (2 * roughness + old.roughness) / 3)
+def levels_of(objective: NodeSum) -> np.ndarray:
+    return np.log2(objective.rule.batches * node_width(objective.problem)).astype(int)
 
 
 def deviations(point: Point) -> np.ndarray:
@@ -71,58 +46,83 @@ def deviations(point: Point) -> np.ndarray:
     return (np.nan_to_num(point.detail.replicates[0] - 1).reshape(point.shares.shape) * point.shares).sum(axis=1)
 
 
-def allocate(proposal: Proposal, point: Point, levels: np.ndarray, tolerance: float) -> np.ndarray:
-    """The cheapest levels that should bring the error per subject down to the tolerance.
-
-    A unit's variance is taken as a multiple of its roughness over its draws; the last round shows the multiple.
+def _sample(
+    problem: Problem, anchor: Point, proposal: _Proposal, levels: np.ndarray, round: int, replicates: int
+) -> NodeSum:
+    """A scale of 0.6 suits a normal posterior best. The error, though, comes from rare draws in real posteriors'
+    tails, and a lattice handles the smooth middle well; so the more draws for each dimension, the wider they go.
     """
-    need = (proposal.roughness + 0.02) * (point.shares.ravel() + 0.02) ** 2
-    multiple = (deviations(point) ** 2).sum() / (need / 2.0**levels).sum()
-    draws = need**POWER * multiple * (need ** (1 - POWER)).sum() / (len(point.values) * tolerance**2)
-    return np.clip(np.round(np.log2(draws + 1)), _LEAST_LEVEL, _TOP_LEVEL).astype(int)
+    active = np.array(active_effects(problem))
+    scale = 0.6 + 0.38 * np.clip((levels - 3.5) / 5, 0, 1) * min(1, math.sqrt(5 / active.sum()))
+    root = np.linalg.cholesky(proposal.covariance) * np.where(active, scale[:, None, None], 1)
+    return NodeSum(problem, anchor.detail, proposal.mean, root, lattice_rule(problem, levels, round, replicates))
 
 
-POWER = 0.6
-DEBUG = False
+def _adapted(objective: NodeSum, point: Point, old: _Proposal) -> _Proposal:
+    """The posterior's moments, drawn toward the old ones where few nodes carry the weight."""
+    (mean, covariance), effective = objective.moments(point), objective.effective(point)
+    active, stretch = np.array(active_effects(objective.problem)), point.detail.stretch.T
+    usable = np.isfinite(covariance).all(axis=(1, 2)) & (effective > 0)
+    trust = np.where(usable, effective / (effective + 1.5 * active.sum()), 0)[:, None]
+    shift, weight = np.nan_to_num(mean - point.detail.centre.T), trust[:, :, None] * np.outer(active, active)
+    seen = np.nan_to_num(covariance) + (1 - weight) * shift[:, None] * shift[:, :, None]
+    roughness = np.where(usable, 2.0 ** levels_of(objective) * len(point.detail.replicates) / effective, 1)
+    return _Proposal(
+        mean=point.detail.centre.T + trust * shift,
+        covariance=weight * seen + (1 - weight) * old.covariance * stretch[:, None] * stretch[:, :, None],
+        roughness=(2 * roughness + old.roughness) / 3,
+    )
+
+
+def _allocate(proposal: _Proposal, point: Point, levels: np.ndarray, shrink: float) -> np.ndarray:
+    """The levels that should divide the error by `shrink`, with the most draws for the roughest units."""
+    need = proposal.roughness * (point.shares.ravel() + 0.02)
+    draws = need * need.sum() / (need**2 / 2.0**levels).sum() * shrink**1.7  # lattices beat the square root
+    return np.clip(np.round(np.log2(draws)), _LEAST_LEVEL, _TOP_LEVEL).astype(int)
+
+
+def _stiffened(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
+    """Raised to at least half the scores' outer product. Few draws make the objective bumpy along a parameter that
+    the data say little of, and BFGS then learns a flatness that is not there.
+    """
+    if curvature is None:
+        return None
+    axes = Spectrum.of(curvature).directions(1e-12)
+    scores = axes.T @ point.scores
+    eigenvalues, vectors = np.linalg.eigh(scores @ scores.T)
+    root = curvature @ axes @ vectors * np.sqrt(np.maximum(eigenvalues / 2 - 1, 0))
+    return curvature + root @ root.T
 
 
 def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolerance: float) -> Refined:
-    """Approaches the maximum on few draws, then adds draws until the error per subject is within the tolerance."""
-    problem, coordinates = laplace.problem, laplace.problem.coordinates
-    proposal, levels = first_proposal(problem, anchor), np.full(problem.layout.units, FIRST_LEVEL)
-    goal, approaching = tolerance * math.sqrt(len(anchor.values)), True
-    for round in range(30):
-        objective = sample(problem, anchor, proposal, levels, round, 1 if approaching else 2)
+    """Approaches the maximum on few draws, then adds draws until the error per subject is within the tolerance.
+
+    It ends with a round whose fresh draws find little to gain, so that the search has not fed on their noise.
+    """
+    problem, units, size = laplace.problem, laplace.problem.layout.units, len(anchor.x)
+    proposal, levels = _Proposal(*anchor.detail.normal(units), np.ones(units)), np.full(units, _FIRST_LEVEL)
+    goal, little = tolerance * math.sqrt(len(anchor.values)), max(0.05, 4 * max(size, 8) * tolerance)
+    approaching, enlargements, disappointments = True, 0, 0
+    for round in range(_MOST_ROUNDS):
+        objective = _sample(problem, anchor, proposal, levels, round, 1 if approaching else 2)
         start = objective(anchor.x)
         if not math.isfinite(start.value):
-            return Refined(objective, start, np.eye(len(anchor.x)), math.inf, False)
-        error = math.inf if approaching else math.sqrt((deviations(start) ** 2).sum())
-        final = error < 1.25 * goal or (not approaching and round >= 20)
-        closeness = 0.5 if approaching else 0.01 if final else 0.1
-        descent = descend(objective, coordinates, start, curvature, closeness, iterations=8 if final else 4)
+            return Refined(objective, start, np.eye(size), math.inf, False)
+        error = math.inf if approaching else float(np.linalg.norm(deviations(start)))
+        enough = error < 1.3 * goal or enlargements >= 4 or levels.mean() > _TOP_LEVEL - 1
+        closeness = 0.5 if approaching else little / (20 if enough else 5)
+        descent = descend(
+            objective, problem.coordinates, start, _stiffened(curvature, start), closeness, 6 if enough else 4
+        )
         gain, curvature = start.value - descent.point.value, descent.curvature
-        if DEBUG:
-            print(
-                round,
-                (2.0**levels).mean(),
-                start.value,
-                gain,
-                descent.decrement,
-                error,
-                proposal.roughness.mean(),
-                np.round(descent.point.x, 3),
-            )
-        if settled := final and gain < 1 and descent.decrement < 0.05:
+        final_error = math.inf if approaching else float(np.linalg.norm(deviations(descent.point)))
+        if settled := enough and gain + descent.decrement / 2 < little and final_error < 2 * max(error, goal):
             break
-        proposal = adapted(objective, descent.point, proposal, levels)
-        if not approaching:
-            wanted = max(tolerance, error / math.sqrt(len(anchor.values)) / 3)
-            levels = np.maximum(allocate(proposal, descent.point, levels, wanted), levels - 1)
-        approaching = approaching and round < 10 and (gain > 2 or descent.decrement > 2)
+        proposal = _adapted(objective, descent.point, proposal)
+        disappointments += enough
+        if not approaching and (not enough or disappointments % 2 == 0):
+            levels = _allocate(proposal, descent.point, levels, 1.5 if enough else min(error / goal, 4))
+            enlargements += 1
+        approaching = approaching and round < 10 and max(gain, descent.decrement) > 1 + size / 5
         anchor = laplace(descent.point.x, anchor, 1e-6)
-    variance = float((deviations(descent.point) ** 2).sum())
-    return Refined(objective, descent.point, descent.curvature, math.sqrt(variance), settled)
-
-
-def levels_of(objective: NodeSum) -> np.ndarray:
-    return np.log2(objective.rule.batches * node_width(objective.problem)).astype(int)
+    return Refined(objective, descent.point, descent.curvature, final_error, settled)

@@ -17,10 +17,12 @@ class Modes:
     """Each unit's most probable u. The last axis of each array is the units, padded."""
 
     shared: np.ndarray
+    moving: np.ndarray  # the shared entries that depend on the coordinates
     mode: np.ndarray  # (effects, stride)
     motion: np.ndarray  # d mode / d the shared entries that move, (moving, effects, stride)
     covariance: np.ndarray  # (effects, effects, stride): the inverse of the curvature
     joint: np.ndarray  # minus the log of the joint density at the mode, less a constant
+    values: np.ndarray  # minus each unit's log-likelihood
     floored: np.ndarray  # the units whose curvature met the floor
 
     def normal(self, units: int) -> tuple[np.ndarray, np.ndarray]:
@@ -63,10 +65,12 @@ class Laplace:
         rows = self._results.rows
         detail = Modes(
             shared,
+            problem.coordinates.moving,
             results[rows["mode"]],
             results[rows["motion"]].reshape(self._size, size, layout.stride)[self._moving],
             modes[part["weights"]].reshape(size, size, layout.stride),
             modes[part["joint"].start],
+            results[0],
             floored,
         )
         scores = slopes @ results[rows["scores"]][self._moving, : layout.units]
@@ -98,8 +102,8 @@ class Laplace:
         return ((vectors / above[:, None]) @ vectors.mT).reshape(len(units), -1).T
 
     def from_cold(self, point: Point) -> Point:
-        """The point again, with each unit at the better of its mode and the one that a start from 0 leads to."""
+        """The point again, with each unit at the mode that a start from 0 leads to, if that is higher and holds more."""
         warm, cold = point.detail, self(point.x, None, 1e-6).detail
-        if not (better := cold.joint < warm.joint - 1e-4).any():
+        if not (better := (cold.joint < warm.joint - 1e-4) & (cold.values < warm.values - 1e-3)).any():
             return point
         return self(point.x, replace(point, detail=replace(warm, mode=np.where(better, cold.mode, warm.mode))))

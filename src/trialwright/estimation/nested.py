@@ -2,14 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from trialwright.data import Data
 from trialwright.errors import InputError
+from trialwright.estimation import importance
+from trialwright.estimation.comparable import on_common_draws
+from trialwright.estimation.curvature import Spectrum
+from trialwright.estimation.descent import descend
 from trialwright.estimation.fit import Fit
-from trialwright.estimation.fitting import fit
+from trialwright.estimation.fitting import fit_of
+from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.nesting import Restriction
+from trialwright.estimation.nodes import NodeSum, Refined
+from trialwright.estimation.solving import Solution, pose, refined_solution, solve_problem, will_sample
 from trialwright.modeling.model import Model
+
+# Each subject's integration error. It mostly cancels from the statistic, whose square root is then good to about 0.1.
+_QUICK_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +41,80 @@ class NestedFits:
         return self.restriction.p_value(self.statistic)
 
 
-def fit_nested(model: Model, null: Mapping[str, float], data: Data, method: str = "auto") -> NestedFits:
-    """Fits the model with the parameters in `null` held at those values, and with them free."""
+@np.errstate(all="ignore")
+def fit_nested(
+    model: Model, null: Mapping[str, float], data: Data, method: str = "auto", precise: bool = False
+) -> NestedFits:
+    """Fits the model with the parameters in `null` free, and held at those values.
+
+    Unless `precise`, importance sampling takes only the draws that one of many simulated trials needs.
+    """
     if not null:
         raise InputError('null= names the parameters to test and their values, such as {"drug": 0}.')
-    reduced = fit(model.fix(null), data, method)
-    full = fit(reduced.model.free(*null), data, method)
-    statistic = max(2 * (full.loglik - reduced.loglik), 0)
-    error = 2 * math.hypot(full.integration_error, reduced.integration_error)
-    return NestedFits(full, reduced, Restriction.between(full.model, reduced.model), statistic, error)
+    restriction = Restriction.between(model.free(*null), model.fix(null))
+    problem = pose(model.free(*null), data, method == "focei")
+    tolerance = None
+    if will_sample(problem, method):
+        tolerance = None if precise else _QUICK_TOLERANCE * math.sqrt(len(problem.layout.subjects))
+        if not restriction.on_boundary and all(model.structure.parameters[name].kind == "population" for name in null):
+            full = fit_of(solve_problem(problem, data, method, tolerance), data)
+            if full.converged and (reduced := _on_same_nodes(full, null)):
+                shift = importance.deviations(full.solution.optimum.point) - importance.deviations(
+                    reduced.optimum.point
+                )
+                statistic = 2 * (reduced.optimum.point.value - full.solution.optimum.point.value)
+                if statistic > -0.2:
+                    return NestedFits(
+                        full, fit_of(reduced, data), restriction, max(statistic, 0), 2 * float(np.linalg.norm(shift))
+                    )
+        tolerance = None if precise else tolerance and tolerance / 3
+
+    def refit(start: Model) -> Fit:
+        return fit_of(solve_problem(problem.with_model(start), data, method, tolerance), data)
+
+    smaller = refit(problem.coordinates.model.fix(null))
+    full = refit(smaller.model.free(*null))
+    if not smaller.converged or 2 * (full.loglik - smaller.loglik) > 1 + 1.3 * _wald(full, smaller, null):
+        # The gain is more than the tested parameters explain, so the full fit may have found a better basin.
+        smaller = max(smaller, refit(full.model.fix(null)), key=lambda fit: fit.loglik - 1e-3 * (not fit.converged))
+    statistic, error = (
+        2 * (full.loglik - smaller.loglik),
+        2 * math.hypot(full.integration_error, smaller.integration_error),
+    )
+    if common := on_common_draws({"full": full, "null": smaller}):
+        statistic = 2 * (common["full"][0] - common["null"][0])
+        error = 2 * float(np.linalg.norm(common["full"][1] - common["null"][1]))
+    return NestedFits(full, smaller, restriction, statistic if statistic > 1e-4 else 0.0, error)
+
+
+def _wald(full: Fit, smaller: Fit, null: Mapping[str, float]) -> float:
+    """The statistic that the full fit's curvature predicts."""
+    coordinates, optimum = full.solution.problem.coordinates, full.solution.optimum
+    tested = np.isin(coordinates.names, list(null))
+    axes = Spectrum.of(optimum.curvature).directions(1e-10)[tested]
+    distance = (coordinates.locate(smaller.values) - optimum.point.x)[tested]
+    return float(distance @ np.linalg.solve(axes @ axes.T, distance))
+
+
+def _on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None:
+    """The null model's maximum on the full fit's own draws, or None if they do not suit it."""
+    nodes, optimum, coordinates = full.solution.objective, full.solution.optimum, full.solution.problem.coordinates
+    if not isinstance(nodes, NodeSum) or full.method != "importance":
+        return None
+    problem = full.solution.problem.with_model(full.model.fix(null))
+    kept = np.isin(coordinates.names, problem.coordinates.names)
+    curvature = optimum.curvature[np.ix_(kept, kept)]
+    move = (coordinates.locate({**full.values, **null}) - optimum.point.x)[~kept]
+    follow = np.linalg.solve(Spectrum.of(curvature).positive(1e-6), optimum.curvature[np.ix_(kept, ~kept)] @ move)
+    objective = nodes.for_problem(problem)
+    start = objective(
+        optimum.point.x[kept] - follow / max(1, np.abs(follow[problem.coordinates.unitless]).max(initial=0))
+    )
+    if not math.isfinite(start.value):
+        return None
+    descent = descend(objective, problem.coordinates, start, curvature, 0.03, iterations=12)
+    worn = objective.effective(descent.point) / nodes.effective(optimum.point)
+    if descent.decrement > 0.1 or not np.quantile(worn, 0.1) > 0.6:
+        return None
+    refined = Refined(objective, descent.point, descent.curvature, full.integration_error, True)
+    return refined_solution("importance", Laplace(problem), replace(optimum, ridges=optimum.ridges[kept]), refined)

@@ -30,10 +30,14 @@ def placement_sheet(formula: Formula) -> Sheet:
 
 
 def totals_sheet(formula: Formula) -> Sheet:
-    """Weighted sums of: 1, the weight, z, z z' (lower triangle), and f's gradient in u and in the shared vector."""
+    """Weighted sums of: 1; the weight; z; z z' (lower triangle); f's gradient in u, alone and times u - centre; and
+    f's gradient in the shared vector.
+    """
     size = formula.effects
     shared = len(formula.shared) + len(formula.factor_cells)
-    return Sheet("totals", weight=1, square=1, first=size, second=size * (size + 1) // 2, slope=size, scores=shared)
+    return Sheet(
+        "totals", weight=1, square=1, first=size, second=size * (size + 1) // 2, slope=size, stretch=size, scores=shared
+    )
 
 
 @lru_cache(maxsize=128)
@@ -99,14 +103,15 @@ def _to_logistic(size: int) -> Program:
 
 def _place(size: int) -> Program:
     node, centre, root = SX.sym("node", size + 1), SX.sym("centre", size), SX.sym("root", size * (size + 1) // 2)
-    standard = centre + SX(ca.Sparsity.lower(size), root) @ node[:size, 0]
-    return Program({"node": node, "centre": centre, "root": root}, {"standard": standard})
+    offset = SX(ca.Sparsity.lower(size), root) @ node[:size, 0]
+    return Program({"node": node, "centre": centre, "root": root}, {"offset": offset, "standard": centre + offset})
 
 
 def _weigh(formula: Formula) -> Program:
     size = formula.effects
     counts = {
         "node": size + 1,
+        "offset": size,
         "standard": size,
         "factor": len(formula.factor_cells),
         "term": 1,
@@ -117,12 +122,14 @@ def _weigh(formula: Formula) -> Program:
     z, standard = given["node"][:size, 0], given["standard"]
     weight = ca.exp(given["node"][size] + given["level"] - given["term"] - ca.sumsqr(standard) / 2)
     weighted_slope = weight * given["slope"]
+    in_standard = formula.factor(given["factor"]).T @ weighted_slope + weight * standard
     outputs = {
         "weight": weight,
         "square": weight * weight,
         "first": weight * z,
         "second": triangle((weight * z) @ z.T),
-        "slope": formula.factor(given["factor"]).T @ weighted_slope + weight * standard,
+        "slope": in_standard,
+        "stretch": in_standard * given["offset"],
         "scores": column([weighted_slope[i] * standard[j] for i, j in formula.factor_cells]),
     }
     return Program(given, outputs)

@@ -21,15 +21,6 @@ class Rule:
     shifts: np.ndarray | None = None  # for a lattice, (replicates, effects, units)
 
 
-@dataclass(frozen=True, eq=False)
-class Moments:
-    """What the nodes say of each unit's posterior."""
-
-    mean: np.ndarray  # of u, (units, effects)
-    covariance: np.ndarray  # (units, effects, effects)
-    effective: np.ndarray  # the effective number of nodes
-
-
 def node_width(problem: Problem) -> int:
     """Two registers at a time keep the processor busy while each waits for its last result."""
     return 2 * problem.layout.width
@@ -56,8 +47,24 @@ def active_effects(problem: Problem) -> tuple[bool, ...]:
     )
 
 
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The detail of a `NodeSum`'s point. The last axis is the units."""
+
+    centre: np.ndarray
+    stretch: np.ndarray  # of each effect's nodes
+    totals: np.ndarray
+    values: np.ndarray
+    replicates: np.ndarray  # each replicate's estimate of each unit's likelihood, over their mean
+
+
 class NodeSum:
-    """An `Objective`, good near the parameters of `modes`. Nodes are u = centre + root @ z, for the rule's z."""
+    """An `Objective`, good near the parameters of `modes`. Nodes are u = centre + root @ z, for the rule's z.
+
+    As the parameters change, the centre moves as the mode does, and each effect's nodes stretch as a normal posterior
+    would when its standard deviation changes. Any such motion leaves the integral as it is; this one keeps the nodes
+    where the integrand is, and takes most of the noise out of a sampled gradient.
+    """
 
     def __init__(self, problem: Problem, modes: Modes, centre: np.ndarray, root: np.ndarray, rule: Rule) -> None:
         self.problem, self.rule = problem, rule
@@ -67,13 +74,16 @@ class NodeSum:
         self._work = float(rule.batches @ layout.lengths[: layout.units]) * self._kernel.width
         self._placement, self._totals = placement_sheet(formula), totals_sheet(formula)
         self._modes, self._centre, self._root = modes, centre.T, root
-        self._motion = modes.motion[:, :, : layout.units].copy()
+        self._motion = np.nan_to_num(modes.motion[:, :, : layout.units])
         self._motion[:, :, modes.floored] = 0  # a nearly singular Hessian throws the mode about, and not the posterior
         self._cells = np.triu_indices(size)[::-1]
+        self._packed_root = root[:, *self._cells].T
 
-        self._placed = self._placement.empty(layout.units)
-        self._placed[self._placement.rows["root"]] = root[:, *self._cells].T
-        self._placed[self._placement.rows["level"]] = modes.joint[: layout.units]
+        self._sds = len(formula.shared) + np.flatnonzero([i == j for i, j in formula.factor_cells])
+        prior_share = np.minimum(modes.normal(layout.units)[1].diagonal(axis1=1, axis2=2).T, 1)
+        squares = modes.shared[self._sds, None] ** 2
+        self._information = np.where(squares > 1e-12 * (1 - prior_share), (1 - prior_share) / (squares + 1e-300), 0)
+        self._prior_share = 1 - self._information * squares
         log_volume = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
         self._constant = modes.joint[: layout.units] - log_volume + size * math.log(2 * math.pi) / 2
 
@@ -81,51 +91,56 @@ class NodeSum:
         """The same placement with other nodes."""
         return NodeSum(self.problem, self._modes, self._centre.T, self._root, rule)
 
-    def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 0.0) -> Point:
-        problem, rule, part = self.problem, self.rule, self._totals.rows
-        units, moving = problem.layout.units, problem.coordinates.moving
-        shared, slopes = problem.coordinates.shared(x)
-        placed = self._placed.copy()
-        centre = placed[self._placement.rows["centre"]]
-        centre[:] = self._centre + np.tensordot((shared - self._modes.shared)[moving], self._motion, 1)
-        arguments: dict[str, Any] = problem.arguments | {"shared": shared, "placement": placed, "stride": units}
-        arguments |= {
-            "table": rule.table,
-            "offsets": rule.offsets,
-            "batches": rule.batches,
-            "lattice": int(rule.shifts is not None),
-        }
+    def for_problem(self, problem: Problem) -> "NodeSum":
+        """The same nodes for the same model with more of its parameters held."""
+        return NodeSum(problem, self._modes, self._centre.T, self._root, self.rule)
 
+    def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 0.0) -> Point:
+        problem, moving, part = self.problem, self._modes.moving, self._totals.rows
+        shared, slopes = problem.coordinates.shared(x)
+        centre = self._centre + np.tensordot((shared - self._modes.shared)[moving], self._motion, 1)
+        sds = shared[self._sds, None]
+        stretch = 1 / np.sqrt(self._prior_share + self._information * sds**2)
+        replicates = self._sum(shared, centre, self._packed_root * stretch[self._cells[0]])
+
+        totals = replicates.sum(axis=0)
+        weight = totals[part["weight"].start]
+        values = self._constant - np.log(weight / len(replicates) * stretch.prod(axis=0))
+        scores = totals[part["scores"]] / weight
+        scores[self._sds] += (1 - totals[part["stretch"]] / weight) * stretch**2 * self._information * sds
+        scores = scores[moving] + np.einsum("meu,eu->mu", self._motion, totals[part["slope"]] / weight)
+        shares = replicates[:, part["weight"].start] * len(replicates) / weight
+        own = scores[moving.searchsorted(problem.coordinates.moving)]
+        return problem.point(x, values, slopes @ own, Sums(centre, stretch, totals, values, shares))
+
+    def _sum(self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray) -> np.ndarray:
+        """The totals sheet of each replicate."""
+        rule, units, part = self.rule, self.problem.layout.units, self._placement.rows
+        placed = self._placement.empty(units)
+        placed[part["centre"]], placed[part["root"]], placed[part["level"]] = centre, root, self._modes.joint[:units]
+        arguments: dict[str, Any] = self.problem.arguments | {"shared": shared, "placement": placed, "stride": units}
+        arguments |= {"table": rule.table, "offsets": rule.offsets, "batches": rule.batches}
         replicates = []
         for shift in [0.0] if rule.shifts is None else rule.shifts:
-            placed[self._placement.rows["shift"]] = shift
+            placed[part["shift"]] = shift
             replicates.append(self._totals.empty(units))
-            self._kernel(arguments | {"totals": replicates[-1]}, units, self._work, self._scratch)
-        totals = np.sum(replicates, axis=0)
-        weight = totals[part["weight"].start]
-        scores = totals[part["scores"]][moving] + np.einsum("meu,eu->mu", self._motion, totals[part["slope"]])
-        values = self._constant - np.log(weight / len(replicates))
-        shares = np.array([replicate[part["weight"].start] for replicate in replicates]) * len(replicates) / weight
-        return problem.point(x, values, slopes @ (scores / weight), Sums(centre, totals, values, shares))
+            outputs: dict[str, Any] = {"totals": replicates[-1], "lattice": int(rule.shifts is not None)}
+            self._kernel(arguments | outputs, units, self._work, self._scratch)
+        return np.array(replicates)
 
-    def moments(self, point: Point) -> Moments:
+    def effective(self, point: Point) -> np.ndarray:
+        """Each unit's effective number of nodes."""
+        totals, part = point.detail.totals, self._totals.rows
+        return totals[part["weight"].start] ** 2 / totals[part["square"].start]
+
+    def moments(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's posterior mean of u, (units, effects), and covariance."""
         sums, part = point.detail, self._totals.rows
-        weight = sums.totals[part["weight"].start]
+        weight, root = sums.totals[part["weight"].start], self._root * sums.stretch.T[:, :, None]
         first = (sums.totals[part["first"]] / weight).T[:, :, None]
-        second = np.empty_like(self._root)
+        second = np.empty_like(root)
         second[:, *self._cells] = second[:, *self._cells[::-1]] = (sums.totals[part["second"]] / weight).T
-        covariance = self._root @ (second - first * first.mT) @ self._root.mT
-        return Moments(
-            sums.centre.T + (self._root @ first)[:, :, 0], covariance, weight**2 / sums.totals[part["square"].start]
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Sums:
-    centre: np.ndarray
-    totals: np.ndarray
-    values: np.ndarray  # (units,)
-    replicates: np.ndarray  # each replicate's estimate of each unit's likelihood, over their mean
+        return sums.centre.T + (root @ first)[:, :, 0], root @ (second - first * first.mT) @ root.mT
 
 
 @dataclass(frozen=True, eq=False)

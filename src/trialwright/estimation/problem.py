@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from trialwright.estimation.coordinates import Coordinates
 from trialwright.estimation.formula import Formula
 from trialwright.estimation.layout import Layout
+from trialwright.modeling.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,13 @@ class Problem:
     formula: Formula
     layout: Layout
     coordinates: Coordinates
+
+    def with_model(self, model: Model) -> "Problem":
+        """The same data with other values, or with other parameters held."""
+        old = self.coordinates
+        groups = [names for names in model.structure.cutpoints.values() if model.fixed.isdisjoint(names)]
+        pinned = {name: old.pinned[name] for names in groups for name in names if name in old.pinned}
+        return replace(self, coordinates=Coordinates(model, self.formula, old.anchors, pinned))
 
     @cached_property
     def arguments(self) -> dict[str, np.ndarray | int]:

@@ -1,8 +1,7 @@
-"""The maximum of Laplace's approximation, from a start that may be far off."""
+"""A local maximum of Laplace's approximation, checked by its curvature."""
 
-import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,8 +13,9 @@ from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.problem import Objective, Point
 
 _TOLERANCE = 1e-6  # of the Newton decrement: a thousandth of a standard error
-_STALLED = 1e-2  # as near as a kink in the likelihood may let the search come
-_FAR_START = 3.0  # log-likelihood per subject between the start and the optimum
+_LITTLE = 1e-2  # a gain in log-likelihood
+_STALLED = 0.5  # as near as a search may come where a subject's mode, and the approximation with it, jumps
+_MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,55 +36,11 @@ class Optimum:
         return self.point.value < other.point.value - margin
 
 
-def maximise(laplace: Laplace, start: Point) -> Optimum:
-    """A search that fails, began far off or ends on a plateau is tried again from other places."""
-    best = settle(laplace, start)
-    doubtful = not best.converged or start.value - best.point.value > _FAR_START * len(start.values)
-    for restart in _restarts(laplace, start.x, best) if doubtful else ():
-        if (other := _from(laplace, restart)) and other.beats(best):
-            best = other
-    for _ in range(3):
-        plateaus = [flat for flat in best.flats if flat.edge is not None and flat.kind != "zero"]
-        if not plateaus or not (other := _from(laplace, off_flats(best))) or not other.beats(best):
-            break
-        best = other
-    return best
-
-
-def off_flats(optimum: Optimum) -> np.ndarray:
-    """The optimum's coordinates, with those that are on a plateau or a bound moved to where they matter."""
-    x = optimum.point.x.copy()
-    for flat in optimum.flats:
-        x[flat.index] = x[flat.index] if flat.edge is None else flat.edge
-    return x
-
-
-def _from(laplace: Laplace, x: np.ndarray) -> Optimum | None:
-    start = laplace(x)
-    return settle(laplace, start) if math.isfinite(start.value) else None
-
-
-def _restarts(laplace: Laplace, start: np.ndarray, reached: Optimum) -> Iterator[np.ndarray]:
-    """First without the random effects that act through a log or a logit, which make the worst traps."""
-    problem, coordinates = laplace.problem, laplace.problem.coordinates
-    individuals = coordinates.model.structure.individuals
-    bent = [f"sd_{name}" for name, own in individuals.items() if any(part.arguments for part in own.arguments)]
-    bent = [name for name in bent if name in coordinates.names]
-    if not bent:
-        return
-    simpler = Coordinates(
-        coordinates.model.fix(dict.fromkeys(bent, 0.0)), problem.formula, coordinates.anchors, coordinates.pinned
-    )
-    inner = Laplace(replace(problem, coordinates=simpler))
-    if math.isfinite((first := inner(simpler.locate(coordinates.natural(start)[0]))).value):
-        values = simpler.natural(maximise(inner, first).point.x)[0]
-        yield coordinates.locate(values | dict.fromkeys(bent, 0.3))
-
-
 def settle(laplace: Laplace, point: Point) -> Optimum:
     """Descends, then checks the curvature, follows any that is negative, and polishes by Newton's method."""
     coordinates, curvature = laplace.problem.coordinates, None
-    for _ in range(15):
+    checked = False
+    for _ in range(_MOST_ROUNDS):
         rough = descend(laplace, coordinates, point, curvature, 1e-3)
         point, guess = _with_positive_sds(laplace, rough.point, rough.curvature)
         measured = hessian(laplace, coordinates, point, guess)
@@ -92,15 +48,20 @@ def settle(laplace: Laplace, point: Point) -> Optimum:
         curvature = spectrum.positive(1e-8)
         moved = _follow_negative(laplace, coordinates, point, spectrum)
         fine = descend(laplace, coordinates, moved, curvature, _TOLERANCE, iterations=20 if moved is point else 0)
-        before, point = point.value, laplace.from_cold(fine.point)
-        if abs(before - point.value) < _STALLED and (fine.decrement <= _TOLERANCE or before - point.value < 1e-6):
+        gain, point = point.value - fine.point.value, fine.point
+        still = gain < _LITTLE and (fine.decrement <= _TOLERANCE or gain < 1e-4)
+        if still and not checked:
+            # Only once: two modes of nearly equal height would change places for ever.
+            point, checked = laplace.from_cold(point), True
+            still = point is fine.point
+        if still:
             break
-    converged = fine.decrement < _STALLED and abs(before - point.value) < _STALLED
+    converged = gain < _LITTLE and fine.decrement < _STALLED
     flats = find_flats(laplace, coordinates, point, measured)
     ordinary = (
         np.setdiff1d(np.arange(len(point.x)), [flat.index for flat in flats]) if flats else np.arange(len(point.x))
     )
-    return Optimum(point, measured, converged, flats, find_ridges(point, measured, ordinary))
+    return Optimum(point, measured, converged, flats, find_ridges(coordinates, point, measured, ordinary))
 
 
 def _with_positive_sds(laplace: Laplace, point: Point, curvature: np.ndarray) -> tuple[Point, np.ndarray]:

@@ -11,14 +11,14 @@ from trialwright.estimation import importance, quadrature
 from trialwright.estimation.coordinates import Coordinates
 from trialwright.estimation.curvature import Spectrum
 from trialwright.estimation.cutpoints import settle_cutpoints
-from trialwright.estimation.flats import find_flats
+from trialwright.estimation.flats import find_flats, off_flats
 from trialwright.estimation.formula import formula_of
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.layout import arrange
 from trialwright.estimation.nodes import Refined, active_effects
 from trialwright.estimation.problem import Objective, Point, Problem
-from trialwright.estimation.search import Optimum, maximise, off_flats
-from trialwright.estimation.starts import defined_start
+from trialwright.estimation.restarts import maximise
+from trialwright.estimation.search import Optimum
 from trialwright.kernels.machine import vector_width
 from trialwright.modeling.model import Model
 
@@ -28,7 +28,7 @@ _MOST_FOR_QUADRATURE = 3
 # are independent, and add in squares.
 _QUADRATURE_TOLERANCE = {1: 1e-6, 2: 2e-5}
 _COARSE_QUADRATURE_TOLERANCE = 1e-3
-_SAMPLING_TOLERANCE = 0.015
+_SAMPLING_TOLERANCE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,36 +62,48 @@ def pose(model: Model, data: Data, focei: bool = False) -> Problem:
     return Problem(formula, layout, Coordinates(cutpoints.model, formula, cutpoints.anchors, cutpoints.pinned))
 
 
-@np.errstate(all="ignore")  # a trial step may go where the likelihood is undefined, and is then taken back
+def will_sample(problem: Problem, method: str) -> bool:
+    effects = sum(active_effects(problem))
+    beyond_quadrature = effects > _MOST_FOR_QUADRATURE and not problem.formula.is_quadratic
+    return bool(effects) and (method == "importance" or (method == "auto" and beyond_quadrature))
+
+
 def solve(model: Model, data: Data, method: str, tolerance: float | None = None) -> Solution:
+    return solve_problem(pose(model, data, method == "focei"), data, method, tolerance)
+
+
+@np.errstate(all="ignore")  # a trial step may go where the likelihood is undefined, and is then taken back
+def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | None = None) -> Solution:
     if method not in METHODS:
         raise InputError(f"method= is one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
-    problem = pose(model, data, method == "focei")
     laplace, effects = Laplace(problem), sum(active_effects(problem))
-    rough = maximise(laplace, defined_start(laplace, data))
+    rough = maximise(laplace, data)
     if not effects or (problem.formula.is_quadratic and method in ("auto", "laplace")):
         return Solution("exact", laplace, laplace, _at_rest(laplace, rough), 0.0)
     if method in ("laplace", "focei"):
         return Solution(method, laplace, laplace, _at_rest(laplace, rough), math.nan)
 
-    moved = laplace(off_flats(rough), rough.point)
+    moved = laplace(off_flats(rough.point.x, rough.flats), rough.point)
     anchor = moved if math.isfinite(moved.value) else rough.point
     curvature = None if rough.flats or not rough.converged else Spectrum.of(rough.curvature).positive(1e-8)
     subjects = len(anchor.values)
-    sampling = _SAMPLING_TOLERANCE if tolerance is None else tolerance / math.sqrt(subjects)
-    if method == "quadrature" or (method == "auto" and effects <= _MOST_FOR_QUADRATURE):
+    # A small trial's likelihood is flat, so the same noise moves its estimates further; and draws cost it little.
+    sampling = (
+        _SAMPLING_TOLERANCE * min(1, subjects / 400) ** (1 / 3) if tolerance is None else tolerance / subjects**0.5
+    )
+    if not will_sample(problem, method):
         allowed = _QUADRATURE_TOLERANCE.get(effects, _COARSE_QUADRATURE_TOLERANCE)
         refined = quadrature.refine(laplace, anchor, curvature, allowed if tolerance is None else tolerance / subjects)
         if method == "quadrature" or (
             refined.converged and refined.error < max(sampling * subjects**0.5, allowed * subjects)
         ):
-            return _refined("quadrature", laplace, rough, refined)
-    return _refined("importance", laplace, rough, importance.refine(laplace, anchor, curvature, sampling))
+            return refined_solution("quadrature", laplace, rough, refined)
+    return refined_solution("importance", laplace, rough, importance.refine(laplace, anchor, curvature, sampling))
 
 
-def _refined(method: str, laplace: Laplace, rough: Optimum, refined: Refined) -> Solution:
+def refined_solution(method: str, laplace: Laplace, rough: Optimum, refined: Refined) -> Solution:
     if not math.isfinite(refined.point.value):
         return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
     flats = find_flats(refined.objective, laplace.problem.coordinates, refined.point, refined.curvature)

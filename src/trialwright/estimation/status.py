@@ -64,6 +64,13 @@ def _finding(flat: Flat, name: str, values: dict[str, float]) -> tuple[Kind, lis
             f"{name} is at zero: the data show no such variation. The other estimates stand, and are those of "
             f"model.fix({name}=0).",
         )
+    if flat.kind == "bound" and name.startswith("corr_") and abs(values[name]) < 0.9999:
+        return (
+            "boundary",
+            [name],
+            f"{name} is as extreme as the other correlations allow, so it has no standard error: one random effect is "
+            "a combination of the others. The other estimates stand; take out a correlation or a random effect.",
+        )
     if flat.kind == "bound":
         return (
             "boundary",

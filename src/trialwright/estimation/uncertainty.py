@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from scipy import special
 
 from trialwright.errors import InputError
 from trialwright.estimation.curvature import Spectrum, hessian, score_changes
+from trialwright.estimation.nodes import NodeSum
+from trialwright.estimation.problem import Point
 from trialwright.estimation.solving import Solution
 from trialwright.modeling.structure import Parameter
 
@@ -33,7 +36,11 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     """
     optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
     point = objective(optimum.point.x, optimum.point, 1e-14)
-    measured = hessian(objective, coordinates, point, Spectrum.of(optimum.curvature).positive(1e-8))
+    guess = Spectrum.of(optimum.curvature).positive(1e-8)
+    if isinstance(objective, NodeSum) and objective.rule.shifts is not None:
+        measured = _sampled_hessian(objective, point, guess + np.diag(1e-2 * coordinates.unitless))
+    else:
+        measured = hessian(objective, coordinates, point, guess)
     ordinary = np.setdiff1d(np.arange(len(point.x)), [flat.index for flat in optimum.flats])
     spectrum = Spectrum.of(measured[np.ix_(ordinary, ordinary)])
     ridges = optimum.ridges.shape[1]
@@ -55,6 +62,29 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     natural = np.where(np.outer(known, known), slopes.T @ matrix @ slopes, np.nan)
     estimated = np.isin(list(values), coordinates.model.estimated)
     return natural[np.ix_(estimated, estimated)]
+
+
+def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray) -> np.ndarray:
+    """Second derivatives suffer more from sampling than scores do, above all for a variance that the data say little of.
+
+    The scores' outer product has the same expectation, so each parameter's row is drawn toward it by the share of their
+    difference that is sampling noise, which the two replicates show.
+    """
+    assert objective.rule.shifts is not None
+    halves = [objective.by(replace(objective.rule, shifts=shifts[None])) for shifts in objective.rule.shifts]
+    points = [half(point.x) for half in halves]
+    measured, noise, spread = (np.zeros_like(guess) for _ in range(3))
+    for k, length in enumerate(guess.diagonal() ** -0.5):
+        axis = length * (np.arange(len(guess)) == k)
+        first, second = (
+            np.nan_to_num(score_changes(*pair, axis)) / length for pair in zip(halves, points, strict=True)
+        )
+        measured[k], noise[k] = (first + second).sum(axis=1) / 2, ((first - second) ** 2).sum(axis=1) / 4
+        spread[k] = (((first + second) / 2 - point.scores * point.scores[k]) ** 2).sum(axis=1)
+    product = point.scores @ point.scores.T
+    kept = np.sqrt(1 - np.minimum(noise.diagonal() / (spread.diagonal() + 1e-300), 1))
+    blend = product + ((measured + measured.T) / 2 - product) * np.outer(kept, kept)
+    return blend if Spectrum.of(blend).eigenvalues.min(initial=1) > 0 else guess
 
 
 def estimates_table(

@@ -49,6 +49,8 @@ def _stable(item: Expression) -> Expression:
             return first.arguments[0] if first.operation == "expit" else _log(first) - _log_complement(first)
         case "subtract" if is_constant(first, 1) and item.arguments[1].operation == "expit":
             return node("expit", [-item.arguments[1].arguments[0]])
+        case "subtract" if is_constant(first, 1) and (inner := _complemented(item.arguments[1])) is not None:
+            return inner
         case "power":
             return _power(*item.arguments)
         case "sqrt":
@@ -68,11 +70,18 @@ def _log(x: Expression) -> Expression:
     return -softplus(-x.arguments[0]) if x.operation == "expit" else node("log", [x])
 
 
+def _complemented(x: Expression) -> Expression | None:
+    """y, if x is 1 - y."""
+    return x.arguments[1] if x.operation == "subtract" and is_constant(x.arguments[0], 1) else None
+
+
 def _is_exponential(x: Expression) -> bool:
     return x.operation in ("exp", "expit")
 
 
 def _log_complement(p: Expression) -> Expression:
+    if (inner := _complemented(p)) is not None:
+        return _log(inner)
     return -softplus(p.arguments[0]) if p.operation == "expit" else node("log1p", [-p])
 
 

@@ -127,7 +127,7 @@ class Family:
                 p = np.broadcast_to(np.exp(self.log_probability(scores)), (len(scores), *shape))
             yield scores, p
             total = total + p.sum(axis=0)
-            if not ((total < 0.9) | (p[-1] > 1e-17)).any():
+            if math.isinf(high) and not ((total < 1 - 1e-9) | (p[-1] > 1e-17)).any():
                 return
         if math.isinf(high):
             raise InputError(f"The first {_MOST_TERMS:,} probabilities of {type(self).__name__} do not sum to 1.")
