@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from benchmarks import models
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -19,3 +21,21 @@ def trial_file():
         return folder / name
 
     return find
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory):
+    """Tests compile their own kernels, and leave the user's cache alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRIALWRIGHT_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def ipss():
+    return models.ipss
+
+
+@pytest.fixture(scope="session")
+def ipss_truth():
+    return dict(models.IPSS_TRUTH)

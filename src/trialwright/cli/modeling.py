@@ -1,28 +1,39 @@
-"""The options by which a command gets its fit: the user's own model, or the standard one."""
+"""The options by which a command gets its fit: of the user's own model, a ready-made one or the standard one."""
 
 import argparse
-import runpy
 import sys
-import traceback
-from pathlib import Path
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from trialwright.cli.reading import add_reading_arguments, read_data
 from trialwright.errors import InputError, suggestion
+from trialwright.modeling.scales import find_scale
 
 if TYPE_CHECKING:
+    from trialwright.data import Data
     from trialwright.estimation.fit import Fit
     from trialwright.modeling.model import Model
     from trialwright.workflows.standard import StandardFit
 
-_STANDARD_ONLY = ("range", "control", "family", "covariates", "course", "effect")
+Ends = tuple[float | None, float | None]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the options ask for. Without a model, the standard one is meant."""
+
+    data: "Data"
+    model: "Model | None"
+    scores: dict[str, Ends]
+    covariates: list[str]
 
 
 def add_modeling_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
     add = parser.add_argument_group("the standard model").add_argument
-    add("--score", metavar="NAME[:LOW:HIGH]", action="append", help="the column of scores")
+    add("--score", metavar="NAME[:LOW:HIGH]", action="append", help="the column of scores; several are fitted jointly")
     add("--range", metavar=("LOW", "HIGH"), nargs=2, type=float, help="the lowest and highest scores of the scale")
+    add("--scale", metavar="NAME", help="a common scale in place of its range, such as ipss or hamd-17")
     add("--control", metavar="LEVEL", help="the control arm")
     add(
         "--family",
@@ -33,74 +44,88 @@ def add_modeling_arguments(parser: argparse.ArgumentParser) -> None:
     add("--course", help="a time course, in place of the choice by AIC")
     add("--effect", choices=["average", "constant"], help="whether an arm's effect may vary about its average (it may)")
     add = parser.add_argument_group("the fit").add_argument
-    add("--model", metavar="FILE.py:NAME", help="your own model, in place of the standard one")
+    add("--model", metavar="FILE.py:NAME", help="your own model; or pain-markov, pain-ar1 or pain-wiener")
     add("--method", default="auto", choices=["auto", "laplace", "focei", "quadrature", "importance"])
     add("--errors", choices=["hessian", "sandwich", "adjusted"], help="the kind of standard errors")
 
 
+def request_from(arguments: argparse.Namespace) -> Request:
+    from trialwright.cli.model_file import load_model
+    from trialwright.workflows.pain import READY
+
+    covariates = [name.strip() for name in arguments.covariates.split(",")] if arguments.covariates else []
+    if arguments.model and arguments.model not in READY:
+        _refuse(
+            arguments,
+            "With --model, the model itself says that",
+            "score",
+            "range",
+            "scale",
+            "family",
+            "covariates",
+            "course",
+            "effect",
+        )
+        model = load_model(arguments.model)
+        return Request(read_data(arguments, list(model.structure.endpoints)), model, {}, [])
+
+    given = [_score(text, arguments) for text in arguments.score or ()]
+    data = read_data(arguments, [name for name, _ in given])
+    if not given and len(data.endpoints) != 1:
+        raise InputError(f"Name the scores with --score. {suggestion('', data.endpoints or data.frame.columns)}")
+    scores = {data.column(name): ends for name, ends in given or [_score(data.endpoints[0], arguments)]}
+    if len(scores) < len(given):
+        raise InputError("--score names the same column twice.")
+    if not arguments.model:
+        return Request(data, None, scores, covariates)
+
+    _refuse(arguments, f"{arguments.model} has its own", "family", "course", "effect")
+    if list(scores.values()) not in ([(None, None)], [(0, 10)]):
+        raise InputError(f"{arguments.model} takes one score, from 0 to 10.")
+    data = data if data.arm or data.start_given else data.from_first_row()
+    return Request(data, READY[arguments.model](data, next(iter(scores)), covariates, arguments.control), {}, [])
+
+
 def fit_from(arguments: argparse.Namespace) -> "tuple[Fit, StandardFit | None]":
     """The fit, and the choices behind it if the model is the standard one."""
-    from trialwright.estimation.fitting import fit
-    from trialwright.workflows.standard import standard_fit
+    import trialwright as tw
 
-    if arguments.model:
-        if given := [name for name in (*_STANDARD_ONLY, "score") if getattr(arguments, name) is not None]:
-            raise InputError(f"--{given[0]} belongs to the standard model. With --model, the model itself says that.")
-        model = load_model(arguments.model)
-        data = read_data(arguments, list(model.structure.endpoints))
-        return fit(model, data, arguments.method, arguments.errors or "hessian"), None
-
-    scores = [_score(text, arguments.range) for text in arguments.score or ()]
-    data = read_data(arguments, [name for name, _, _ in scores])
-    if not scores and len(data.endpoints) == 1:
-        scores = [_score(data.endpoints[0], arguments.range)]
-    if len(scores) != 1:
-        raise InputError(
-            f"Name one column of scores with --score. {suggestion('', data.endpoints or data.frame.columns)}"
-        )
-    standard = standard_fit(
-        data,
-        *scores[0],
-        control=arguments.control,
-        family=arguments.family,
-        covariates=[name.strip() for name in arguments.covariates.split(",")] if arguments.covariates else (),
-        course=arguments.course,
-        effect=arguments.effect or "average",
-        method=arguments.method,
-        errors=arguments.errors or "adjusted",
-        progress=(lambda text: print(text, file=sys.stderr)) if sys.stderr.isatty() else None,
-    )
+    request = request_from(arguments)
+    if request.model:
+        return tw.fit(request.model, request.data, arguments.method, arguments.errors or "hessian"), None
+    options: dict[str, Any] = {
+        "control": arguments.control,
+        "covariates": request.covariates,
+        "course": arguments.course,
+        "effect": arguments.effect or "average",
+        "method": arguments.method,
+        "errors": arguments.errors or "adjusted",
+        "progress": (lambda text: print(text, file=sys.stderr)) if sys.stderr.isatty() else None,
+    }
+    if len(request.scores) > 1:
+        _refuse(arguments, "Several scores are always bounded integers", "family")
+        standard = tw.joint_fit(request.data, request.scores, **options)
+    else:
+        ((score, ends),) = request.scores.items()
+        standard = tw.standard_fit(request.data, score, *ends, family=arguments.family, **options)
     return standard.fit, standard
 
 
-def _score(text: str, scale: list[float] | None) -> tuple[str, float | None, float | None]:
+def _refuse(arguments: argparse.Namespace, reason: str, *options: str) -> None:
+    if given := [name for name in options if getattr(arguments, name) is not None]:
+        raise InputError(f"Leave out --{given[0]}. {reason}.")
+
+
+def _score(text: str, arguments: argparse.Namespace) -> tuple[str, Ends]:
+    """A score's column and range: its own, if it has one, or else that of --range or --scale."""
+    if arguments.range and arguments.scale:
+        raise InputError("Give --range or --scale, not both.")
+    common = find_scale(arguments.scale) if arguments.scale else arguments.range or (None, None)
     name, *ends = text.rsplit(":", 2)
     try:
         low, high = map(float, ends)
     except ValueError:  # then the colons, if any, are part of the column's name
-        return (text, scale[0], scale[1]) if scale else (text, None, None)
-    if scale and scale != [low, high]:
-        raise InputError(f"--score {text} and --range disagree. Give one of them.")
-    return name, low, high
-
-
-def load_model(reference: str) -> "Model":
-    """Runs the user's file, as Python would, and takes the named model from it, or its only one."""
-    from trialwright.modeling.model import Model
-
-    file, _, name = (reference, "", "") if reference.endswith(".py") else reference.rpartition(":")
-    if not (path := Path(file)).is_file():
-        raise InputError(f"There is no file {file or reference}. Write --model FILE.py:NAME.")
-    sys.path.insert(0, str(path.resolve().parent))
-    try:
-        defined = runpy.run_path(str(path))
-    except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-        raise InputError(f"{path}{f', line {lines[-1]}' if lines else ''}: {cause}") from error
-    models = {key: value for key, value in defined.items() if isinstance(value, Model)}
-    if name in models or (not name and len(models) == 1):
-        return models[name or next(iter(models))]
-    if callable(defined.get(name)):
-        raise InputError(f"{name} in {path} is not a model. Put @tw.model above it.")
-    raise InputError(f"Name a model of {path}, as in --model {path}:NAME. {suggestion(name, models)}")
+        return text, (common[0], common[1])
+    if len(arguments.score or ()) == 1 and tuple(common) not in ((None, None), (low, high)):
+        raise InputError(f"--score {text} and --{'scale' if arguments.scale else 'range'} disagree. Give one of them.")
+    return name, (low, high)

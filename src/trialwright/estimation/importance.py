@@ -17,7 +17,7 @@ from trialwright.estimation.nodes import NodeSum, Refined, Rule, active_effects,
 from trialwright.estimation.problem import Point, Problem
 
 _SEED = 1
-_LEAST_LEVEL, _FIRST_LEVEL, _TOP_LEVEL = 4, 6, 15  # a unit has 2^level draws in each replicate
+_FIRST_LEVEL, _TOP_LEVEL = 6, 15  # a unit has 2^level draws in each replicate
 _MOST_ROUNDS = 24
 
 
@@ -76,9 +76,9 @@ def _adapted(objective: NodeSum, point: Point, old: _Proposal) -> _Proposal:
 
 def _allocate(proposal: _Proposal, point: Point, levels: np.ndarray, shrink: float) -> np.ndarray:
     """The levels that should divide the error by `shrink`, with the most draws for the roughest units."""
-    need = proposal.roughness * (point.shares.ravel() + 0.02)
+    need = np.minimum(proposal.roughness, 8 * np.median(proposal.roughness)) * (point.shares.ravel() + 0.02)
     draws = need * need.sum() / (need**2 / 2.0**levels).sum() * shrink**1.7  # lattices beat the square root
-    return np.clip(np.round(np.log2(draws)), _LEAST_LEVEL, _TOP_LEVEL).astype(int)
+    return np.clip(np.round(np.log2(draws)), levels, _TOP_LEVEL).astype(int)
 
 
 def _stiffened(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:

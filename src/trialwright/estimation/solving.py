@@ -62,6 +62,14 @@ def pose(model: Model, data: Data, focei: bool = False) -> Problem:
     return Problem(formula, layout, Coordinates(cutpoints.model, formula, cutpoints.anchors, cutpoints.pinned))
 
 
+def _sampling_tolerance(subjects: int, effects: int) -> float:
+    """A small trial's likelihood is flat, so the same noise moves its estimates further; and draws cost it little.
+
+    With many random effects, each further digit costs more.
+    """
+    return _SAMPLING_TOLERANCE * min(1, subjects / 400) ** (1 / 3) * min(max(1, effects / 5) ** 3, 5)
+
+
 def will_sample(problem: Problem, method: str) -> bool:
     effects = sum(active_effects(problem))
     beyond_quadrature = effects > _MOST_FOR_QUADRATURE and not problem.formula.is_quadratic
@@ -89,10 +97,7 @@ def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | 
     anchor = moved if math.isfinite(moved.value) else rough.point
     curvature = None if rough.flats or not rough.converged else Spectrum.of(rough.curvature).positive(1e-8)
     subjects = len(anchor.values)
-    # A small trial's likelihood is flat, so the same noise moves its estimates further; and draws cost it little.
-    sampling = (
-        _SAMPLING_TOLERANCE * min(1, subjects / 400) ** (1 / 3) if tolerance is None else tolerance / subjects**0.5
-    )
+    sampling = _sampling_tolerance(subjects, effects) if tolerance is None else tolerance / math.sqrt(subjects)
     if not will_sample(problem, method):
         allowed = _QUADRATURE_TOLERANCE.get(effects, _COARSE_QUADRATURE_TOLERANCE)
         refined = quadrature.refine(laplace, anchor, curvature, allowed if tolerance is None else tolerance / subjects)

@@ -68,8 +68,8 @@ def _finding(flat: Flat, name: str, values: dict[str, float]) -> tuple[Kind, lis
         return (
             "boundary",
             [name],
-            f"{name} is as extreme as the other correlations allow, so it has no standard error: one random effect is "
-            "a combination of the others. The other estimates stand; take out a correlation or a random effect.",
+            f"{name} is as extreme as the other correlations allow: one random effect is a combination of the others, "
+            "and the standard errors assume so. The estimates stand; a model with one effect fewer would do as well.",
         )
     if flat.kind == "bound":
         return (

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from trialwright.errors import InputError
+from trialwright.estimation import importance
 from trialwright.estimation.curvature import Spectrum, hessian, score_changes
 from trialwright.estimation.nodes import NodeSum
 from trialwright.estimation.problem import Point
 from trialwright.estimation.solving import Solution
 from trialwright.modeling.structure import Parameter
 
+_HESSIAN_ROUNDS = (2000, 2001)  # draws that the estimates have not been fitted to
 ERRORS = {
     "hessian": "the Hessian",
     "sandwich": "the sandwich",
@@ -35,7 +36,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     E[s s'] = H_i - H_i inv(H) H_i. "adjusted" adds the last term back, so an arm of one subject gets a true error.
     """
     optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
-    point = objective(optimum.point.x, optimum.point, 1e-14)
+    point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
     guess = Spectrum.of(optimum.curvature).positive(1e-8)
     if isinstance(objective, NodeSum) and objective.rule.shifts is not None:
         measured = _sampled_hessian(objective, point, guess + np.diag(1e-2 * coordinates.unitless))
@@ -57,7 +58,12 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
 
     values, slopes = coordinates.natural(point.x)
     unknown = optimum.on_ridges() | (not optimum.converged) | (spectrum.eigenvalues[ridges:] <= 0).any()
-    unknown[[flat.index for flat in optimum.flats]] = True
+    for flat in optimum.flats:  # a correlation at the limit that the others set still moves with them
+        unknown[flat.index] |= not (
+            flat.kind == "bound"
+            and coordinates.angles[flat.index]
+            and abs(values[coordinates.names[flat.index]]) < 0.9999
+        )
     known = np.isin(list(values), np.array(coordinates.names, dtype=str)[~unknown])
     natural = np.where(np.outer(known, known), slopes.T @ matrix @ slopes, np.nan)
     estimated = np.isin(list(values), coordinates.model.estimated)
@@ -70,8 +76,9 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray) -> np.
     The scores' outer product has the same expectation, so each parameter's row is drawn toward it by the share of their
     difference that is sampling noise, which the two replicates show.
     """
-    assert objective.rule.shifts is not None
-    halves = [objective.by(replace(objective.rule, shifts=shifts[None])) for shifts in objective.rule.shifts]
+    levels = importance.levels_of(objective)
+    fewer = levels - (levels > 7) * (len(point.values) >= 100)  # the noise of many subjects averages out
+    halves = [objective.by(importance.lattice_rule(objective.problem, fewer, round, 1)) for round in _HESSIAN_ROUNDS]
     points = [half(point.x) for half in halves]
     measured, noise, spread = (np.zeros_like(guess) for _ in range(3))
     for k, length in enumerate(guess.diagonal() ** -0.5):
