@@ -1,8 +1,9 @@
 """A fitted model."""
 
 import math
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from trialwright.data import Data
 from trialwright.data.names import counted
+from trialwright.errors import InputError
 from trialwright.estimation import individuals, uncertainty
 from trialwright.estimation.nonmem import nonmem_table
 from trialwright.estimation.solving import Solution, solve
@@ -27,12 +29,26 @@ METHOD_NAMES = {
 }
 
 
+class _DataField:
+    """A field that a loaded fit may lack, and then says so to whatever needs it."""
+
+    def __get__(self, fit: "Fit | None", owner: type) -> Data:
+        if fit is None:
+            raise AttributeError("data")  # Tells dataclass that the field has no default.
+        if not fit.has_data:
+            raise InputError("That needs the data, and this fit was loaded without them. Use tw.load(path, data).")
+        return vars(fit)["_data"]
+
+    def __set__(self, fit: "Fit", data: Data | None) -> None:
+        vars(fit)["_data"] = data
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Printed):
     """The result of `tw.fit`. Tables are computed when first asked for."""
 
     model: Model  # at the estimates, ready to simulate or refit
-    data: Data
+    data: _DataField = _DataField()
     method: str  # the one that gave the result: a key of METHOD_NAMES
     errors: str  # where standard errors come from: a key of uncertainty.ERRORS
     status: Status
@@ -48,7 +64,18 @@ class Fit(Printed):
         return solve(self.model, self.data, "auto" if self.method == "exact" else self.method)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: value for name, value in vars(self).items() if name != "solution"}
+
+    @property
+    def has_data(self) -> bool:
+        """False for a fit that was loaded without its data."""
+        return vars(self)["_data"] is not None
+
+    def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
+        """Writes the estimates and the model as JSON, for `tw.load`. The rows and IDs go in only with `data=True`."""
+        from trialwright.estimation.saving import save
+
+        save(self, path, data)
 
     @property
     def converged(self) -> bool:
@@ -134,6 +161,10 @@ class Fit(Printed):
     @property
     def shrinkage(self) -> pd.Series:
         """For each random effect, 1 - the standard deviation of the subjects' estimates over the model's."""
+        return self._shrinkage.copy()
+
+    @cached_property
+    def _shrinkage(self) -> pd.Series:
         return individuals.shrinkage(self.model, self.hidden)
 
     @property

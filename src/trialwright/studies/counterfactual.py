@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data
+from trialwright.data.names import fold
 from trialwright.errors import InputError
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.modeling.evaluation import roots_of
@@ -18,6 +19,7 @@ from trialwright.modeling.structure import column
 from trialwright.studies.substitution import substituted
 
 MOST_VISITS = 25
+HISTORY = ("score", "observed", "previous", "seen", "since")
 _CHANCE = 1e-6  # randomisation does not leave a covariate this far out of balance
 _SUBJECT, _TIME = "virtual patient", "virtual time"
 
@@ -135,7 +137,8 @@ class Counterfactual:
         cls, model: Model, data: Data, arm: str, control: int, columns: Sequence[str] | None, visits: np.ndarray
     ) -> "Counterfactual":
         structure, used = model.structure, leaves(roots_of(model), "column")
-        given = column_values([item for item in used if item.label[0] in ("value", "level")], data)
+        inputs = [item for item in used if item.label[0] in ("value", "level") and not is_score(item, model)]
+        given = column_values(inputs, data)
         values = {item: _with_gaps(item, own, data) for item, own in given.items()}
         observed = np.any([~np.isnan(data.observed(name)) for name in structure.endpoints], axis=0)
         arms = _arms(data, arm, observed)
@@ -199,7 +202,7 @@ class Counterfactual:
         return Cohort(data, np.flatnonzero(calendar["visit"].to_numpy()[rows]).reshape(size, -1))
 
     def _calendar(self, members: np.ndarray) -> pd.DataFrame:
-        """These subjects' rows: the visits and, if the past matters, their own and those of a schedule that all share."""
+        """These subjects' rows: the visits and, if the past matters, their own and those of any common schedule."""
         data, times = self.data, self.data.times
         observed = {name: ~np.isnan(data.observed(name)) for name in self.model.structure.endpoints}
         scored, grid = np.any(list(observed.values()), axis=0), self.visits
@@ -223,7 +226,9 @@ class Counterfactual:
         return calendar
 
 
-HISTORY = ("score", "observed", "previous", "seen", "since")
+def is_score(item: Expression, model: Model) -> bool:
+    """Whether the column is one of the model's endpoints, which another depends on."""
+    return item.label[0] == "value" and fold(item.label[1]) in map(fold, model.structure.endpoints)
 
 
 def _with_gaps(item: Expression, values: np.ndarray, data: Data) -> np.ndarray:
@@ -253,12 +258,12 @@ def _treatment(
         chosen = {arm, *(track.name for track in tracks if track.goes_with_arm(control))}
         if unclear := [track.name for track in tracks if track.name not in chosen and track.is_out_of_balance()]:
             raise InputError(
-                f"{unclear[0]} differs between the arms by far more than chance, but also among the controls, so it may "
-                "be a treatment or a covariate. List the columns that go with the arm: columns=[...], or [] for none."
+                f"{unclear[0]} differs between the arms by far more than chance, but also among the controls, so it "
+                "may be a treatment or a covariate. List those that go with the arm: columns=[...], or [] for none."
             )
     if not chosen.intersection(used):
         raise InputError(
-            f"The model uses neither {arm} nor a column that is seen to go with it, so the arms would not differ. If it "
-            "acts through a dose or an exposure, name that with columns=[...]."
+            f"The model uses neither {arm} nor a column that is seen to go with it, so the arms would not differ. If "
+            "it acts through a dose or an exposure, name that with columns=[...]."
         )
     return tuple(name for name in used if name in chosen)

@@ -20,7 +20,7 @@ from trialwright.modeling.evaluation import Subjects, distributions, leaf_values
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
-from trialwright.studies.counterfactual import HISTORY, MOST_VISITS, Cohort, Counterfactual
+from trialwright.studies.counterfactual import HISTORY, MOST_VISITS, Cohort, Counterfactual, is_score
 from trialwright.studies.derived import delta_errors, method_of
 from trialwright.studies.samples import Sample, check_count, fit_behind, percentiles
 from trialwright.studies.spread import Spread, reach
@@ -35,7 +35,7 @@ _SIMULATED = 8  # times as many patients, where scores are drawn and not average
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TreatmentEffect(Printed):
-    """In each table, `estimate`, `se`, `lower` and `upper` are of the difference from the control, except in `means`."""
+    """`estimate`, `se`, `lower` and `upper` are of the difference from the control, except in `means`."""
 
     table: pd.DataFrame  # a row for each active arm and visit: arm, time, estimate, se, lower, upper
     average: pd.DataFrame  # a row for each active arm: the mean of its differences over the visits
@@ -160,8 +160,9 @@ class _Averages:
     @cached_property
     def by_simulation(self) -> bool:
         """Whether a row's mean depends on earlier scores or a hidden class, and not on the random effects alone."""
-        used = leaves(roots_of(self.patients.model), "column")
-        return any(item.label[0] in ("class", *HISTORY) for item in used)
+        model = self.patients.model
+        used = leaves(roots_of(model), "column")
+        return any(item.label[0] in ("class", *HISTORY) or is_score(item, model) for item in used)
 
     def _cohorts(self, size: int) -> list[Cohort]:
         pairs, count = size // 2, self.patients.patients
@@ -184,8 +185,8 @@ class _Averages:
     def __call__(self, values: Mapping[str, float]) -> np.ndarray:
         model = self.patients.model.update(values)
         drawn = [self._simulate(model, own) for own in self._drawn] if self.by_simulation or self.rules else []
-        means = [scores.mean(axis=0) for scores in drawn] if self.by_simulation else self._expect(model)
-        levels = np.array([means, *([_rate(rule, scores) for scores in drawn] for rule in self.rules)])
+        means = [raw.mean(axis=0) for raw, _ in drawn] if self.by_simulation else self._expect(model)
+        levels = np.array([means, *([_rate(rule, recorded) for _, recorded in drawn] for rule in self.rules)])
         levels = np.append(levels, levels[..., self.baselines :].mean(axis=-1, keepdims=True), axis=-1)
         return np.stack([levels, levels - levels[:, :1]]).ravel()
 
@@ -200,11 +201,14 @@ class _Averages:
             means.append(total.reshape(cohort.visits.shape).mean(axis=0))
         return means
 
-    def _simulate(self, model: Model, cohort: Cohort) -> np.ndarray:
+    def _simulate(self, model: Model, cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, (patients, visits): as drawn, for the model's own mean; and as a trial would record them."""
         from trialwright.simulation.trials import simulate_scores
 
-        scores = simulate_scores(model, cohort.data, 1, 0)
-        return np.sum([scores[name][0][cohort.visits] for name in self.endpoints], axis=0)
+        scores = simulate_scores(model, cohort.data, 1, 0, recorded=False)
+        raw = {name: scores[name][0][cohort.visits] for name in self.endpoints}
+        recorded = [model.structure.endpoints[name].record(own) for name, own in raw.items()]
+        return np.sum(list(raw.values()), axis=0), np.sum(recorded, axis=0)
 
 
 def _even_normals(dimensions: int, size: int) -> np.ndarray:

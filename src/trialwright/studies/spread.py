@@ -60,16 +60,24 @@ class Spread:
 
     def values(self, standard: np.ndarray) -> dict[str, float]:
         """Every parameter's value, so many standard errors along each axis."""
-        move = self.axes @ standard
-        x = self.centre + move
-        x[self.logged] = self.centre[self.logged] * np.exp(move[self.logged] / self.centre[self.logged])
-        values, parameters = self.coordinates.natural(x)[0], self.fit.model.structure.parameters
+        values, parameters = self.coordinates.natural(self._moved(standard))[0], self.fit.model.structure.parameters
         # A cutpoint or a correlation that is held follows the others, as far as it must to stay possible.
         return values | {name: self.fit.values[name] for name in self.held if parameters[name].kind == "population"}
 
+    def is_principal(self, standard: np.ndarray) -> bool:
+        """False for a mirror image of another point: a standard deviation below 0, or a correlation turned past 1."""
+        x = self._moved(standard)
+        return bool((x[self.coordinates.sds] >= 0).all() and (np.abs(x[self.coordinates.angles]) <= np.pi / 2).all())
+
+    def _moved(self, standard: np.ndarray) -> np.ndarray:
+        move = self.axes @ standard
+        x = self.centre + move
+        x[self.logged] = self.centre[self.logged] * np.exp(move[self.logged] / self.centre[self.logged])
+        return x
+
     def require_errors(self, purpose: str) -> None:
         """Refuses a fit whose uncertainty the standard errors do not describe."""
-        if not self.fit.converged or open_parameters(self.fit):
+        if not self.dimensions or open_parameters(self.fit):
             raise InputError(
                 f"{purpose} needs the standard errors of a fit, and this one lacks some. {self.fit.status}"
             )

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from trialwright.output.figures import COLORS, label, panels
 
 if TYPE_CHECKING:
+    from trialwright.studies.profile import Profile
     from trialwright.studies.samples import Sample
 
 
@@ -40,6 +41,27 @@ def histograms(sample: "Sample", names: list[str]) -> Figure:
             panel.plot(ends, [height * max(heights)] * 2, style, color=color, marker="|", label=text)
         panel.set(xlim=limits, yticks=[])
         panel.spines["left"].set_visible(False)
+    return _with_legend(figure, axes[0])
+
+
+def profiles(result: "Profile", names: list[str]) -> Figure:
+    figure, axes = _grid(names)
+    errors, top = result.fit.standard_errors, 2 * result.threshold
+    for panel, name in zip(axes, names, strict=True):
+        own, (estimate, lower, upper) = (
+            result.curves[result.curves["parameter"] == name],
+            result.table.loc[name].iloc[:3],
+        )
+        # The signed root is nearly straight, so interpolating it gives the curve between the points.
+        values = np.union1d(np.linspace(own["value"].min(), own["value"].max(), 200), own["value"])
+        roots = np.sign(own["value"] - estimate) * np.sqrt(own["statistic"].clip(0))
+        panel.plot(values, np.interp(values, own["value"], roots) ** 2, color=COLORS[0], label="Profile")
+        panel.plot(own["value"], own["statistic"], "o", color=COLORS[0], ms=3)
+        panel.plot(values, ((values - estimate) / errors[name]) ** 2, "--", color=COLORS[1], label="Standard error")
+        ends = np.clip([lower, upper], values[0], values[-1])
+        panel.plot(ends, [result.threshold] * 2, color="black", linewidth=1, label=f"{100 * result.level:g}% interval")
+        panel.set_ylim(min(own["statistic"].min(), 0) - top / 30, top)
+    figure.supylabel("Rise in -2 log-likelihood", fontsize="medium")
     return _with_legend(figure, axes[0])
 
 

@@ -1,0 +1,115 @@
+"""What ties a saved fit to its data without holding them: a hash, and the subjects' modes in an order that hides them."""
+
+import hashlib
+import math
+from typing import Any
+
+import numpy as np
+
+from trialwright.data import Data
+from trialwright.errors import InputError
+from trialwright.estimation.fit import Fit
+from trialwright.estimation.individuals import Hidden, fitted_subjects
+from trialwright.estimation.saved import values
+from trialwright.expressions.functions import compute
+from trialwright.expressions.graph import leaves
+from trialwright.modeling.evaluation import distributions, leaf_values, roots_of
+from trialwright.modeling.inputs import column_values
+from trialwright.modeling.model import Model
+
+
+def fingerprint(model: Model, data: Data) -> str:
+    """The SHA-256 of the numbers that the model reads. IDs, the order of subjects and other columns play no part."""
+    return _hashes(model, data)[0]
+
+
+def _hashes(model: Model, data: Data) -> tuple[str, np.ndarray]:
+    """The hash, and the subjects that have scores in the order of their own hashes, salted by all the others'."""
+    structure, used = model.structure, leaves(roots_of(model), "column")
+    inputs = sorted((item for item in used if item.label[0] in ("value", "level")), key=lambda item: item.label)
+    scores = [data.observed(name) for name in structure.endpoints]
+    timed = any(item.label[0] in ("time", "elapsed", "since") for item in used)
+    table = np.column_stack([*scores, *([data.times] if timed else []), *column_values(inputs, data).values()])
+    # Single precision, so that the last bit of a decimal, on which file formats differ, does not matter.
+    with np.errstate(over="ignore"):
+        table = np.where(np.isnan(table), -np.inf, table + 0.0).astype("<f4")
+    observed = ~np.isnan(scores).all(axis=0)
+    kept = observed | bool(structure.carried())
+    subjects, ends = np.unique(data.row_subjects[observed]), np.append(0, kept.cumsum())[data.starts]
+    table = np.ascontiguousarray(table[kept])
+    own = [hashlib.sha256(table[ends[k] : ends[k + 1]]).digest() for k in subjects]
+    everyone = b"".join(sorted(own))
+    salt = hashlib.sha256(b"order" + everyone).digest()
+    keys = [hashlib.sha256(salt + digest).digest() for digest in own]
+    return hashlib.sha256(everyone).hexdigest(), subjects[sorted(range(len(own)), key=keys.__getitem__)]
+
+
+@np.errstate(all="ignore")  # rows that observe nothing may lack a covariate
+def log_joint_density(model: Model, data: Data, hidden: Hidden) -> float:
+    """Of the scores, classes and random effects. Variances are raised by a millionth, so that none is singular."""
+    structure, given = model.structure, leaf_values(model, fitted_subjects(model, data, hidden))
+    total = 0.0
+    families = distributions(list(structure.conditionals.values()), given, len(data))
+    for name, family in zip(structure.conditionals, families, strict=True):
+        scores = data.observed(name)
+        logs = family.log_probability(np.where(np.isnan(scores), np.nanmin(scores), scores))
+        total += np.broadcast_to(logs, scores.shape)[~np.isnan(scores)].sum()
+    for chance, member in zip(compute(list(structure.mixtures.values()), given), hidden.classes, strict=True):
+        chance = np.broadcast_to(chance, len(data))[data.starts[:-1]]
+        total += np.log(np.where(member == 1, chance, 1 - chance))[hidden.fitted].sum()
+    covariance = model.covariance()
+    varies = covariance.diagonal() > 0
+    covariance = (covariance + 1e-6 * np.diag(covariance.diagonal()))[np.ix_(varies, varies)]
+    effects = hidden.effects[np.ix_(varies, hidden.fitted)]
+    spread = len(hidden.fitted) * np.linalg.slogdet(2 * math.pi * covariance)[1]
+    return float(total - (spread + (effects * np.linalg.solve(covariance, effects)).sum()) / 2)
+
+
+def write(fit: Fit) -> dict[str, Any]:
+    data, hidden = fit.data, fit.hidden
+    digest, order = _hashes(fit.model, data)
+    modes = np.vstack([hidden.effects, hidden.classes, hidden.probabilities])[:, order]
+    return {
+        "subject": list(data.subject),
+        "time": data.time,
+        "arm": data.arm,
+        "sha256": digest,
+        "log_joint_density": values.written(log_joint_density(fit.model, data, hidden)),
+        "modes": values.written(modes.T),
+    }
+
+
+def checked(entry: Any, model: Model, subjects: int) -> dict[str, Any]:
+    """The entry, once it is seen to be of the right form."""
+    structure = model.structure
+    values.each(
+        values.name, [*values.typed(entry["subject"], list), entry["time"] or "", entry["arm"] or "", entry["sha256"]]
+    )
+    values.number(entry["log_joint_density"])
+    values.matrix(entry["modes"], (subjects, len(structure.effects) + 2 * len(structure.mixtures)))
+    return entry
+
+
+def matched(entry: dict[str, Any], model: Model, given: Data) -> tuple[Data, Hidden]:
+    """The data as they were fitted, and their subjects' modes. The standard model may have moved their time 0."""
+    for data in (given, given.from_first_row()):
+        digest, order = _hashes(model, data)
+        if digest == entry["sha256"] and len(order) == len(entry["modes"]):
+            break
+    else:
+        raise InputError(
+            f"These are not the data that were fitted: the scores, times or columns that the model uses differ. They "
+            f"have {len(order):,} subjects with scores, and the fit had {len(entry['modes']):,}. Read them with the same "
+            "options as then. To use the model on other data, pass tw.load(path).model to tw.fit or tw.simulate."
+        )
+    effects, mixtures = len(model.structure.effects), len(model.structure.mixtures)
+    modes = np.full((effects + 2 * mixtures, len(data.starts) - 1), np.nan)
+    modes[:, order] = values.matrix(entry["modes"], (len(order), len(modes))).T
+    hidden = Hidden(modes[:effects], modes[effects : effects + mixtures], modes[effects + mixtures :], np.sort(order))
+    stored, found = values.number(entry["log_joint_density"]), log_joint_density(model, data, hidden)
+    if not np.isclose(found, stored, rtol=1e-7, atol=1e-5, equal_nan=True):
+        raise InputError(
+            f"The saved model gives these data a log joint density of {found:.6f}, but it was {stored:.6f} when the fit "
+            "was saved. The file was changed, or the data were, in their last digits."
+        )
+    return data, hidden
