@@ -92,8 +92,8 @@ class Covariates:
 def arm_columns(data: Data, arms: np.ndarray | None = None) -> list[str]:
     """The columns that tell arms apart, as doses and exposures do, and as no covariate does in a randomised trial.
 
-    Such a column has one value in each arm; or it is 0 throughout one arm, and for no subject of another.
-    `arms` is a code for each row; by default that of `data.arm`.
+    Such a column has one value in each arm; or it is 0 throughout one arm, and for at most a fifth of the subjects of
+    another. `arms` is a code for each row; by default that of `data.arm`.
     """
     if arms is None and data.arm is None:
         return []
@@ -107,6 +107,6 @@ def arm_columns(data: Data, arms: np.ndarray | None = None) -> list[str]:
         elif not data.is_text(name):
             exposed = np.logical_or.reduceat(np.nan_to_num(data.numbers(name)) != 0, data.starts[:-1])
             shares = pd.Series(exposed).groupby(codes[data.starts[:-1]]).mean()
-            if shares.min() == 0 and shares.max() == 1:
+            if shares.min() == 0 and shares.max() >= 0.8:
                 found.append(name)
     return found

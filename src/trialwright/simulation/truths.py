@@ -1,5 +1,6 @@
 """The model that trials are simulated from, and what is uncertain about its values."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,7 +62,7 @@ class Truth:
         values, parameters = self.model.values, self.model.structure.parameters
         for _ in range(_MOST_TRIES):
             normal = generator.standard_normal(len(self.errors))
-            drawn = {name: _moved(values[name], row @ normal, parameters[name]) for name, row in self.errors.items()}
+            drawn = {name: _drawn(values[name], row @ normal, parameters[name]) for name, row in self.errors.items()}
             drawn |= {name: own[0] for name, own in self.others.draw(1, generator).items()}
             try:
                 model = self.model.update(drawn)
@@ -74,15 +75,18 @@ class Truth:
 
 
 @np.errstate(all="ignore")
-def _moved(value: float, step: float, parameter: Parameter) -> float:
-    """Normal in the log or the logit where there are bounds, as a fit's intervals are. An sd is reflected at 0."""
-    above, below = np.float64(value - parameter.lower), np.float64(parameter.upper - value)
-    if parameter.kind == "sd":
-        return abs(value + step)
-    if np.isinf(above) and np.isinf(below):
+def moved(value: Any, step: Any, parameter: Parameter) -> Any:
+    """A step that is taken in the log or the logit where there are bounds, as a fit's intervals are."""
+    above, below = np.subtract(value, parameter.lower), np.subtract(parameter.upper, value)
+    if math.isinf(parameter.lower) and math.isinf(parameter.upper):
         return value + step
-    if np.isinf(below):
+    if math.isinf(parameter.upper):
         return parameter.lower + above * np.exp(step / above)
-    if np.isinf(above):
+    if math.isinf(parameter.lower):
         return parameter.upper - below * np.exp(-step / below)
     return parameter.lower + (above + below) * special.expit(np.log(above / below) + step * (1 / above + 1 / below))
+
+
+def _drawn(value: float, step: float, parameter: Parameter) -> float:
+    """An sd is reflected at 0, which it crosses in a fit; in the log, one near 0 would be drawn vast."""
+    return abs(value + step) if parameter.kind == "sd" else float(moved(value, step, parameter))

@@ -1,0 +1,140 @@
+"""Individual model averaging (Chasseloup, Tessier and Karlsson 2021)."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.data import Data
+from trialwright.errors import InputError
+from trialwright.estimation.comparable import on_common_draws
+from trialwright.estimation.fit import Fit
+from trialwright.estimation.fitting import fit
+from trialwright.expressions.functions import where
+from trialwright.expressions.graph import Expression, leaf, substitute
+from trialwright.families.family import map_arguments
+from trialwright.modeling.inputs import column_values
+from trialwright.modeling.model import Model
+from trialwright.modeling.structure import Parameter, Structure, column
+from trialwright.studies.analysis import Finding, sides, tail
+from trialwright.studies.model_tests import ModelTest, retried
+from trialwright.studies.nulls import live_leaves
+from trialwright.studies.visit_scores import arms_of
+
+_CLASS, _WEIGHT, _SHARE, _TREATED = "drug model", "arm weight", "treated share", "treated by allocation"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelAveraging(ModelTest):
+    """Each subject is a mixture of the model on placebo and on drug, and the test is whether the arm tells which.
+
+    With a share r treated, the drug model has weight r + (1 - r) w for the treated and r (1 - w) for controls, and
+    w = 0 is tested. The parameters in `null` are estimated under both hypotheses, so what they make up for in a wrong
+    placebo model earns no credit. The estimate is w times the drug's parameter. The model must treat all active arms
+    alike.
+    """
+
+    arm: str | None = None
+    control: Any = None
+
+    def fitted(self) -> None:
+        return None
+
+    def needs_calibration(self) -> None:
+        return None
+
+    def analyse(self, data: Data) -> Finding:
+        title = self.title("Individual model averaging") + sides(self.alternative)
+        treated = arms_of(data, self.arm, self.control).codes > 0
+        share, data = float(treated.mean()), data.with_columns(**{_TREATED: treated[data.row_subjects] * 1.0})
+        # The weights stay probabilities down to this w. It is rounded so that trials of like shares compile once.
+        least = min(share / (1 - share), (1 - share) / share)
+        structure = _mixed(self.model.structure, self._by_arm(data), -(math.floor(20 * least) / 20 or least))
+        plain = retried(lambda start: fit(start, data, "laplace"), self.model)
+        start = Model(structure, {**plain.values, _WEIGHT: 0.8, _SHARE: share}, self.model.fixed | {_SHARE})
+
+        def best(*starts: Model) -> Fit:
+            fits = [retried(lambda model: fit(model, data, "laplace"), own) for own in starts]
+            return max(fits, key=lambda result: (result.converged, result.loglik))
+
+        # Under the null the drug model can explain either side of the placebo model, so there are two maxima.
+        limits = structure.parameters
+        mirrored = {
+            name: np.clip(2 * value - plain.values[name], limits[name].lower, limits[name].upper)
+            for name, value in self.null.items()
+        }
+        held = start.fix({_WEIGHT: 0})
+        null = best(held, held.update(mirrored))
+        full = best(start, null.model.free(_WEIGHT))
+        null = max(null, best(full.model.fix({_WEIGHT: 0})), key=lambda result: (result.converged, result.loglik))
+        if self.method != "laplace":
+            null, full = (retried(lambda model: fit(model, data, self.method), own.model) for own in (null, full))
+        if not (null.converged and full.converged):
+            return Finding.failed(title, str((null if full.converged else full).status))
+        common = on_common_draws({"full": full, "null": null})
+        statistic = max(2 * (common["full"][0] - common["null"][0] if common else full.loglik - null.loglik), 0.0)
+        weight = full.values[_WEIGHT]
+        effect = weight * (self.effect(full.values) - self.no_effect())
+        p_value = special.chdtrc(1, statistic)
+        if self.alternative != "two-sided":
+            p_value = tail(math.copysign(math.sqrt(statistic), effect), 1, self.alternative)
+        estimates = {name: full.values[name] for name in (*self.null, _WEIGHT)}
+        return Finding(
+            title,
+            float(p_value),
+            statistic,
+            estimate=self.no_effect() + effect,
+            extras={"weight": weight},
+            details=lambda: pd.DataFrame({"estimate": estimates}).rename_axis("parameter"),
+        )
+
+    def _by_arm(self, data: Data) -> tuple[tuple[int, Expression, float, float], ...]:
+        """The columns through which the drug acts, with their values for controls and for the treated."""
+        dropped = live_leaves(self.model) - live_leaves(self.model.fix(self.null))
+        items = sorted(
+            (item for item in dropped if item.operation == "column" and item.label[0] in ("value", "level")), key=repr
+        )
+        treated, found = data.numbers(_TREATED) > 0, []
+        for item, values in column_values(items, data).items():
+            off, on = (np.unique(values[rows & ~np.isnan(values)]) for rows in (~treated, treated))
+            if len(off) == len(on) == 1:
+                found.append((id(item), item, float(off[0]), float(on[0])))
+            elif len(off) == 1:
+                raise InputError(
+                    f"Model averaging needs one drug model for all the treated, but {item.label[1]} differs among "
+                    "them. Use a column that says only whether a subject was treated, or a randomisation test."
+                )
+        if not found:
+            raise InputError(
+                f"{self.model.name} has no column that sets the arms apart only through the parameters in null=."
+            )
+        return tuple(found)
+
+
+@lru_cache(maxsize=32)
+def _mixed(structure: Structure, by_arm: tuple[tuple[int, Expression, float, float], ...], least: float) -> Structure:
+    """The structure in which a hidden class takes the arm's place. With the ids, the cache compares no expressions."""
+    replacements = {item: where(column("class", _CLASS), on, off) for _, item, off, on in by_arm}
+    weight, share = leaf("parameter", _WEIGHT), leaf("parameter", _SHARE)
+
+    def rewritten(parts: Any) -> dict[str, Any]:
+        return {
+            name: map_arguments(part, lambda item: substitute([item], replacements)[0]) for name, part in parts.items()
+        }
+
+    return replace(
+        structure,
+        parameters={
+            **structure.parameters,
+            _WEIGHT: Parameter("population", least, 1),
+            _SHARE: Parameter("population"),
+        },
+        mixtures={**structure.mixtures, _CLASS: share + weight * (column("value", _TREATED) - share)},
+        endpoints=rewritten(structure.endpoints),
+        conditionals=rewritten(structure.conditionals),
+        states=rewritten(structure.states),
+    )

@@ -1,0 +1,200 @@
+"""Likelihood-ratio and Wald tests of a model's parameters."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import special
+
+from trialwright.data import Data
+from trialwright.data.names import listed
+from trialwright.errors import InputError
+from trialwright.estimation.fit import Fit
+from trialwright.estimation.fitting import fit
+from trialwright.estimation.nested import NestedFits, fit_nested
+from trialwright.estimation.solving import METHODS
+from trialwright.estimation.uncertainty import check_errors
+from trialwright.modeling.model import Model
+from trialwright.simulation.design import Design
+from trialwright.simulation.trials import simulate
+from trialwright.studies.analysis import Analysis, Finding, check_alternative, sides, tail
+from trialwright.studies.nulls import hypothesis, vanishing
+from trialwright.studies.runner import generator_for, run
+
+Fitted = TypeVar("Fitted", Fit, NestedFits)
+
+
+def retried(attempt: Callable[[Model], Fitted], model: Model) -> Fitted:
+    """If a fit does not converge, goes on from where it stopped, and then starts again with other variances."""
+    result = attempt(model)
+    if not result.converged:
+        result = attempt(model.update((result.full if isinstance(result, NestedFits) else result).values))
+    sds = [name for name in model.estimated if model.structure.parameters[name].kind == "sd"]
+    for factor in (0.5, 2) if sds else ():
+        if not result.converged:
+            result = attempt(model.update({name: factor * model.values[name] for name in sds}))
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class ModelTest(Analysis):
+    """`null` maps the tested parameters to their null values; a bare name is tested against 0."""
+
+    model: Model
+    null: Any
+    _: KW_ONLY
+    alternative: str = "two-sided"
+    method: str = "auto"
+
+    def __post_init__(self) -> None:
+        vars(self)["model"], vars(self)["null"] = hypothesis(self.model, self.null)
+        check_alternative(self.alternative, effects=len(self.null))
+        if self.method not in METHODS:
+            raise InputError(f"method= is one of {', '.join(map(repr, METHODS))}, not {self.method!r}.")
+
+    def fitted(self) -> Model | None:
+        return self.model
+
+    def effect(self, values: Mapping[str, float]) -> float:
+        """The tested parameter's entry, if just one is tested."""
+        return values.get(next(iter(self.null)), math.nan) if len(self.null) == 1 else math.nan
+
+    def true_effect(self, truth: Model, design: Design) -> float:
+        return self.effect(truth.values)
+
+    def no_effect(self) -> float:
+        return self.effect(self.null)
+
+    def title(self, kind: str) -> str:
+        return f"{kind} of {listed(f'{name} = {value:g}' for name, value in self.null.items())}"
+
+    @cached_property
+    def vanishing(self) -> list[str]:
+        return vanishing(self.model, self.null)
+
+    def needs_calibration(self) -> str | None:
+        if not self.vanishing:
+            return None
+        return f"The null leaves {listed(self.vanishing)} unidentified, so the statistic is not chi-square."
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LikelihoodRatio(ModelTest):
+    """Fits the model with the parameters in `null` held and free, and refers twice the gain to chi-square.
+
+    errors: the kind of standard errors, for coverage; None saves their cost.
+    simulations: where the null leaves another parameter unidentified, a real trial's p-value comes from so many
+        trials simulated from its null fit, with this `seed`.
+    """
+
+    errors: str | None = "hessian"
+    simulations: int = 999
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.errors is not None:
+            check_errors(self.errors)
+
+    def analyse(self, data: Data) -> Finding:
+        fits = self._fits(data, precise=True)
+        finding = self._finding(fits)
+        if finding.failure or not (reason := self.needs_calibration()):
+            return finding
+        again = replace(self, errors=None)
+
+        def simulated(number: int) -> float:
+            trial = simulate(fits.null, data, seed=generator_for(self.seed, number))
+            return again._finding(again._fits(trial, precise=False)).p_value
+
+        others = np.array(run(simulated, range(self.simulations), progress="Simulating the null"))
+        p_value = (1 + np.count_nonzero(~(others > finding.p_value))) / (1 + len(others))
+        note = f"{reason} The p-value is from {len(others):,} trials simulated under the null."
+        return replace(finding, p_value=p_value, notes=(*finding.notes, note))
+
+    def replicate(self, data: Data, generator: np.random.Generator, alpha: float) -> Finding:
+        return self._finding(self._fits(data, precise=False))
+
+    def _fits(self, data: Data, precise: bool) -> NestedFits:
+        return retried(lambda start: fit_nested(start, self.null, data, self.method, precise), self.model)
+
+    def _finding(self, fits: NestedFits) -> Finding:
+        title, full = self.title("Likelihood-ratio test") + sides(self.alternative), fits.full
+        if not fits.converged:
+            return Finding.failed(title, str((fits.null if full.converged else full).status))
+        estimate, p_value = self.effect(full.values), fits.p_value
+        if self.alternative != "two-sided":
+            root = math.copysign(math.sqrt(fits.statistic), estimate - self.no_effect())
+            p_value = float(tail(root, 1, self.alternative))
+        errors = {} if self.errors is None else _with_errors(full, self.errors).standard_errors
+        return Finding(
+            title,
+            p_value,
+            fits.statistic,
+            len(fits.restriction.parameters),
+            estimate,
+            self.effect(errors),
+            values=full.values,
+            errors=errors,
+            details=lambda: full.intervals(errors=self.errors).loc[list(self.null)].drop(columns="rse"),
+        )
+
+
+def _with_errors(result: Fit, errors: str) -> Fit:
+    if errors == result.errors:
+        return result
+    changed = replace(result, errors=errors)
+    vars(changed)["solution"] = result.solution
+    return changed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Wald(ModelTest):
+    """Fits the model once, and compares the tested estimates with their standard errors.
+
+    margin: for non-inferiority. With alternative="less" the test is that the effect is below null + margin, and with
+        "greater" that it is above null - margin.
+    errors: as in `tw.fit`. "adjusted" ones go with a t distribution.
+    """
+
+    margin: float = 0.0
+    errors: str = "hessian"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_alternative(self.alternative, self.margin)
+        check_errors(self.errors)
+        if self.vanishing:
+            raise InputError(
+                f"The null leaves {listed(self.vanishing)} unidentified, so a Wald test has no meaning. Hold it with "
+                "model.fix(), or use tw.LikelihoodRatio or a randomisation test."
+            )
+
+    def analyse(self, data: Data) -> Finding:
+        title = self.title("Wald test") + sides(self.alternative, self.margin)
+        full = retried(lambda start: fit(start, data, self.method, self.errors), self.model)
+        errors, names = full.standard_errors if full.converged else {}, list(self.null)
+        if not all(errors.get(name, math.nan) > 0 for name in names):
+            return Finding.failed(title, f"{listed(names)} has no standard error. {full.status}")
+        differences = np.array([full.values[name] - value for name, value in self.null.items()])
+        degrees = max(full.subjects - len(names), 1) if self.errors == "adjusted" else math.inf
+        if len(names) == 1:
+            statistic = float(differences[0] / errors[names[0]]) ** 2
+            p_value = tail(differences[0], errors[names[0]], self.alternative, self.margin, degrees)
+        else:
+            statistic = float(differences @ np.linalg.solve(full.covariance().loc[names, names], differences))
+            p_value = special.fdtrc(len(names), min(degrees, 1e9), statistic / len(names))
+        return Finding(
+            title,
+            float(p_value),
+            statistic,
+            len(names),
+            self.effect(full.values),
+            self.effect(errors),
+            values=full.values,
+            errors=errors,
+            details=lambda: full.estimates.loc[names].drop(columns="rse"),
+        )

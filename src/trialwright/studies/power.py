@@ -1,0 +1,130 @@
+"""`tw.power`."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from trialwright.errors import InputError, suggestion
+from trialwright.modeling.model import Model
+from trialwright.simulation.design import Design
+from trialwright.simulation.truths import Truth
+from trialwright.studies.analysis import Analysis, OwnAnalysis
+from trialwright.studies.checkpoints import FilePath
+from trialwright.studies.fingerprints import fingerprint
+from trialwright.studies.power_results import PowerStudy
+from trialwright.studies.replicates import EarlyStop, Replicator, Scenario
+from trialwright.studies.runner import run, study_seed
+
+MOST_TRIALS = 10_000_000
+
+
+def power(
+    truth: Any,
+    design: Any,
+    analyses: Any,
+    n: Any,
+    replicates: int = 500,
+    *,
+    seed: int | None = None,
+    alpha: float = 0.05,
+    null: Mapping[str, float] | None = None,
+    uncertainty: Any = False,
+    workers: Any = None,
+    progress: bool | None = None,
+    checkpoint: FilePath | None = None,
+) -> PowerStudy:
+    """Simulates trials and puts each through every analysis.
+
+    truth: a model or a fit, or a mapping of named ones.
+    design: a `tw.Design` or a data set, or a mapping of named ones. Every truth meets every design.
+    analyses: a mapping from names to analyses, or to functions of a trial that give a p-value.
+    n: the numbers randomised, over all arms.
+    null: the truth's values without an effect. As many trials are simulated so, for type I error and calibration.
+    uncertainty: as in `tw.simulate`. As many trials again each draw their own truth, for the assurance.
+    workers: None for all cores, a number of processes, or a Dask client. The results do not depend on it.
+    progress: whether to show a bar; by default, if a person is watching.
+    checkpoint: a file from which the same call resumes, also with more replicates or other n.
+    """
+    sizes = list(n) if np.ndim(n) else [n]
+    if not isinstance(replicates, Integral) or replicates < 1:
+        raise InputError(f"replicates= is a positive whole number, not {replicates!r}.")
+    if not isinstance(alpha, Real) or not 0 < alpha < 1:
+        raise InputError(f"alpha= is between 0 and 1, such as 0.05, not {alpha!r}.")
+    designs = {
+        name: own if isinstance(own, Design) else Design.from_data(own) for name, own in _named("design", design)
+    }
+    for own in designs.values():
+        for size in sizes or [None]:
+            own.allocate(size)
+    sizes, tests = sorted(set(map(int, sizes))), _analyses(analyses)
+    truths = {name: Truth.of(own, uncertainty) for name, own in _named("truth", truth)}
+    nulls = _null_models({name: own.model for name, own in truths.items()}, null, tests)
+
+    scenarios: dict[tuple[str, Any, str], Scenario] = {}
+    cells: dict[tuple[str, str], dict[str, int]] = {}
+    for truth_name, own_truth in truths.items():
+        kinds = {"effect": Truth(own_truth.model)} | ({"null": Truth(nulls[truth_name])} if nulls else {})
+        for kind, source in (kinds | ({"uncertain": own_truth} if own_truth.uncertain else {})).items():
+            for design_name, own_design in designs.items():
+                key = kind, fingerprint(source), design_name  # the truths of a sweep share their null trials
+                scenarios.setdefault(key, Scenario(kind, source, own_design))
+                cells.setdefault((truth_name, design_name), {})[kind] = list(scenarios).index(key)
+    if (total := len(scenarios) * len(sizes) * replicates) > MOST_TRIALS:
+        raise InputError(f"That would be {total:,} trials, and the limit is {MOST_TRIALS:,}.")
+
+    replicator = Replicator(tuple(scenarios.values()), tests, study_seed(seed, checkpoint), float(alpha))
+    jobs = [(k, size, number) for number in range(replicates) for k in range(len(scenarios)) for size in sizes]
+    label = "Simulated trials" if progress is None else progress
+    rows = run(
+        replicator, jobs, workers, label, checkpoint, seed=replicator.seed, watch=EarlyStop(replicates * len(sizes))
+    )
+    named = tuple(name for name, given in (("truth", truth), ("design", design)) if isinstance(given, Mapping))
+    return PowerStudy.of(replicator, cells, named, sizes, jobs, rows)
+
+
+def _named(option: str, given: Any) -> list[tuple[Any, Any]]:
+    if isinstance(given, Mapping) and not given:
+        raise InputError(f"{option}= is an empty mapping.")
+    return list(given.items()) if isinstance(given, Mapping) else [("", given)]
+
+
+def _analyses(given: Any) -> dict[str, Analysis]:
+    if not isinstance(given, Mapping):
+        items = list(given) if isinstance(given, list | tuple) else [given]
+        given = {getattr(item, "__name__", type(item).__name__): item for item in items}
+        if len(given) < len(items):
+            raise InputError("Two analyses are of one kind, so give analyses= a mapping from a name to each.")
+    if not given or any(isinstance(item, type) or not callable(item) for item in given.values()):
+        raise InputError(
+            'analyses= maps names to analyses, such as tw.LikelihoodRatio(model, null={"drug": 0}) or tw.MMRM("DV"), '
+            "or to functions of a trial that give a p-value."
+        )
+    return {str(name): item if isinstance(item, Analysis) else OwnAnalysis(item) for name, item in given.items()}
+
+
+def _null_models(truths: Mapping[str, Model], null: Any, analyses: Mapping[str, Analysis]) -> dict[str, Model]:
+    """Each truth takes those of the null's values that it has parameters for."""
+    if null is None:
+        irregular: dict[str, Any] = {name: own for name, own in analyses.items() if own.needs_calibration()}
+        if not irregular:
+            return {}
+        null = {name: value for own in irregular.values() for name, value in own.null.items()}
+        if not all(null.keys() <= model.values.keys() for model in truths.values()):
+            name, own = next(iter(irregular.items()))
+            raise InputError(
+                f"{name}: {own.needs_calibration()} To calibrate it, give the truth's null values in null=."
+            )
+    if not isinstance(null, Mapping) or not null:
+        raise InputError('null= gives the true values without an effect, such as {"drug": 0}.')
+    known = {name for model in truths.values() for name in model.values}
+    if unknown := [name for name in null if name not in known]:
+        raise InputError(
+            f"null= names {unknown[0]!r}, which the truth lacks. {suggestion(str(unknown[0]), sorted(known))}"
+        )
+    if untouched := [name for name, model in truths.items() if model.values.keys().isdisjoint(null)]:
+        raise InputError(f"null= names no parameter of the truth {untouched[0]!r}. List those of every truth.")
+    return {
+        name: model.update({key: null[key] for key in null if key in model.values}) for name, model in truths.items()
+    }

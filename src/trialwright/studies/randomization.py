@@ -1,0 +1,240 @@
+"""The randomisation test, whose level is exact even if the model is wrong."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.data import Data, read
+from trialwright.data.names import counted, listed
+from trialwright.errors import InputError
+from trialwright.estimation.curvature import Spectrum
+from trialwright.estimation.fit import Fit
+from trialwright.estimation.fitting import fit
+from trialwright.expressions.graph import Expression
+from trialwright.modeling.model import Model
+from trialwright.studies.analysis import Finding, sides
+from trialwright.studies.checkpoints import FilePath
+from trialwright.studies.model_tests import ModelTest, retried
+from trialwright.studies.nulls import live_leaves
+from trialwright.studies.permutations import Permuter
+from trialwright.studies.runner import generator_for, run, study_seed
+
+_TIE = 1e-4  # statistics closer than the fits can tell apart count as equal
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RandomizationTest(ModelTest):
+    """The likelihood-ratio statistic, referred to its values when the treatments are permuted between subjects.
+
+    permute: the columns that say how a subject was treated; by default the data's arm. The model's other columns that
+        tell the arms apart, such as a dose or an exposure, go with them.
+    strata: the columns within whose levels the trial was randomised.
+    permutations: by default 999 for a real trial, and 10 / alpha - 1 for each simulated one.
+    """
+
+    permute: Sequence[str] = ()
+    strata: Sequence[str] = ()
+    permutations: int | None = None
+    method: str = "laplace"
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for option in ("permute", "strata"):
+            given = getattr(self, option)
+            vars(self)[option] = (given,) if isinstance(given, str) else tuple(given or ())
+        if self.permutations is not None and not (isinstance(self.permutations, Integral) and self.permutations > 0):
+            raise InputError(f"permutations= is a positive whole number, not {self.permutations!r}.")
+
+    def needs_calibration(self) -> None:
+        return None
+
+    def analyse(
+        self, data: Data, workers: Any = None, progress: Any = None, checkpoint: FilePath | None = None
+    ) -> Finding:
+        seed, count = study_seed(self.seed, checkpoint), self.permutations or 999
+        statistics, full, observed = self._observe(data)
+        title = self.title("Randomisation test") + sides(self.alternative)
+        if np.isnan(observed[0]):
+            return Finding.failed(title, str(full.status if statistics.null.converged else statistics.null.status))
+        results = run(
+            lambda number: statistics.permuted(generator_for(seed, number)),
+            range(count),
+            workers,
+            "Permutations" if progress is None else progress,
+            checkpoint,
+            study=(replace(self, permutations=None, seed=seed), data),
+            seed=seed,
+        )
+        others = np.array(results)
+        failed, permuter = int(np.isnan(others[:, 0]).sum()), statistics.permuter
+        rivals = [others[:, 0], *[others[:, 1:].max(axis=1, initial=-np.inf)] * len(statistics.arms)]
+        p_values = [
+            (1 + np.count_nonzero(~(rival < own - _TIE))) / (1 + count)
+            for rival, own in zip(rivals, observed, strict=True)
+        ]
+        within = f" within {listed(self.strata)}" if self.strata else ""
+        notes = [f"{counted(count, 'permutation')} of {listed(permuter.columns)}{within}, with seed {seed}."]
+        if failed:
+            notes.append(
+                f"{counted(failed, 'fit')} failed; each counts as at least as large as the observed statistic."
+            )
+        if statistics.arms:
+            notes.append(
+                "Each arm's p-value is against the control, and adjusted by the largest of the arms' statistics."
+            )
+        if not statistics.blind:
+            notes.append(
+                "The null model also uses those columns. The test is of no difference between the arms at all."
+            )
+        estimates = [self.effect(full.values), *(full.values[names[0]] for names in statistics.arms.values())]
+        rows = {"arm": ["all", *statistics.arms], "estimate": estimates, "statistic": observed, "p_value": p_values}
+        return Finding(
+            title,
+            p_values[0],
+            float(observed[0]),
+            len(self.null),
+            estimates[0],
+            notes=tuple(notes),
+            values=full.values,
+            extras={"permutations": count, "failed": failed, "seed": seed, "permuted": list(permuter.columns)},
+            details=lambda: pd.DataFrame(rows),
+        )
+
+    def replicate(self, data: Data, generator: np.random.Generator, alpha: float) -> Finding:
+        """Stops once the trial can no longer be significant; the p-value stays valid (Besag and Clifford 1991)."""
+        statistics, full, observed = self._observe(data)
+        if np.isnan(observed[0]):
+            return Finding.failed("Randomisation test", str(full.status))
+        count = self.permutations or math.ceil(10 / alpha - 1e-9) - 1
+        enough, larger = max(math.floor(alpha * (count + 1) + 1e-9), 1), 0
+        for done in range(1, count + 1):
+            larger += not statistics.permuted(generator)[0] < observed[0] - _TIE
+            if larger == enough:
+                p_value = max(larger / done, (1 + larger) / (1 + count))
+                break
+        else:
+            p_value = (1 + larger) / (1 + count)
+        return Finding("Randomisation test", p_value, estimate=self.effect(full.values), values=full.values)
+
+    def _observe(self, data: Data) -> tuple["_Statistics", Fit, np.ndarray]:
+        def columns(leaves: set[Expression]) -> list[str]:
+            named = [
+                item.label for item in leaves if item.operation == "column" and item.label[0] in ("value", "level")
+            ]
+            return sorted({data.column(label[1]) for label in named})
+
+        used, held = columns(live_leaves(self.model)), self.model.fix(self.null)
+        permuter = Permuter.of(data, self.permute, self.strata, used)
+        if not set(permuter.columns).intersection(used):
+            raise InputError(
+                f"{self.model.name} does not use {listed(permuter.columns)}, so permuting changes nothing."
+            )
+        if wrong := set(permuter.columns).intersection(map(data.column, self.model.structure.endpoints)):
+            raise InputError(
+                f"{wrong.pop()} is an endpoint. permute= names the columns that say how a subject was treated."
+            )
+        blind = set(permuter.columns).isdisjoint(columns(live_leaves(held)))
+        if not blind and any(self.null.values()):
+            raise InputError(
+                "A randomisation test needs a null under which the arms do not differ, such as an effect of 0."
+            )
+        held = held.fix(*self.vanishing)
+        statistics = _Statistics(
+            self, permuter, held, retried(lambda start: fit(start, data, self.method), held), blind, {}
+        )
+        null, full = statistics.fits(data)
+        if full.converged:
+            statistics = replace(statistics, arms=_own_parameters(full, list(self.null), permuter))
+        return statistics, full, statistics.of(null, full)
+
+
+@dataclass(frozen=True, eq=False)
+class _Statistics:
+    """The observed and the permuted trials go through these same steps, from a start that has not seen the arms."""
+
+    test: RandomizationTest
+    permuter: Permuter
+    held: Model
+    null: Fit
+    blind: bool  # whether the null fit is the same for every permutation
+    arms: dict[str, list[str]]  # each active arm's own tested parameters, if several arms have some
+
+    def fits(self, data: Data) -> tuple[Fit, Fit]:
+        def attempt(start: Model) -> Fit:
+            return fit(start, data, self.test.method)
+
+        null = self.null if self.blind else retried(attempt, self.held)
+        return null, retried(attempt, null.model.free(*self.test.null, *self.test.vanishing))
+
+    def permuted(self, generator: np.random.Generator) -> np.ndarray:
+        return self.of(*self.fits(self.permuter.draw(generator)))
+
+    def of(self, null: Fit, full: Fit) -> np.ndarray:
+        """The global statistic, then each arm's Wald statistic; NaN if a fit failed."""
+        if not (null.converged and full.converged):
+            return np.full(1 + len(self.arms), np.nan)
+        test, statistic = self.test, max(2 * (full.loglik - null.loglik), 0.0)
+        if test.alternative != "two-sided":
+            direction = (test.effect(full.values) - test.no_effect()) * (1 if test.alternative == "greater" else -1)
+            statistic = math.copysign(statistic, direction)
+        return np.array([statistic, *(self._wald(full, names) for names in self.arms.values())])
+
+    def _wald(self, full: Fit, names: list[str]) -> float:
+        """On the scale of chi-square with one degree of freedom, so that arms with more parameters compare."""
+        coordinates, optimum = full.solution.problem.coordinates, full.solution.optimum
+        tested = np.isin(coordinates.names, names)
+        axes = Spectrum.of(optimum.curvature).directions(1e-10)[tested]
+        distance = (coordinates.locate({**full.values, **self.test.null}) - optimum.point.x)[tested]
+        statistic = float(distance @ np.linalg.solve(axes @ axes.T, distance))
+        return min(statistic, float(special.chdtri(1, special.chdtrc(len(names), statistic))))
+
+
+def _own_parameters(full: Fit, tested: list[str], permuter: Permuter) -> dict[str, list[str]]:
+    """A parameter is an arm's own if the likelihood of no subject outside that arm depends on it."""
+    if permuter.arm is None:
+        return {}
+    problem, levels = full.solution.problem, permuter.data.labels(permuter.arm)[1]
+    arms, owned = permuter.arms[problem.layout.subjects], {}
+    for name, scores in zip(problem.coordinates.names, np.abs(full.solution.optimum.point.scores), strict=True):
+        if name in tested and len(owners := np.unique(arms[scores > 1e-9 * scores.max()])) == 1:
+            owned[name] = levels[owners[0]]
+    by_arm = {
+        level: [name for name in tested if owned.get(name) == level] for level in levels if level in owned.values()
+    }
+    return by_arm if len(by_arm) > 1 else {}
+
+
+def randomization_test(
+    model: Any,
+    data: Any,
+    permute: Sequence[str] = (),
+    null: Any = None,
+    *,
+    strata: Sequence[str] = (),
+    permutations: int = 999,
+    alternative: str = "two-sided",
+    method: str = "laplace",
+    seed: int | None = None,
+    workers: Any = None,
+    progress: bool | None = None,
+    checkpoint: FilePath | None = None,
+) -> Finding:
+    """Tests a real trial; see `tw.RandomizationTest`. p = (1 + permutations at least as large) / (1 + permutations).
+
+    Where several arms have parameters of their own in `null`, `.table` also has each against the control.
+    """
+    options: dict[str, Any] = {
+        "strata": strata,
+        "permutations": permutations,
+        "alternative": alternative,
+        "method": method,
+    }
+    test = RandomizationTest(model, null, permute=permute, seed=seed, **options)
+    return test.analyse(data if isinstance(data, Data) else read(data), workers, progress, checkpoint)
