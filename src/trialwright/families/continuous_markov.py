@@ -89,18 +89,14 @@ def _log_transition(logs: Sequence[Value], periods: Value, start: Value, end: Va
     unit = np.floor(periods + shift) + 4  # keeps the determinants in range
     up = [expit(climb) * (periods / unit) for climb in climbs] + [0]
     down = [0] + [expit(-climb) * (periods / unit) for climb in climbs]
-    off_path = [(k < first) | (k > last) for k in range(len(logs))]
-    up_off, down_off = (
-        [where(off, rate, 0) for off, rate in zip(off_path, rates, strict=True)] for rates in (up, down)
-    )
+    whole = _determinant(up, down, [True] * len(logs))
+    part = _determinant(up, down, [(k < first) | (k > last) for k in range(len(logs))])[:-1]
 
     terms = []
     for node, weight in _contour(9 + len(logs) // 2):  # enough for an error of 1e-10
         z = (node.real + shift) / unit, node.imag / unit
-        whole = _determinant([z] * len(logs), up, down)
-        part = _determinant([(where(off, z[0], 1), where(off, z[1], 0)) for off in off_path], up_off, down_off)
-        real, imaginary = _times(part, (whole[0], -whole[1]))
-        terms.append((weight.real * real - weight.imag * imaginary) / (whole[0] ** 2 + whole[1] ** 2))
+        (a, b), (c, d) = _polynomial_at(part, z), _polynomial_at(whole, z)
+        terms.append((weight.real * (a * c + b * d) - weight.imag * (b * c - a * d)) / (c * c + d * d))
     total = sum(terms)
     resolved = total > _NOISE * abs(terms[0])
     scale = shift + times_log(steps, np.log(periods / unit)) - np.log(unit)
@@ -120,18 +116,27 @@ def _contour(points: int) -> list[tuple[complex, complex]]:
     return list(zip(nodes.tolist(), (-2j * np.exp(nodes) * slopes).tolist(), strict=True))
 
 
-def _determinant(diagonal: Sequence[_Complex], up: Sequence[Value], down: Sequence[Value]) -> _Complex:
-    """Of diag(diagonal) - Q, by a recurrence that has no subtraction to cancel when the rates are large.
+def _determinant(up: Sequence[Value], down: Sequence[Value], kept: Sequence[Value]) -> list[Value]:
+    """The coefficients, from z^0 up, of the determinant of z - Q on the kept rows and columns.
 
-    `minor` is the leading minor, and `closed` is the same without its last row's rate upward.
+    `minor` is the leading minor, and `closed` is the same without its last row's rate upward. Their recurrence has no
+    subtraction to cancel when the rates are large. Coefficients make a far smaller graph than a recurrence at each z.
     """
-    closed, minor = diagonal[0], (diagonal[0][0] + up[0], diagonal[0][1])
-    for z, rise, fall in zip(diagonal[1:], up[1:], down[1:], strict=True):
-        real, imaginary = _times(z, minor)
-        closed = real + fall * closed[0], imaginary + fall * closed[1]
-        minor = closed[0] + rise * minor[0], closed[1] + rise * minor[1]
+    closed: list[Value] = [0]
+    minor: list[Value] = [1]
+    for rise, fall, keep in zip(up, down, kept, strict=True):
+        before = [*minor, 0]
+        closed = [raised + fall * own for raised, own in zip([0, *minor], [*closed, 0], strict=True)]
+        minor = [own + rise * old for own, old in zip(closed, before, strict=True)]
+        if keep is not True:
+            closed, minor = ([where(keep, *pair) for pair in zip(new, before, strict=True)] for new in (closed, minor))
     return minor
 
 
-def _times(x: _Complex, y: _Complex) -> _Complex:
-    return x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]
+def _polynomial_at(coefficients: Sequence[Value], z: _Complex) -> _Complex:
+    """By division by the real quadratic whose root is z, which takes half the work of Horner's rule."""
+    twice_real, square = 2 * z[0], z[0] ** 2 + z[1] ** 2
+    linear, constant = 0, coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        linear, constant = constant + twice_real * linear, coefficient - square * linear
+    return constant + linear * z[0], linear * z[1]
