@@ -18,9 +18,11 @@ from trialwright.diagnostics.vpc_trials import (
     is_whole,
     keys_of,
 )
+from trialwright.diagnostics.weighted_residuals import weighted_residuals
 from trialwright.errors import InputError
 from trialwright.estimation.individuals import row_distributions
 from trialwright.families.family import Family
+from trialwright.families.gaussian import Gaussian
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.dropout import Rule
 from trialwright.studies.samples import check_count, fit_behind
@@ -28,7 +30,7 @@ from trialwright.studies.samples import check_count, fit_behind
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = {"quantile": "Quantile residual", "npde": "NPDE"}
+KINDS = {"quantile": "Quantile residual", "npde": "NPDE", "cwres": "CWRES"}
 _USUAL_SCORES, _MOST_SCORES = 100_000_000, 1_000_000_000  # simulated ones, which are all held at once
 _SMALLEST = 1e-15  # tail probability, which is a residual of about 8
 
@@ -39,10 +41,12 @@ class Residuals(Printed):
 
     `quantile` measures a score against its distribution given the subject's own effects and earlier scores, whose
     mean is `individual`. `npde` measures it against the population, whose mean is `population`.
+    Normal and logit-normal endpoints also have `cwres`, from `tw.weighted_residuals`.
     """
 
     table: pd.DataFrame
     subjects: np.ndarray  # of each row
+    decorrelated: dict[str, np.ndarray]  # by endpoint, the scores that the NPDE rank
     time: str | None
     notes: tuple[str, ...]
 
@@ -50,16 +54,21 @@ class Residuals(Printed):
     def tests(self) -> pd.DataFrame:
         """By endpoint and kind: the moments, the correlation of consecutive residuals, and a test of all four."""
         rows = {
-            (name, kind): _moments(*self.series(kind, name))
+            (name, kind): _moments(*self.series(kind, name), self.decorrelated[name] if kind == "npde" else None)
             for name in self.table["endpoint"].unique()
-            for kind in KINDS
+            for kind in self.kinds(name)
         }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["endpoint", "residual"])
 
+    def kinds(self, endpoint: str | None = None) -> list[str]:
+        """The residuals that an endpoint has."""
+        rows = self.table[self.table["endpoint"] == chosen_endpoint(self.table["endpoint"].unique(), endpoint)]
+        return [kind for kind in KINDS if kind in rows and rows[kind].notna().all()]
+
     def series(self, kind: str = "quantile", endpoint: str | None = None) -> tuple[np.ndarray, np.ndarray]:
         """One endpoint's residuals in order, and each one's subject."""
-        if kind not in KINDS:
-            raise InputError(f"The residuals are {' and '.join(map(repr, KINDS))}, not {kind!r}.")
+        if kind not in (kinds := self.kinds(endpoint)):
+            raise InputError(f"The residuals here are {' and '.join(map(repr, kinds))}, not {kind!r}.")
         own = (self.table["endpoint"] == chosen_endpoint(self.table["endpoint"].unique(), endpoint)).to_numpy()
         return self.table[kind].to_numpy()[own], self.subjects[own]
 
@@ -110,21 +119,26 @@ def residuals(
     trials = Trials.like(fit.model, fit.data, replicates, seed, entry, screening, dropout)
     random, data = np.random.default_rng([seed, *b"residuals"]), fit.data
     batches = [{name: scores.astype(np.float32) for name, scores in batch.items()} for batch in trials.batches()]
-    tables, subjects = [], []
+    tables, subjects, decorrelated = [], [], {}
     with np.errstate(all="ignore"):  # rows that observe nothing may lack a covariate
         for name, family in row_distributions(fit.model, posterior(fit, random)[0]).items():
             scores, rows = data.observed(name), trials.rows[name]
             whole, simulated = is_whole(family, scores[rows]), np.vstack([batch.pop(name) for batch in batches])
+            own = scores[rows].astype(np.float32)  # so that it ties with simulations of the same value
+            errors, decorrelated[name] = npde(own, simulated, data.row_subjects[rows], whole, random)
             columns = {
                 "observed": scores[rows],
                 "population": simulated.mean(axis=0, dtype=float),
                 "individual": np.broadcast_to(family.expectation(), len(data))[rows],
                 "quantile": quantile_residuals(family, np.nan_to_num(scores), whole, random)[rows],
-                "npde": npde(scores[rows].astype(np.float32), simulated, data.row_subjects[rows], whole, random),
+                "npde": errors,
             }
             tables.append(keys_of(data).iloc[rows].assign(endpoint=name, **columns))
             subjects.append(data.row_subjects[rows])
-    return Residuals(pd.concat(tables), np.concatenate(subjects), data.time, trials.notes)
+    found = pd.concat(tables)
+    if normal := [name for name, family in fit.model.structure.endpoints.items() if isinstance(family, Gaussian)]:
+        found.loc[found["endpoint"].isin(normal), "cwres"] = weighted_residuals(fit)["CWRES"].to_numpy()
+    return Residuals(found, np.concatenate(subjects), decorrelated, data.time, trials.notes)
 
 
 def quantile_residuals(family: Family, scores: np.ndarray, whole: bool, random: np.random.Generator) -> np.ndarray:
@@ -145,28 +159,30 @@ def quantile_residuals(family: Family, scores: np.ndarray, whole: bool, random: 
 
 def npde(
     scores: np.ndarray, simulated: np.ndarray, subjects: np.ndarray, whole: bool, random: np.random.Generator
-) -> np.ndarray:
-    """Each score's rank among its simulations, (replicates, scores), once a subject's scores are decorrelated.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Decorrelates each subject's scores, and gives their ranks among the simulations', as normal quantiles; and them.
 
-    Whole numbers are first spread over their unit interval. The observed trial is pooled with the simulated ones for
-    the mean and covariance, so it is exchangeable with them, and its ranks are exactly uniform. A long series is
-    decorrelated in blocks, for which there are enough replicates.
+    Whole numbers first become the normal scores of their ranks, with ties broken at random: a linear map would leave
+    skewed counts dependent. The observed trial is pooled with the simulated ones throughout, so it is exchangeable
+    with them, and its ranks are exactly uniform. A long series is decorrelated in blocks that the replicates can span.
     """
     trials = len(simulated) + 1
+    normal_scores = special.ndtri((np.arange(trials) + 0.5) / trials)
     within = np.arange(len(subjects)) - np.searchsorted(subjects, subjects)
     firsts = np.flatnonzero(within % max(1, min(trials // 5, 200)) == 0)
-    sizes, ranks = np.diff(firsts, append=len(subjects)), np.empty(len(subjects))
+    sizes, (ranks, decorrelated) = np.diff(firsts, append=len(subjects)), np.empty((2, len(subjects)))
     for size in np.unique(sizes):
         blocks = firsts[sizes == size][:, None] + np.arange(size)
         for rows in np.array_split(blocks, min(len(blocks), 1 + blocks.size * trials // 500_000)):
             pool = np.concatenate([scores[rows][..., None], simulated.T[rows]], axis=2, dtype=float)
-            pool += random.random(pool.shape) if whole else 0
+            if whole:
+                np.put_along_axis(pool, (pool + random.random(pool.shape)).argsort(axis=2), normal_scores, axis=2)
             pool -= pool.mean(axis=2, keepdims=True)
             pool /= np.maximum(np.linalg.norm(pool, axis=2, keepdims=True), 1e-300)
             pool = np.linalg.inv(np.linalg.cholesky(pool @ pool.mT + 1e-10 * np.eye(size))) @ pool
             below, tied = (pool < pool[..., :1]).sum(axis=2), (pool == pool[..., :1]).sum(axis=2)
-            ranks[rows] = below + random.random(rows.shape) * tied
-    return special.ndtri(np.clip(ranks / trials, _SMALLEST, 1 - _SMALLEST))
+            ranks[rows], decorrelated[rows] = below + random.random(rows.shape) * tied, pool[..., 0]
+    return special.ndtri(np.clip(ranks / trials, _SMALLEST, 1 - _SMALLEST)), decorrelated
 
 
 def pairs_apart(values: np.ndarray, subjects: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -175,11 +191,14 @@ def pairs_apart(values: np.ndarray, subjects: np.ndarray, lag: int) -> tuple[np.
     return values[:-lag][same], values[lag:][same], subjects[lag:][same]
 
 
-def _moments(values: np.ndarray, subjects: np.ndarray) -> dict[str, float]:
+def _moments(values: np.ndarray, subjects: np.ndarray, decorrelated: np.ndarray | None) -> dict[str, float]:
     """Each moment is tested by its sums over subjects, who are independent even where NPDE are not."""
     earlier, later, owners = pairs_apart(values, subjects, 1)
     terms = [(values, subjects), (values**2 - 1, subjects), (values**3 - 3 * values, subjects)]
-    sums = [np.bincount(who, term) for term, who in (*terms, (earlier * later, owners)) if len(term)]
+    # Ranking bends NPDE, which a true model may then leave correlated. Before it, they are uncorrelated exactly.
+    first, second, _ = pairs_apart(values if decorrelated is None else decorrelated, subjects, 1)
+    terms += [(first * second, owners)] if len(later) else []
+    sums = [np.bincount(who, term) for term, who in terms]
     largest = max(abs(each.sum()) / (np.linalg.norm(each) or 1) for each in sums)
     centred, sd = values - values.mean(), float(values.std())
     return {

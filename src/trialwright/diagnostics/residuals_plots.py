@@ -58,7 +58,9 @@ def overview(result: "Residuals", kind: str, endpoint: str | None) -> Figure:
 def _points(panel: Any, x: np.ndarray, y: np.ndarray) -> None:
     every = len(x) // _MOST_POINTS + 1
     alpha = float(np.clip(8 / np.sqrt(len(x) / every), 0.12, 0.7))
-    panel.plot(x[::every], y[::every], ".", color=COLORS[0], alpha=alpha, markersize=4, markeredgewidth=0)
+    panel.plot(
+        x[::every], y[::every], ".", color=COLORS[0], alpha=alpha, markersize=4, markeredgewidth=0, rasterized=True
+    )
 
 
 def _normal_quantiles(panel: Any, values: np.ndarray) -> None:

@@ -18,8 +18,9 @@ from trialwright.modeling.inputs import column_values
 from trialwright.modeling.structure import Structure, column
 
 _DEGREES = 5  # of the t proposal, whose tails are heavier than any posterior's
-_ENOUGH = 30  # effective candidates for a subject
-_BATCH, _MOST_CANDIDATES = 64, 2048
+_ENOUGH = 200  # effective candidates for a subject; with 30, residuals were still slightly anticorrelated
+_BATCH, _MOST_CANDIDATES = 128, 4096
+_MOST_ROWS = 20_000_000  # of all candidates, beyond the first two batches
 _ROWS_AT_ONCE = 400_000
 
 
@@ -42,8 +43,8 @@ def posterior(fit: Fit, random: np.random.Generator) -> tuple[Subjects, np.ndarr
     roots, lengths = np.linalg.cholesky(covariances), np.diff(data.starts)
     log_volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
     best, total, squares = np.full((3, len(layout.subjects)), -np.inf)
-    tried, waiting = 0, np.arange(len(layout.subjects))
-    while len(waiting) and tried < _MOST_CANDIDATES:
+    tried, spent, waiting = 0, 0, np.arange(len(layout.subjects))
+    while len(waiting) and tried < _MOST_CANDIDATES and (spent < _MOST_ROWS or tried < 2 * _BATCH):
         each = int(np.clip(_ROWS_AT_ONCE / (lengths[layout.subjects[waiting]].sum() * layout.classes), 1, _BATCH))
         units = np.repeat(waiting[:, None] * layout.classes + np.arange(layout.classes), each)
         z = random.standard_normal((len(units), size)) / np.sqrt(random.chisquare(_DEGREES, (len(units), 1)) / _DEGREES)
@@ -65,9 +66,8 @@ def posterior(fit: Fit, random: np.random.Generator) -> tuple[Subjects, np.ndarr
         means[:, owners] *= 1 - shares.sum(axis=1)
         means[:, owners] += (candidates.effects.reshape(size, *shares.shape) * shares).sum(axis=2)
         squares[waiting] = np.logaddexp(squares[waiting], np.logaddexp.reduce(2 * weights, axis=1))
-        tried += each
-        if tried >= _BATCH:
-            waiting = waiting[~(2 * total[waiting] - squares[waiting] > np.log(_ENOUGH))]
+        tried, spent = tried + each, spent + len(terms)
+        waiting = waiting[~(2 * total[waiting] - squares[waiting] > np.log(_ENOUGH))]
     return Subjects(data.starts, columns, effects, classes), means
 
 

@@ -50,13 +50,16 @@ class PredictiveCheck(Printed):
         """The share of observed statistics that lie in their bands."""
         return 1 - float(self.table["outside"].mean())
 
+    def of(self, endpoint: str) -> "PredictiveCheck":
+        """The part that concerns one endpoint."""
+        name = chosen_endpoint(self.table["endpoint"].unique(), endpoint)
+        return replace(self, table=self.table[self.table["endpoint"] == name], overview=self.overview.loc[[name]])
+
     def plot(self, kind: str | None = None, endpoint: str | None = None) -> "Figure":
         """Everything that was checked, or only one kind or endpoint."""
         from trialwright.diagnostics.vpc_plots import check_figure
 
-        rows = self.table
-        if endpoint is not None:
-            rows = rows[rows["endpoint"] == chosen_endpoint(rows["endpoint"].unique(), endpoint)]
+        rows = self.table if endpoint is None else self.of(endpoint).table
         if kind is not None:
             if absent := [name for name in _kinds(kind) if name not in set(rows["kind"])]:
                 raise InputError(f"This check has no {absent[0]!r}. {suggestion('', rows['kind'].unique())}")

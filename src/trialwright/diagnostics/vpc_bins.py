@@ -39,7 +39,7 @@ def bin_values(
     """`bins` is their number or their edges. Unless edges say so, baseline is never binned with what follows it."""
     if bins is not None and not isinstance(bins, Integral):
         return Bins.of(values, _between(values, bins))
-    if bins is not None and not 1 <= bins <= _MOST_BINS:
+    if bins is not None and not 1 <= int(bins) <= _MOST_BINS:
         raise InputError(f"bins= is a number from 1 to {_MOST_BINS}, a list of edges or a column, not {bins}.")
     after = values > 0 if is_time else np.ones(len(values), dtype=bool)
     groups, left = np.zeros(len(values), dtype=int), int(bins or _USUAL_BINS)

@@ -50,7 +50,7 @@ def _predictions(trials: Trials, name: str) -> np.ndarray:
     roots = roots_of(model)
     if any(item.label[0] in ("score", "previous", "class") for item in leaves(roots, "column")):
         others = replace(trials, seed=trials.seed + 1, leaving=None)
-        return sum(batch[name].sum(axis=0) for batch in others.batches()) / np.float64(trials.replicates)
+        return np.sum([batch[name].sum(axis=0) for batch in others.batches()], axis=0) / trials.replicates
     effects, classes = (np.zeros((size, len(data.subjects))) for size in (len(model.structure.effects), 0))
     typical = row_distributions(model, Subjects(data.starts, column_values(roots, data), effects, classes))[name]
     return np.broadcast_to(typical.expectation(), len(data))[trials.rows[name]]

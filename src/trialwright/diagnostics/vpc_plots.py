@@ -19,8 +19,14 @@ if TYPE_CHECKING:
     from trialwright.diagnostics.vpc import PredictiveCheck
 
 _MOST_PANELS = 72
-_OUTSIDE = {"marker": "D", "markersize": 5, "color": COLORS[1], "markeredgecolor": "white", "markeredgewidth": 0.5}
-_OBSERVED = {"marker": "o", "markersize": 3.5, "color": "black"}
+_OUTSIDE: dict[str, Any] = {
+    "marker": "D",
+    "markersize": 5,
+    "color": COLORS[1],
+    "markeredgecolor": "white",
+    "markeredgewidth": 0.5,
+}
+_OBSERVED: dict[str, Any] = {"marker": "o", "markersize": 3.5, "color": "black"}
 _MEASURES = {
     "percentiles": "{}",
     "mean": "Mean {}",
@@ -167,11 +173,10 @@ def _matrix(panel: Any, rows: pd.DataFrame) -> None:
     names = list(seconds.unique())
     sides = np.where(rows["outside"], np.sign(rows["observed"] - rows["median"]), 0).astype(int)
     size = "small" if len(names) < 7 else "x-small"
-    for first, second, share, side in zip(firsts, seconds, rows["observed"], sides, strict=True):
-        x, y = names.index(second), names.index(first)
-        text = f"{100 * share:.0f}{['', '↑', '↓'][side]}" if share or side else "·"
-        panel.text(x, y, text, ha="center", va="center", fontsize=size, in_layout=False)
     x, y = (np.array([names.index(name) for name in each]) for each in (seconds, firsts))
+    for *place, share, side in zip(x, y, rows["observed"], sides, strict=True):
+        text = f"{100 * share:.0f}{['', '↑', '↓'][side]}" if share or side else "·"
+        panel.text(*place, text, ha="center", va="center", fontsize=size, in_layout=False)
     for side, color, alpha in ((0, COLORS[7], 0.1), (1, COLORS[1], 0.5), (-1, COLORS[5], 0.55)):
         own = sides == side
         panel.bar(x[own], 0.94, 0.94, y[own] - 0.47, color=color, alpha=alpha, linewidth=0)

@@ -46,6 +46,7 @@ class Outcome:
     has_noise: bool = False
     has_intercept: bool = True
     needs_range: bool = True
+    noise_varies: bool = False  # between subjects
 
 
 def _probits(scores: np.ndarray, scale: Scale) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from trialwright.modeling.model import Model, model
 from trialwright.modeling.tracing import Tracer
 from trialwright.output.text import Printed, printable
 from trialwright.workflows.courses import COURSES, Course, Starts, latent_course, rough_starts
-from trialwright.workflows.outcomes import OUTCOMES, Scale, family_for
+from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, family_for
 from trialwright.workflows.terms import Terms, Variation, standard_terms
 
 _NEAR_ENOUGH = 10  # the most AIC to give up for a course whose shape the data determine
@@ -36,6 +36,7 @@ class StandardFit(Printed):
     course: str
     terms: Terms  # `terms.drugs` names the arms' offsets, and `terms.null` holds all that sets the arms apart
     candidates: pd.DataFrame  # by time course, fitted without the arms: parameters, aic, delta_aic, status
+    blind: Fit | None = field(default=None, kw_only=True)  # the fit before the arms were seen, if there are any
 
     def summary(self) -> dict[str, Any]:
         """The fit and its choices as plain values."""
@@ -88,18 +89,16 @@ def standard_fit(
     over time about its offset; "constant" forbids that. Without an arm there is no treatment, and time counts from
     each subject's first row unless the data were given a start.
     """
+    data, scale = prepared(data, score, low, high)
+    family = family_for(scale, family)
+    terms = standard_terms(data, scale.name, control, covariates)
+    return Choice.of(data, scale, family, method, errors).make(family, terms, course, effect, progress)
+
+
+def prepared(data: Any, score: str, low: float | None, high: float | None) -> tuple[Data, Scale]:
     data = data if isinstance(data, Data) else read(data)
     scale = Scale.declared(data.column(score), low, high)
-    family = family_for(scale, family)
-    data = data if data.arm or data.start_given else data.from_first_row()
-    terms, starts = standard_terms(data, scale.name, control, covariates), starts_from(data, scale, family)
-
-    def build(course: Course, terms: Terms) -> Model:
-        return standard_model(scale, family, course, terms, starts)
-
-    times = data.times[~np.isnan(data.observed(scale.name))]
-    choice = Choice(build, data, times[times > 0], starts, method, errors)
-    return choice.make(family, terms, course, effect, progress)
+    return data if data.arm or data.start_given else data.from_first_row(), scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,23 +112,41 @@ class Choice:
     method: str
     errors: str
 
+    @classmethod
+    def of(
+        cls, data: Data, scale: Scale, family: str, method: str, errors: str, outcome: Outcome | None = None
+    ) -> "Choice":
+        starts, times = starts_from(data, scale, family), data.times[~np.isnan(data.observed(scale.name))]
+
+        def build(course: Course, terms: Terms) -> Model:
+            return standard_model(scale, family, course, terms, starts, outcome)
+
+        return cls(build, data, times[times > 0], starts, method, errors)
+
     def make(self, family: str, terms: Terms, course: str | None, effect: str, progress: Progress) -> StandardFit:
+        return self.unblinded(self.blinded(family, terms, course, effect, progress), effect)
+
+    def blinded(self, family: str, terms: Terms, course: str | None, effect: str, progress: Progress) -> StandardFit:
+        """The best course, in a fit that has no drug terms yet."""
         if effect not in ("average", "constant"):
             raise InputError(f"effect= is 'average' or 'constant', not {effect!r}.")
         fits = {}
         for name in self._courses(terms, course):
             if progress:
                 progress(f"Fitting the {name} time course")
-            fits[name] = self._blind(self.build(COURSES[name], replace(terms, drugs={})))
+            fits[name] = self.blind_fit(self.build(COURSES[name], replace(terms, drugs={})))
         best, table = _ranked(fits)
-        final = fits[best]
-        if terms.drugs:
-            terms = replace(terms, variations=self._variations(COURSES[best], final) if effect == "average" else {})
-            full = self.build(COURSES[best], terms).update(final.values).fix(*final.model.fixed)
-            final = fit(full, self.data, self.method, self.errors)
-        return StandardFit(final, family, best, terms, table)
+        return StandardFit(fits[best], family, best, terms, table)
 
-    def _blind(self, candidate: Model) -> Fit:
+    def unblinded(self, chosen: StandardFit, effect: str) -> StandardFit:
+        if not chosen.terms.drugs:
+            return chosen
+        course, blind = COURSES[chosen.course], chosen.fit
+        terms = replace(chosen.terms, variations=self._variations(course, blind) if effect == "average" else {})
+        full = self.build(course, terms).update(blind.values).fix(*blind.model.fixed)
+        return replace(chosen, fit=fit(full, self.data, self.method, self.errors), terms=terms, blind=blind)
+
+    def blind_fit(self, candidate: Model) -> Fit:
         first = fit(candidate, self.data, self.method, self.errors)
         if "corr_base_response" in first.status.parameters.get("boundary", ()) or (
             "corr_base_response" in first.values and not first.values["sd_response"]
@@ -168,14 +185,20 @@ class Choice:
         return {name: Variation(shape, float(shape(self.times).mean())) for name, shape in usable.items()}
 
 
-def _ranked(fits: Mapping[str, Fit]) -> tuple[str, pd.DataFrame]:
-    """The least AIC among the courses whose shape is determined, with a relative standard error below 100%."""
+def by_aic(fits: Mapping[str, Fit], what: str) -> pd.DataFrame:
+    """The fits as a table, the least AIC first. One that did not converge has none."""
     rows = {
         name: (fit.parameters, fit.aic if fit.converged else math.nan, fit.status.kind) for name, fit in fits.items()
     }
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["parameters", "aic", "status"]).rename_axis("course")
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["parameters", "aic", "status"]).rename_axis(what)
     table = table.sort_values("aic", kind="stable")
     table.insert(2, "delta_aic", table["aic"] - table["aic"].min())
+    return table
+
+
+def _ranked(fits: Mapping[str, Fit]) -> tuple[str, pd.DataFrame]:
+    """The least AIC among the courses whose shape is determined, with a relative standard error below 100%."""
+    table = by_aic(fits, "course")
     for name in table.index[table["delta_aic"] < _NEAR_ENOUGH]:
         if (fits[name].intervals(errors="hessian").loc[list(COURSES[name].shape), "rse"] < 100).all():
             return name, table
@@ -183,12 +206,17 @@ def _ranked(fits: Mapping[str, Fit]) -> tuple[str, pd.DataFrame]:
     return table.index[0], table
 
 
-def standard_model(scale: Scale, family: str, course: Course, terms: Terms, starts: Starts) -> Model:
-    outcome = OUTCOMES[family]
+def standard_model(
+    scale: Scale, family: str, course: Course, terms: Terms, starts: Starts, outcome: Outcome | None = None
+) -> Model:
+    """`outcome` is a variant of the family's own."""
+    outcome = outcome or OUTCOMES[family]
 
     def standard(m: Tracer, time: Value) -> dict[str, Family]:
         latent = latent_course(m, time, course, terms, starts, outcome.has_intercept)
-        noise = m.parameter("noise", starts.noise, lower=0) if outcome.has_noise else starts.noise
+        noise: Value = starts.noise
+        if outcome.has_noise:
+            noise = (m.individual if outcome.noise_varies else m.parameter)("noise", noise, lower=0)
         return {scale.name: outcome.build(m, latent, noise, scale)}
 
     standard.__name__ = f"the standard {family} model"

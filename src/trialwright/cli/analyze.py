@@ -1,0 +1,89 @@
+"""`trialwright analyze`."""
+
+import argparse
+import shlex
+import sys
+from dataclasses import replace
+from importlib.resources import as_file, files
+from pathlib import Path
+
+from trialwright.cli.modeling import Request, add_modeling_arguments, request_from
+from trialwright.errors import InputError
+from trialwright.output.text import printable, to_json
+
+_EXAMPLE = {"score": ["score"], "range": [0, 35], "arm": "arm", "control": "placebo"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "To try it on a simulated trial: trialwright analyze example --report report.html"
+    add_modeling_arguments(parser)
+    add = parser.add_argument_group("the analysis").add_argument
+    add("--visit", metavar="COLUMN", help="names the visits, where their times differ between subjects")
+    add("--observational", action="store_true", help="the arms were not randomised, so give no p-value")
+    add("--strata", metavar="A,B", help="the columns within whose levels the trial was randomised")
+    add("--null", metavar="NAME=VALUE,...", help="with --model, the values at which the arms do not differ")
+    add("--permutations", metavar="N", type=int, default=999, help="for the randomisation test (default: 999)")
+    add("--replicates", metavar="N", type=int, default=1000, help="simulated trials for the checks (default: 1000)")
+    add("--seed", metavar="N", type=int, default=1, help="(default: 1)")
+    add("--workers", metavar="N", type=int, help="processes for the permutations (default: all cores)")
+    add = parser.add_argument_group("the output").add_argument
+    add("--report", metavar="FILE.html", help="write the whole analysis as one self-contained page")
+    add("--title", help="of the report")
+    add("--no-patients", action="store_true", help="leave single subjects' scores and labels out of the report")
+    add("--json", action="store_true", help="print the result for programs")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from trialwright.workflows.analysis import analyze
+
+    if arguments.report is not None:
+        from trialwright.workflows.report import check_destination, report
+
+        check_destination(arguments.report)
+    null, request = _null(arguments), _request(arguments)
+    command = shlex.join(["trialwright", *sys.argv[1:]]) if sys.argv[1:2] == ["analyze"] else None
+    fitting = {name: getattr(arguments, name) for name in ("family", "course", "effect", "method", "errors")}
+    fitting["covariates"] = request.covariates
+    same = ("control", "visit", "observational", "permutations", "replicates", "seed", "workers")
+    analysis = analyze(
+        request.data,
+        request.scores or None,
+        model=request.model,
+        null=null,
+        strata=[name.strip() for name in arguments.strata.split(",")] if arguments.strata else (),
+        progress=(lambda text: print(text, file=sys.stderr)) if sys.stderr.isatty() else None,
+        **{name: getattr(arguments, name) for name in same},
+        **{name: value for name, value in fitting.items() if value},
+    )
+    try:
+        print(to_json(analysis.summary()) if arguments.json else analysis, flush=True)
+    finally:  # a reader that has seen enough, such as `head`, must not cost the report
+        if arguments.report is not None:
+            report(
+                analysis, arguments.report, title=arguments.title, patients=not arguments.no_patients, command=command
+            )
+            print(printable(f"Wrote {arguments.report}"), file=sys.stderr)
+    return 0 if analysis.fit.converged else 1
+
+
+def _request(arguments: argparse.Namespace) -> Request:
+    if arguments.file != "example" or Path(arguments.file).is_file():
+        return request_from(arguments)
+    usual = {name: _EXAMPLE[name] for name in ("arm", "control")} if arguments.model or arguments.scale else _EXAMPLE
+    vars(arguments).update({name: value for name, value in usual.items() if getattr(arguments, name) is None})
+    with as_file(files("trialwright") / "simulated_trial.csv") as path:
+        request = request_from(argparse.Namespace(**vars(arguments) | {"file": path}))
+    print(note := "These data are simulated.", file=sys.stderr)
+    return replace(request, data=request.data.noting(note))
+
+
+def _null(arguments: argparse.Namespace) -> dict[str, float] | None:
+    if arguments.null is None:
+        return None
+    if not arguments.model:
+        raise InputError("Leave out --null. It is for --model; the standard model knows its own.")
+    try:
+        pairs = [item.partition("=") for item in arguments.null.split(",")]
+        return {name.strip(): float(value or 0) for name, _, value in pairs}
+    except ValueError:
+        raise InputError(f"--null {arguments.null} cannot be read. Write it like --null drug=0,slope=0.") from None
