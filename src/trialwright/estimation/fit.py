@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,9 @@ class Fit(Printed):
     """The result of `tw.fit`. Tables are computed when first asked for."""
 
     model: Model  # at the estimates, ready to simulate or refit
-    data: _DataField = _DataField()
+    data: Data
+    if not TYPE_CHECKING:  # which would take the descriptor for a default
+        data = _DataField()
     method: str  # the one that gave the result: a key of METHOD_NAMES
     errors: str  # where standard errors come from: a key of uncertainty.ERRORS
     status: Status

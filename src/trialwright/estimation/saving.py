@@ -150,7 +150,7 @@ def _read(content: dict[str, Any], data: Any) -> Fit:
     )
     fit = Fit(
         model=model,
-        data=None,
+        data=None,  # type: ignore[arg-type]
         method=values.one_of(results["method"], METHOD_NAMES, "a method"),
         errors=values.one_of(results["errors"], ERRORS, "a kind of standard error"),
         status=status,

@@ -58,7 +58,8 @@ def candidate_terms(model: Model, data: Data, covariates: Any, shapes: str | Seq
     coefficients = [name for term in terms for name in term.regressors]
     if not 0 < len(coefficients) <= _MOST_COEFFICIENTS:
         raise InputError(
-            f'A search takes 1 to {_MOST_COEFFICIENTS} coefficients, not {len(coefficients)}, given as in {{"base": ["age"]}}.'
+            f"A search takes 1 to {_MOST_COEFFICIENTS} coefficients, not {len(coefficients)}. Name the columns to try "
+            'on each parameter, as in {"base": ["age", "sex"]}.'
         )
     if taken := [name for name in coefficients if name in model.values or coefficients.count(name) > 1]:
         raise InputError(f"The name {taken[0]} is taken. Leave that effect out of the search, or rename its column.")

@@ -46,6 +46,7 @@ class Derived(Printed):
         return printable("\n".join([table(self.table.rename_axis(None)), "", source, *self.notes]))
 
 
+@np.errstate(all="ignore")  # a function may be undefined far from the estimates
 def derive(fit: Any, function: Any = None, /, *, level: float = 0.95, **named: Callable[..., Any]) -> Derived:
     """Estimates functions of the parameters, with standard errors and intervals.
 
@@ -64,15 +65,17 @@ def derive(fit: Any, function: Any = None, /, *, level: float = 0.95, **named: C
         raise InputError("tw.derive needs a function, as in tw.derive(fit, odds_ratio=lambda drug: np.exp(drug)).")
 
     def quantities(values: Mapping[str, float]) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.concatenate([_numbers(item(values)) for item in functions.values()])
+        return np.concatenate([_numbers(item(values)) for item in functions.values()])
 
     labels = [label for name, item in functions.items() for label in _labels(name, item(fit.values))]
     estimates, radius = quantities(fit.values), reach(fit, level)
     if not np.isfinite(estimates).all():
         raise InputError(f"{labels[np.isfinite(estimates).argmin()]} is not a finite number at the estimates.")
     if isinstance(source, Sample):
-        (se, lower, upper), notes = percentiles(np.array(list(map(quantities, source.values()))), level), []
+        (se, lower, upper), notes = (
+            percentiles(np.array(list(map(quantities, source.values()))), level),
+            list(source.notes),
+        )
     else:
         spread = Spread.of(fit)
         se, notes = delta_errors(spread, quantities, _STEP)

@@ -25,7 +25,8 @@ def effect_over_time(result: "TreatmentEffect") -> Figure:
     _by_arm(axes[1], result.table, arms, "estimate", "lower", "upper")
     axes[1].axhline(0, color="black", linewidth=0.8)
     axes[1].set(
-        title=label(f"Difference from {result.control}"), ylabel=f"Points, with {100 * result.level:g}% interval"
+        title=label(f"Difference from {result.arm} {result.control}"),
+        ylabel=f"Points, with {100 * result.level:g}% interval",
     )
     for panel, rule in zip(axes[2:], rules, strict=False):
         _by_arm(
@@ -46,7 +47,12 @@ def _by_arm(panel: Any, frame: pd.DataFrame, arms: list[str], middle: str, lower
         if len(own := frame[frame["arm"] == arm]):
             color = COLORS[k % len(COLORS)]
             panel.plot(
-                own["time"], own[middle], marker=_MARKERS[k % len(_MARKERS)], ms=4, color=color, label=label(arm)
+                own["time"],
+                own[middle],
+                marker=_MARKERS[k % len(_MARKERS)],
+                ms=max(7 - 1.5 * k, 3),
+                color=color,
+                label=label(arm),
             )
             if len(own) > 1:
                 panel.fill_between(own["time"], own[lower], own[upper], color=color, alpha=0.15, linewidth=0)

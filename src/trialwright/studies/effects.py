@@ -2,10 +2,11 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,19 @@ class TreatmentEffect(Printed):
     level: float
     method: str
     notes: tuple[str, ...]
+    _outcomes: "_Outcomes"
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The columns of `under`."""
+        return list(self._outcomes.positions)
+
+    def under(self, draws: pd.DataFrame) -> pd.DataFrame:
+        """Averages over the visits for each row of parameters: `effect` (`effect_<arm>` if there are several), and each
+        responder rate as `<rule>_<arm>`. Parameters that the table lacks keep their estimates."""
+        own = self._outcomes
+        rows = [own.averages(row)[list(own.positions.values())] for row in draws.to_dict("records")]
+        return pd.DataFrame(rows + own.offsets, draws.index, self.outcomes)
 
     def summary(self) -> dict[str, Any]:
         """The result as plain values."""
@@ -116,9 +130,10 @@ def treatment_effect(
     estimates = fine(fit.values)
     if not np.isfinite(estimates).all():
         raise InputError(f"The model's mean of {listed(endpoints)} is undefined at some of these times or treatments.")
+    offsets = estimates - coarse(fit.values)  # the error of the fewer draws, which hardly changes with the parameters
     if isinstance(source, Sample):
-        sampled = np.array(list(map(coarse, source.values()))) + (estimates - coarse(fit.values))
-        (se, lower, upper), notes = percentiles(sampled, level), []
+        sampled = np.array(list(map(coarse, source.values()))) + offsets
+        (se, lower, upper), notes = percentiles(sampled, level), list(source.notes)
     else:
         # Drawn scores move in jumps, which only a long step averages out.
         se, notes = delta_errors(Spread.of(fit), coarse, 1.0 if coarse.by_simulation or rules else 0.01)
@@ -140,7 +155,23 @@ def treatment_effect(
     names = list(levels.values())
     tables = _tables(cells, names, visits, len(baseline), list(rules))
     title = data.column(endpoints[0]) if len(endpoints) == 1 else f"total of {listed(endpoints, 3)}"
-    return TreatmentEffect(*tables, title, arm, names[0], data.time or "time", level, method_of(source), tuple(notes))
+    positions = _positions(np.arange(len(estimates)).reshape(cells.shape[:-1])[..., -1], names, list(rules))
+    outcomes = _Outcomes(coarse, positions, offsets[list(positions.values())])
+    described = title, arm, names[0], data.time or "time", level, method_of(source), tuple(notes)
+    return TreatmentEffect(*tables, *described, outcomes)
+
+
+class _Outcomes(NamedTuple):
+    averages: "_Averages"
+    positions: dict[str, int]
+    offsets: np.ndarray
+
+
+def _positions(cells: np.ndarray, arms: list[str], rules: list[str]) -> dict[str, int]:
+    """By names that can be a function's arguments."""
+    named = {"effect" if len(arms) == 2 else f"effect_{arm}": cells[1, 0, k] for k, arm in enumerate(arms) if k}
+    named |= {f"{rule}_{arm}": cells[0, j, k] for j, rule in enumerate(rules, start=1) for k, arm in enumerate(arms)}
+    return {re.sub(r"\W", "_", name): int(position) for name, position in named.items()}
 
 
 @dataclass(frozen=True, eq=False)

@@ -166,7 +166,8 @@ class _Walk:
         if not held.converged:
             return None
         if common := on_common_draws({"best": best, "held": held}):
-            gain, error = common["best"][0] - common["held"][0], np.linalg.norm(common["best"][1] - common["held"][1])
+            gain = common["best"][0] - common["held"][0]
+            error = float(np.linalg.norm(common["best"][1] - common["held"][1]))
         else:
             gain, error = best.loglik - held.loglik, math.hypot(best.integration_error, held.integration_error)
         return _Point(value, 2 * gain, 2 * float(np.nan_to_num(error)), held.model)

@@ -15,7 +15,7 @@ from trialwright.studies.spread import Spread, check_level
 
 _ADAPTING_ROUNDS, _BATCH = 3, 50
 _FEW_EFFECTIVE = 200
-_SAMPLING_ERROR = 0.08  # of each subject's log-likelihood; nearly all of it is the same for every sample
+_SAMPLING_ERROR = 0.06  # of each subject's log-likelihood; nearly all of it is the same for every sample
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -32,7 +32,7 @@ def histograms(sample: "Sample", names: list[str]) -> Figure:
         draws = sample.draws[name]
         low, high = draws.quantile([0.002, 0.998])
         room = 1e-6 * max(abs(low), abs(high), 1e-6)
-        heights, _, _ = panel.hist(draws, 30, (low - room, high + room), color=COLORS[5], alpha=0.8)
+        heights, _, _ = panel.hist(draws, 30, range=(low - room, high + room), color=COLORS[5], alpha=0.8)
         panel.axvline(table.loc[name, "estimate"], color="black", linewidth=1, label="Estimate")
         limits, share = panel.get_xlim(), f"{100 * sample.level:g}% interval"
         bars = ((table, 1.08, COLORS[0], "-", f"{share} of the draws"), (usual, 1.18, COLORS[1], "--", "Fit's own"))

@@ -48,8 +48,8 @@ class Tabulated:
         total = np.where(np.isfinite(peak), mass.sum(axis=0), np.nan)
         if (wrong := np.abs(total - 1) > _MOST_LOST).any():
             raise InputError(
-                f"The saved density of your own family integrates to {total[wrong][0]:.4g}, not 1, so it cannot be drawn "
-                "from. Give the estimates to the model's Python function: model.update(loaded.values)."
+                f"The saved density of your own family integrates to {total[wrong][0]:.4g}, not 1, so it cannot be "
+                "drawn from. Give the estimates to the model's Python function: model.update(loaded.values)."
             )
         edges, middles = (_on_support(x, *family.support())[0] for x in (mode + width * np.sinh(_EDGES), middles))
         return cls(edges, middles, np.vstack([np.zeros(rows), mass.cumsum(axis=0)]) / total)

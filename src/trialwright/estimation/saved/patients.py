@@ -1,4 +1,4 @@
-"""What ties a saved fit to its data without holding them: a hash, and the subjects' modes in an order that hides them."""
+"""What ties a saved fit to its data without holding them: a hash, and the subjects' modes in a scrambled order."""
 
 import hashlib
 import math
@@ -36,8 +36,8 @@ def _hashes(model: Model, data: Data) -> tuple[str, np.ndarray]:
     observed = ~np.isnan(scores).all(axis=0)
     kept = observed | bool(structure.carried())
     subjects, ends = np.unique(data.row_subjects[observed]), np.append(0, kept.cumsum())[data.starts]
-    table = np.ascontiguousarray(table[kept])
-    own = [hashlib.sha256(table[ends[k] : ends[k + 1]]).digest() for k in subjects]
+    table = table[kept]
+    own = [hashlib.sha256(table[ends[k] : ends[k + 1]].tobytes()).digest() for k in subjects]
     everyone = b"".join(sorted(own))
     salt = hashlib.sha256(b"order" + everyone).digest()
     keys = [hashlib.sha256(salt + digest).digest() for digest in own]
@@ -99,8 +99,8 @@ def matched(entry: dict[str, Any], model: Model, given: Data) -> tuple[Data, Hid
     else:
         raise InputError(
             f"These are not the data that were fitted: the scores, times or columns that the model uses differ. They "
-            f"have {len(order):,} subjects with scores, and the fit had {len(entry['modes']):,}. Read them with the same "
-            "options as then. To use the model on other data, pass tw.load(path).model to tw.fit or tw.simulate."
+            f"have {len(order):,} subjects with scores, and the fit had {len(entry['modes']):,}. Read them with the "
+            "same options as then. To use the model on other data, pass tw.load(path).model to tw.fit or tw.simulate."
         )
     effects, mixtures = len(model.structure.effects), len(model.structure.mixtures)
     modes = np.full((effects + 2 * mixtures, len(data.starts) - 1), np.nan)
@@ -109,7 +109,7 @@ def matched(entry: dict[str, Any], model: Model, given: Data) -> tuple[Data, Hid
     stored, found = values.number(entry["log_joint_density"]), log_joint_density(model, data, hidden)
     if not np.isclose(found, stored, rtol=1e-7, atol=1e-5, equal_nan=True):
         raise InputError(
-            f"The saved model gives these data a log joint density of {found:.6f}, but it was {stored:.6f} when the fit "
-            "was saved. The file was changed, or the data were, in their last digits."
+            f"The saved model gives these data a log joint density of {found:.6f}, but it was {stored:.6f} when the "
+            "fit was saved. The file was changed, or the data were, in their last digits."
         )
     return data, hidden
