@@ -14,7 +14,7 @@ from trialwright.data.names import fold
 from trialwright.errors import InputError
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.families.family import arguments_of
-from trialwright.modeling.inputs import column_values
+from trialwright.modeling.inputs import column_values, require_columns
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.covariates import Covariates
@@ -178,10 +178,13 @@ class Recruiter:
                     f"{self.structure.name} uses the column {item.label[1]!r}, which is not in {data.origin.name}. "
                     "A design gets a column from each tw.Arm, from covariates= or from exposure=."
                 )
-        for name, family in structure.conditionals.items():
-            for item in leaves(arguments_of(family), "column"):
-                if item.label[0] in ("value", "level") and item in set(items):
-                    data.require(item.label[1], self._observed[name])
+        rows = np.arange(len(data))
+        last = np.maximum.reduceat(np.where(np.any(list(self._observed.values()), axis=0), rows, -1), data.starts[:-1])
+        needs = [(arguments_of(family), self._observed[name]) for name, family in structure.conditionals.items()]
+        needs += [(structure.carried(), rows < last[data.row_subjects])]
+        needs += [(list(structure.mixtures.values()), np.isin(rows, data.starts))]
+        for roots, where in needs:
+            require_columns(set(items).intersection(leaves(roots, "column")), data, where)
         return {item: np.where(np.isnan(values), 0, values) for item, values in column_values(items, data).items()}
 
     def _drawn_leaf(self, item: Expression, name: str, values: np.ndarray) -> np.ndarray:

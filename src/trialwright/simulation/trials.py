@@ -62,14 +62,15 @@ def simulate(
         if design.pilot is None:
             raise InputError("Give n=, the number of subjects randomised over all arms.")
         n = len(design.pilot.starts) - 1
-    return simulate_trial(truth.draw(generator), design, n, generator, recorded)
+    return simulate_arms(truth.draw(generator), design, design.allocate(n), generator, recorded)
 
 
-def simulate_trial(
-    model: Model, design: Design, n: int, generator: np.random.Generator, recorded: bool
+def simulate_arms(
+    model: Model, design: Design, counts: np.ndarray, generator: np.random.Generator, recorded: bool = True
 ) -> SimulatedData:
+    """A trial with so many subjects in each arm."""
     recruiter, pools, arrays = _prepared(model.structure, design, recorded)
-    template, counts = recruiter.template.data, design.allocate(n)
+    template, n = recruiter.template.data, int(counts.sum())
     _check_size(n * len(template) // (len(template.starts) - 1) * len(model.structure.endpoints))
     places = np.concatenate([generator.choice(pool, count) for pool, count in zip(pools, counts, strict=True)])
     cohort, present, screened = recruiter.recruit(model, places, generator)

@@ -14,7 +14,7 @@ from trialwright.data.names import counted, listed
 from trialwright.errors import InputError
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
-from trialwright.simulation.trials import simulate
+from trialwright.simulation.trials import simulate_arms
 from trialwright.studies.analysis import Analysis, Finding, check_alternative, sides, tail
 from trialwright.studies.reml import Estimates, NotEstimable, fit_unstructured
 from trialwright.studies.visit_scores import Arms, Visits, arms_of, baselines, covariate_terms
@@ -22,7 +22,7 @@ from trialwright.studies.visit_scores import Arms, Visits, arms_of, baselines, c
 MOST_VISITS = 24
 _MOST_CELLS = 30_000_000  # (terms x visits^2)^2, the size of the derivatives
 _MOST_TERMS = 200
-_ROWS_FOR_TRUTH = 300_000
+_ROWS_FOR_TRUTH = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,23 +156,26 @@ class MMRM(Analysis):
         return frame.assign(lower=frame["estimate"] - reach, upper=frame["estimate"] + reach, p_value=p_values)
 
     def true_effect(self, truth: Model, design: Design) -> float:
-        """The difference in mean score between many subjects given each arm in turn, with nobody dropping out."""
-        least = min(arm.weight for arm in design.arms.values())
-        sample = simulate(
-            truth, design.update(dropout=None), math.ceil(20 * sum(a.weight for a in design.arms.values()) / least), 0
-        )
-        arms = arms_of(sample, self.arm, self.control)
-        sizes = design.allocate(len(arms.codes))
-        if len(arms.levels) > 2 or any(np.ptp(part) for part in np.split(arms.codes, np.cumsum(sizes)[:-1])):
+        """The difference in mean score between the same many subjects given each arm, with nobody dropping out."""
+        design, weights = design.update(dropout=None), np.array([arm.weight for arm in design.arms.values()])
+
+        def trial(counts: np.ndarray) -> Data:
+            return simulate_arms(truth, design, counts, np.random.default_rng(0))
+
+        sample = trial(np.full(len(weights), 50))
+        treated = arms_of(sample, self.arm, self.control).codes.reshape(len(weights), -1)
+        if treated.max() > 1 or np.ptp(treated, axis=1).any():
             return math.nan
-        sides_, visits = arms.codes[np.cumsum(sizes) - 1], Visits.of(sample, self.score, self.visit)
-        tested = [visits.labels[position] for position in visits.find(self.at)]
-        count, difference = max(_ROWS_FOR_TRUTH * len(arms.codes) // len(sample), 1000), 0.0
-        for (name, arm), side, size in zip(design.arms.items(), sides_, sizes, strict=True):
-            trial = simulate(truth, design.update(arms={name: arm}, dropout=None), count, 0)
-            visits = Visits.of(trial, self.score, self.visit)
-            scores = visits.only(visits.find(tested)).scores(trial, self.score)
-            difference += (2 * side - 1) * size / sizes[sides_ == side].sum() * np.nanmean(scores, axis=0).mean()
-        # A pilot's arms have different gaps, so their subjects do not pair up, and the noise does not cancel.
-        noise = 4 * np.nanstd(scores) * np.sqrt(2 / np.count_nonzero(~np.isnan(scores), axis=0).min())
-        return float(difference) if abs(difference) > (noise if design.times is None else 1e-9) else 0.0
+        shares = np.where(
+            treated[:, 0], weights / (weights @ treated[:, 0]), -weights / (weights @ (1 - treated[:, 0]))
+        )
+        count, differences = max(_ROWS_FOR_TRUTH * treated.size // len(sample), 1000), np.zeros(1)
+        for share, alone in zip(shares, np.eye(len(weights), dtype=np.int64), strict=True):
+            data = trial(count * alone)
+            visits = Visits.of(data, self.score, self.visit)
+            differences = differences + share * visits.only(visits.find(self.at)).scores(data, self.score).mean(axis=1)
+        if not len(differences := differences[~np.isnan(differences)]):
+            return math.nan
+        # A pilot's subjects do not pair up, and what is left of their noise is no effect.
+        noise = 4 * differences.std() / math.sqrt(len(differences)) + 1e-9
+        return float(differences.mean()) if abs(differences.mean()) > noise else 0.0

@@ -15,7 +15,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
 from trialwright.estimation.nested import NestedFits, fit_nested
-from trialwright.estimation.solving import METHODS
+from trialwright.estimation.solving import METHODS, pose, will_sample
 from trialwright.estimation.uncertainty import check_errors
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
@@ -25,6 +25,7 @@ from trialwright.studies.nulls import hypothesis, vanishing
 from trialwright.studies.runner import generator_for, run
 
 Fitted = TypeVar("Fitted", Fit, NestedFits)
+_REPLICATE_TOLERANCE = 0.05  # of each subject's log-likelihood; the noise is then far below that between trials
 
 
 def retried(attempt: Callable[[Model], Fitted], model: Model) -> Fitted:
@@ -173,9 +174,13 @@ class Wald(ModelTest):
                 "model.fix(), or use tw.LikelihoodRatio or a randomisation test."
             )
 
-    def analyse(self, data: Data) -> Finding:
+    def replicate(self, data: Data, generator: np.random.Generator, alpha: float) -> Finding:
+        samples = self.method in ("auto", "importance") and will_sample(pose(self.model, data), self.method)
+        return self.analyse(data, _REPLICATE_TOLERANCE * math.sqrt(len(data.starts) - 1) if samples else None)
+
+    def analyse(self, data: Data, tolerance: float | None = None) -> Finding:
         title = self.title("Wald test") + sides(self.alternative, self.margin)
-        full = retried(lambda start: fit(start, data, self.method, self.errors), self.model)
+        full = retried(lambda start: fit(start, data, self.method, self.errors, tolerance), self.model)
         errors, names = full.standard_errors if full.converged else {}, list(self.null)
         if not all(errors.get(name, math.nan) > 0 for name in names):
             return Finding.failed(title, f"{listed(names)} has no standard error. {full.status}")

@@ -67,14 +67,16 @@ def fit_unstructured(terms: np.ndarray, scores: np.ndarray) -> Estimates:
     """terms: (subjects, terms). scores: (subjects, visits), NaN where missing. Best with both of about unit size."""
     sums, visits = _sums(terms, scores), scores.shape[1]
     together = (sums.seen.T * sums.counts) @ sums.seen
-    if (together.diagonal() <= sums.free.reshape(-1, visits).sum(axis=0)).any():
+    degrees = together.diagonal() - sums.free.reshape(-1, visits).sum(axis=0)
+    if degrees.min() <= 0:
         raise NotEstimable("a visit has no more scores than the model has terms")
     rows, columns = np.nonzero(np.tril(together > 0))
     basis = np.zeros((len(rows), visits, visits))
     basis[np.arange(len(rows)), rows, columns] = basis[np.arange(len(rows)), columns, rows] = 1
     state = _state(sums, np.eye(visits))
     if state is not None:
-        squares = state.squares.sum(axis=0) / np.maximum(together, 1)
+        widening = np.sqrt(together.diagonal() / degrees)  # with it, complete data start at their optimum
+        squares = state.squares.sum(axis=0) / np.maximum(together, 1) * np.outer(widening, widening)
         if squares.diagonal().min() < 1e-12:
             raise NotEstimable("the scores at a visit do not vary")
         state = _state(sums, squares) or _state(sums, np.diag(squares.diagonal()))
@@ -98,7 +100,7 @@ def fit_unstructured(terms: np.ndarray, scores: np.ndarray) -> Estimates:
 
 def _sums(terms: np.ndarray, scores: np.ndarray) -> _Sums:
     seen, width = ~np.isnan(scores), terms.shape[1]
-    codes = seen @ (1 << np.arange(seen.shape[-1]))
+    codes = seen @ (1 << np.arange(scores.shape[1]))
     order = np.argsort(codes, kind="stable")
     firsts = np.flatnonzero(np.diff(codes[order], prepend=-1))
     blocks = np.split(np.hstack([terms, np.where(seen, scores, 0)])[order], firsts[1:])
@@ -111,7 +113,7 @@ def _sums(terms: np.ndarray, scores: np.ndarray) -> _Sums:
 def _independent(products: np.ndarray) -> np.ndarray:
     """Which terms are no combination of the earlier ones, from each visit's X'X: (visits, terms)."""
     left, free = products.copy(), np.zeros(products.shape[:2], dtype=bool)
-    for k in range(free.shape[1]):
+    for k in range(products.shape[1]):
         free[:, k] = left[:, k, k] > _DEPENDENT * products[:, k, k]
         share = free[:, k] / np.where(free[:, k], left[:, k, k], 1)
         left -= left[:, :, k, None] * left[:, None, k] * share[:, None, None]

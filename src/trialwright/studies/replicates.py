@@ -11,7 +11,7 @@ import numpy as np
 
 from trialwright.errors import InputError
 from trialwright.simulation.design import Design
-from trialwright.simulation.trials import SimulatedData, simulate_trial
+from trialwright.simulation.trials import SimulatedData, simulate_arms
 from trialwright.simulation.truths import Truth
 from trialwright.studies.analysis import Analysis, Finding
 from trialwright.studies.runner import generator_for
@@ -55,7 +55,8 @@ class Replicator:
 
     def trial(self, job: Job) -> SimulatedData:
         scenario, generator = self.scenarios[job[0]], self._generator(job, 0)
-        return simulate_trial(scenario.truth.draw(generator), scenario.design, job[1], generator, True)
+        counts = scenario.design.allocate(job[1])
+        return simulate_arms(scenario.truth.draw(generator), scenario.design, counts, generator)
 
     def _generator(self, job: Job, use: int) -> np.random.Generator:
         return generator_for(self.seed, KINDS.index(self.scenarios[job[0]].kind), job[1], job[2], use)

@@ -50,13 +50,16 @@ def shift_from_statistics(trials: Rejections, reference: Reference) -> Interval:
 
     roots, order = np.sqrt(special.chdtri(reference.degrees, p_values)), reference.degrees / 2 - 1
 
-    def log_densities(shift: float) -> np.ndarray:
+    def log_densities(noncentrality: float) -> np.ndarray:
+        shift = math.sqrt(noncentrality)
         return -((shift - roots) ** 2) / 2 - order * np.log(shift) + np.log(special.ive(order, shift * roots))
 
-    shift = minimize_scalar(lambda own: -log_densities(own).sum(), bounds=(0.01, roots.max() + 1), method="bounded").x
-    below, at, above = (log_densities(shift + step) for step in (-1e-3, 0, 1e-3))
-    error = float(np.linalg.norm(above - below) / 2e-3 / max((2 * at - above - below).sum() / 1e-6, 1e-9))
-    return float(shift), shift - _Z * error, shift + _Z * error
+    # Unlike its root, the non-centrality has a regular likelihood near 0.
+    bounds = (2e-3, (roots.max() + 1) ** 2)
+    best = minimize_scalar(lambda own: -log_densities(own).sum(), bounds=bounds, method="bounded").x
+    below, at, above = (log_densities(best + step) for step in (-1e-3, 0, 1e-3))
+    error = np.linalg.norm(above - below) / 2e-3 / max((2 * at - above - below).sum() / 1e-6, 1e-9)
+    return math.sqrt(best), math.sqrt(max(best - _Z * error, 0)), math.sqrt(best + _Z * error)
 
 
 def shift_from_power(power: Interval, trials: int, reference: Reference) -> Interval:

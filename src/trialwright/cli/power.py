@@ -1,0 +1,83 @@
+"""`trialwright power`."""
+
+import argparse
+import math
+from pathlib import Path
+
+from trialwright.cli.modeling import add_modeling_arguments, fit_from
+from trialwright.errors import InputError
+from trialwright.output.files import whole_file
+from trialwright.output.text import to_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_modeling_arguments(parser)
+    add = parser.add_argument_group("the next trial").add_argument
+    add("--n", metavar="50,100,200", type=_sizes, required=True, help="the numbers to randomise, over all arms")
+    add("--allocation", metavar="ARM=WEIGHT,...", type=_pairs, help="by default the pilot's proportions")
+    add("--times", metavar="0,4,8", type=_numbers, help="the visits; by default the pilot's, with its gaps")
+    add("--dropout", metavar="SHARE", type=float, help="with --times: the share that misses the last visit")
+    add(
+        "--effect-size", metavar="0.5,1", type=_numbers, default=[1.0], help="true effects, as multiples of the pilot's"
+    )
+    add("--assurance", action="store_true", help="also average the power over the pilot's uncertainty")
+    add = parser.add_argument_group("the study").add_argument
+    add("--null", metavar="NAME=VALUE,...", type=_pairs, help="with --model: the values that mean no effect")
+    add("--visit", metavar="COLUMN", help="names the visits for MMRM, if their times differ between subjects")
+    add("--power", metavar="TARGET", type=float, default=0.8, help="for the sample size (0.8)")
+    add("--alpha", type=float, default=0.05, help="the two-sided level (0.05)")
+    add("--replicates", type=int, default=500, help="trials for each n, with and again without the effect (500)")
+    add("--seed", type=int, default=1)
+    add("--workers", type=int, help="processes (all cores)")
+    add("--checkpoint", metavar="FILE", help="keeps the results so far; the same command resumes from it")
+    add("--plot", metavar="FILE", type=_picture, help="save the power curves, as .png, .svg or .pdf")
+    add("--json", action="store_true", help="print the result for programs")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from trialwright.workflows.planning import plan_trial
+
+    if arguments.null and not arguments.model:
+        raise InputError("Leave out --null. The standard model knows its own.")
+    fit, standard = fit_from(arguments)
+    same = ("null", "control", "allocation", "times", "dropout", "visit", "assurance", "method")
+    same_in_power = ("replicates", "alpha", "seed", "workers", "checkpoint")
+    options = {name: getattr(arguments, name) for name in (*same, *same_in_power)}
+    plan = plan_trial(
+        standard or fit, arguments.n, target=arguments.power, effect_sizes=arguments.effect_size, **options
+    )
+    print(to_json(plan.summary()) if arguments.json else plan)
+    if arguments.plot:
+        with whole_file(arguments.plot) as path:
+            plan.study.plot().savefig(path)
+    return 0
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        numbers = [float(part) for part in text.split(",")]
+    except ValueError:
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers)):
+        raise argparse.ArgumentTypeError(f"needs numbers with commas between them, not {text!r}")
+    return numbers
+
+
+def _sizes(text: str) -> list[int]:
+    if not all(size.is_integer() and size > 0 for size in _numbers(text)):
+        raise argparse.ArgumentTypeError(f"needs positive whole numbers, with no mark for thousands, not {text!r}")
+    return [int(size) for size in _numbers(text)]
+
+
+def _pairs(text: str) -> dict[str, float]:
+    pairs = [part.rpartition("=") for part in text.split(",")]
+    if not all(name.strip() for name, _, _ in pairs):
+        raise argparse.ArgumentTypeError(f"needs NAME=NUMBER, with commas between pairs, not {text!r}")
+    return {name.strip(): _numbers(value)[0] for name, _, value in pairs}
+
+
+def _picture(text: str) -> str:
+    """Checked now, and not once the study has run."""
+    if Path(text).suffix.lower() not in (".png", ".svg", ".pdf") or not Path(text).parent.is_dir():
+        raise argparse.ArgumentTypeError(f"needs a .png, .svg or .pdf file in a folder that exists, not {text!r}")
+    return text

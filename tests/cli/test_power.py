@@ -1,0 +1,64 @@
+"""`trialwright power`, on a simulated pilot."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from trialwright.cli.main import main
+
+MODEL = """
+import trialwright as tw
+
+@tw.model
+def linear(m, time, arm):
+    mean = m.individual("base", 20, sd=3) + m.parameter("drug", 0) * (arm == "active") * (time > 0)
+    return {"y": tw.Normal(mean + m.parameter("shift", 0) * (time > 0), m.parameter("sd", 3, lower=0))}
+"""
+
+
+@pytest.fixture
+def pilot(tmp_path):
+    generator, times = np.random.default_rng(1), np.array([0, 4])
+    active = np.arange(60)[:, None] % 2
+    scores = generator.normal(generator.normal(20, 4, (60, 1)) - 3 * active * (times > 0), 3).round()
+    frame = pd.DataFrame({"id": np.arange(60).repeat(2), "week": np.tile(times, 60), "y": scores.ravel()})
+    frame.assign(arm=np.where(active, "active", "placebo").repeat(2)).to_csv(tmp_path / "pilot.csv", index=False)
+    (tmp_path / "model.py").write_text(MODEL)
+    return ["power", str(tmp_path / "pilot.csv"), "--arm", "arm", "--control", "placebo", "--workers", "1"]
+
+
+def test_the_plan_has_the_power_of_ancova_at_the_pilots_estimates(pilot, tmp_path, capsys):
+    options = ["--model", str(tmp_path / "model.py"), "--null", "drug=0", "--allocation", "placebo=1,active=2"]
+    assert main([*pilot, *options, "--n", "60", "--replicates", "150", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    values = result["pilot"]["values"]
+    total = values["sd_base"] ** 2 + values["sd"] ** 2
+    se = np.sqrt((total - values["sd_base"] ** 4 / total) * (1 / 20 + 1 / 40))
+    expected = stats.nct.sf(stats.t.ppf(0.975, 57), 57, abs(values["drug"]) / se)
+    assert [row["analysis"] for row in result["sample_size"]] == ["model", "MMRM", "ANCOVA"]
+    assert result["table"][2]["power"] == pytest.approx(expected, abs=3.5 * np.sqrt(expected * (1 - expected) / 150))
+
+
+def test_the_standard_model_with_new_visits_and_smaller_effects(pilot, tmp_path, capsys):
+    options = ["--times", "0,2,4", "--dropout", "0.2", "--effect-size", "0.5,1", "--plot", str(tmp_path / "power.png")]
+    assert main([*pilot, "--score", "y:0:50", "--n", "30,60", "--replicates", "5", *options]) == 0
+    text = capsys.readouterr().out
+    assert "0.5 x pilot" in text
+    assert "Subjects to randomise for 80% power" in text
+    assert (tmp_path / "power.png").stat().st_size
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--power", "80"], "target power"),
+        (["--dropout", "0.1"], "--times"),
+        (["--allocation", "active=1"], "lacks arm"),
+    ],
+)
+def test_a_mistake_is_one_message(pilot, capsys, options, message):
+    assert main([*pilot, "--score", "y:0:50", "--n", "40", *options]) == 2
+    assert message in capsys.readouterr().err

@@ -1,0 +1,159 @@
+"""Power studies against closed forms. All data are simulated."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import ndtr
+
+import trialwright as tw
+from trialwright.output.text import to_json
+
+DESIGN = tw.Design({"placebo": tw.Arm(TRT=0), "active": tw.Arm(TRT=1)}, [1])
+Z = stats.norm.ppf(0.975)
+NEEDED = 4 * ((Z + stats.norm.ppf(0.8)) / 0.5) ** 2  # for 80% power of the z test
+
+
+@tw.model
+def means(m, TRT):
+    return {"y": tw.Normal(m.parameter("base", 0) + m.parameter("drug", 0.5) * TRT, m.parameter("sd", 1, lower=0))}
+
+
+def z_test(trial, sd=1.0):
+    control, active = trial.numbers("y").reshape(2, -1)
+    difference, se = active.mean() - control.mean(), sd * np.sqrt(2 / len(active))
+    return {"p_value": 2 * ndtr(-abs(difference) / se), "estimate": difference, "se": se, "mean": control.mean()}
+
+
+def near(found, expected, replicates):
+    return (np.abs(found - expected) <= 3.5 * np.sqrt(expected * (1 - expected) / replicates)).all()
+
+
+def run(truth=means, analyses=z_test, n=60, replicates=1000, design=DESIGN, **options):
+    return tw.power(truth, design, analyses, n, replicates, **{"seed": 1, "workers": 1} | options)
+
+
+def test_a_linear_model_has_the_power_of_the_noncentral_t():
+    analyses = {"t": tw.ANCOVA("y", covariates=[]), "ratio": tw.LikelihoodRatio(means, "drug")}
+    study = run(analyses=analyses, n=100, replicates=600)
+    critical = np.array([stats.t.ppf(0.975, 98), np.sqrt(98 * np.expm1(Z**2 / 100))])
+    assert near(study.table["power"], stats.nct.sf(critical, 98, 2.5), 600)
+    rows = study.parameters.set_index("parameter").loc[["effect", "drug"]]
+    assert rows["true_value"].tolist() == pytest.approx([0.5, 0.5])
+    assert rows["rmse"].tolist() == pytest.approx([0.2, 0.2], rel=0.1)
+    assert rows["bias"].abs().max() < 3.5 * 0.2 / np.sqrt(600)
+    assert near(rows["coverage"], 0.95, 600)
+    assert study.sample_size()["n"].tolist() == pytest.approx([NEEDED] * 2, rel=0.12)
+    assert study.curve([50, 200])["power"].tolist() == pytest.approx([ndtr(1.768 - Z), ndtr(3.536 - Z)] * 2, abs=0.05)
+    row = study.replicates.iloc[7]
+    assert analyses["t"](study.trial(100, 7)).p_value == row["p_value"]
+
+
+def test_too_high_a_type_1_error_is_shown_and_calibrated_away():
+    analyses = {"fair": z_test, "bold": lambda trial: z_test(trial, sd=0.6)}
+    study = run(analyses=analyses, n=[80, 180], null={"drug": 0})
+    fair, bold = (study.table.query("analysis == @name", local_dict={"name": name}) for name in analyses)
+    assert near(fair["power"], ndtr(0.25 * np.sqrt(fair["n"]) - Z), 1000)
+    assert near(fair["type_1_error"], 0.05, 1000)
+    assert near(bold["type_1_error"], 2 * ndtr(-0.6 * Z), 1000)
+    assert bold["inflated"].all()
+    assert bold["calibrated_power"].tolist() == fair["calibrated_power"].tolist()
+    assert bold["calibrated_power"].tolist() == pytest.approx(ndtr(0.25 * np.sqrt(fair["n"]) - Z).tolist(), abs=0.08)
+    sizes = study.sample_size()
+    assert sizes["calibrated"].iloc[1]
+    assert sizes["n"].tolist() == pytest.approx([NEEDED] * 2, rel=0.15)
+    assert ((sizes["lower"] < sizes["n"]) & (sizes["n"] < sizes["upper"])).all()
+    assert "bold: the type I error is too high" in str(study)
+    assert len(study.plot().axes) == 3
+    assert json.loads(to_json(study.summary()))["table"][0]["n"] == 80
+
+
+def test_several_degrees_of_freedom_scale_as_a_noncentral_chi_square():
+    design = tw.Design({k: tw.Arm(TRT=k) for k in range(3)}, [1])
+    curve = run(analyses=tw.ANCOVA("y", covariates=[]), design=design, n=60, replicates=400).curve([30, 120])
+    expected = stats.ncx2.sf(stats.chi2.ppf(0.95, 2), 2, np.array([30, 120]) / 6)
+    assert curve["power"].tolist() == pytest.approx(expected, abs=0.06)
+
+
+def test_the_wrong_direction_is_shown_apart_and_no_effect_needs_no_finite_size():
+    study = run(
+        {"small": means.update(drug=0.1), "none": means.update(drug=0)},
+        tw.ANCOVA("y", covariates=[]),
+        8,
+        500,
+        alpha=0.5,
+    )
+    small, none = study.table.to_dict("records")
+    critical = stats.t.ppf(0.75, 6)
+    expected = np.array([stats.nct.sf(critical, 6, 0.1414), stats.nct.cdf(-critical, 6, 0.1414), 0.5])
+    assert near(np.array([small["power"], small["wrong_direction"], none["power"]]), expected, 500)
+    assert none["wrong_direction"] == 0
+    assert study.sample_size()["upper"].iloc[1] == np.inf
+
+
+def test_assurance_averages_power_over_the_uncertainty():
+    study = run(n=[40, 200], uncertainty={"drug": stats.norm(0.5, 0.3)})
+    se = 2 / np.sqrt(study.table["n"])
+    assert near(study.table["assurance"], ndtr((0.5 - Z * se) / np.hypot(se, 0.3)), 1000)
+    assert 40 < study.sample_size(assurance=0.6)["n"].item() < 200
+    assert np.isnan(study.sample_size(assurance=0.99)["n"].item())
+    assert study.replicates["true_drug"].std() == pytest.approx(0.3, rel=0.1)
+
+
+def test_a_replicate_depends_on_its_identity_alone():
+    truths = {"half": means.update(drug=0.25), "whole": means}
+    designs = {"short": DESIGN, "screened": DESIGN.update(entry=lambda visit: visit["y"] > -1)}
+    study = run(truths, {"other": lambda trial: True, "z": z_test}, [20, 60], 12, designs, null={"drug": 0})
+    rows = study.replicates.query("truth == 'whole' and design == 'short' and analysis == 'z' and n == 60")
+    assert rows["p_value"].iloc[:5].tolist() == run(replicates=5).replicates["p_value"].tolist()
+    assert rows["mean"].notna().all()
+    assert len(study.table) == 16
+    assert len(study.replicator.scenarios) == 6
+    assert len(study.plot().axes) == 12
+
+
+def test_failures_are_counted_and_a_hopeless_analysis_stops_the_study():
+    def fragile(trial):
+        return 0.01 if trial.numbers("y")[0] > -1 else 1 / 0
+
+    study = run(analyses=fragile, replicates=200)
+    assert study.table["power"].item() == 1
+    assert study.table["failed"].item() == len(study.failures) > 0
+    assert all(study.trial(60, number).numbers("y")[0] <= -1 for number in study.failures["replicate"])
+    assert "ZeroDivisionError" in str(study)
+    with pytest.raises(tw.InputError, match=r"'MMRM' failed on each of the first 10 trials.*no column 'DV'"):
+        run(analyses=tw.MMRM("DV"), replicates=100_000)
+
+
+def test_the_drift_term_decides_the_level(ipss, ipss_truth):
+    """A short form of benchmarks/type_1_error.py. Lyauk et al. (2021) found about 65% without the term."""
+    design = tw.Design({"placebo": tw.Arm(TRT=0), "active": tw.Arm(3, TRT=1)}, [0, 14, 30, 61, 91, 121, 152, 182])
+    analyses = {
+        "true": tw.LikelihoodRatio(ipss, "drug", errors=None),
+        "no drift": tw.LikelihoodRatio(ipss.fix(sd_drift=0), "drug", method="laplace", errors=None),
+    }
+    table = run(ipss.update(ipss_truth, drug=0), analyses, 403, 50, design).table
+    assert near(table["power"], np.array([0.05, 0.65]), 50)
+    assert not table["failed"].any()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"n": [60, 0.5]}, "positive whole number"),
+        ({"n": []}, "positive whole number"),
+        ({"replicates": 0}, "replicates="),
+        ({"replicates": 10**9}, "the limit is"),
+        ({"alpha": 5}, "alpha="),
+        ({"null": {"drugs": 0}}, "Did you mean 'drug'"),
+        ({"analyses": {"MMRM": tw.MMRM}}, "analyses= maps"),
+        ({"analyses": lambda trial: None}, "must give a p-value"),
+        ({"uncertainty": True}, "needs a converged fit"),
+        ({"workers": 0}, "workers="),
+        ({"seed": -1}, "seed="),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(tw.InputError, match=message):
+        run(**options)
