@@ -113,7 +113,7 @@ class Crosswalk(Printed):
         *edges, middle = target.score(source.position(np.array([low - 0.5, high + 0.5, (low + high) / 2])))
         sign = source.direction * target.direction
         edges = [-sign * np.inf if low == source.low else edges[0], sign * np.inf if high == source.high else edges[1]]
-        first, last = max(np.ceil(min(edges)), target.low), min(np.ceil(max(edges)) - 1, target.high)
+        first, last = max(np.ceil(min(edges)), target.first), min(np.ceil(max(edges)) - 1, target.last)
         if first > last:
             first = last = np.clip(np.floor(middle + 0.5), target.first, target.last)
         return int(self._opened(first, -1)), int(self._opened(last, 1))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GRID = 101
-_EFFECTIVE = 24  # draws for each subject; their errors average out over the subjects
+_EFFECTIVE = 32  # draws for each subject; their errors average out over the subjects
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +149,7 @@ def item_curves(fit: Any, items: Sequence[str] | None = None, *, data: Any = Non
 @np.errstate(all="ignore")  # a bin may be empty
 def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> Iterator[pd.DataFrame]:
     edges = [trait.quantiles(np.arange(1, bins) / bins) for trait in traits]
-    sums: dict[str, np.ndarray] = {}  # for each item, (5, cutpoints, bins)
+    sums: dict[str, np.ndarray] = {}  # for each item, (6, cutpoints, bins)
     for draws in posterior_draws(model, data, _EFFECTIVE):
         firsts = np.flatnonzero(np.diff(data.row_subjects[draws.rows], prepend=-1))
         for trait, own_edges in zip(traits, edges, strict=True):
@@ -164,11 +164,18 @@ def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> It
                 expected = (np.nan_to_num(above).T.reshape(*x.shape, -1).mT @ inside) * seen[:, None, None]
                 observed = (scores[:, None] > np.arange(len(cutpoints)))[:, :, None] * weight[:, None]
                 squares = np.add.reduceat(observed - expected, firsts) ** 2
-                parts = (seen @ weight, seen @ moment, *(part.sum(axis=0) for part in (observed, expected, squares)))
+                binomial = expected * (weight[:, None] - expected)
+                totals = (part.sum(axis=0) for part in (observed, expected, squares, binomial))
+                parts = (seen @ weight, seen @ moment, *totals)
                 sums[name] = sums.get(name, 0) + np.array(np.broadcast_arrays(*parts))
     for name, ruler in ((name, ruler) for trait in traits for name, ruler in trait.rulers.items()):
-        count, moment, observed, expected, squares = sums[name]
-        shares = {"observed": observed / count, "expected": expected / count, "se": np.sqrt(squares) / count}
+        count, moment, observed, expected, squares, binomial = sums[name]
+        # The subjects' own gaps allow for their repeated visits, but are all near 0 where nobody has a rare score.
+        shares = {
+            "observed": observed / count,
+            "expected": expected / count,
+            "se": np.maximum(squares, binomial) ** 0.5 / count,
+        }
         yield _long(name, ruler, value=moment / count, **shares)
 
 

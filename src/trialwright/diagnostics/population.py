@@ -11,6 +11,7 @@ from trialwright.data import Data, read
 from trialwright.data.names import match_column
 from trialwright.errors import InputError
 from trialwright.estimation.fit import Fit
+from trialwright.estimation.lattices import lattice_table
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, Value, leaf, leaves
 from trialwright.families.family import arguments_of
@@ -38,9 +39,9 @@ def model_and_data(source: Any, data: Any, caller: str) -> tuple[Model, Data | N
 
 
 def even_points(count: int, dimensions: int) -> np.ndarray:
-    """Points that fill the unit cube evenly, (dimensions, count): multiples of the square roots of primes."""
-    primes = [k for k in range(2, 200) if all(k % j for j in range(2, k))][:dimensions]
-    return (0.5 + np.sqrt(primes)[:, None] * np.arange(1, count + 1)) % 1
+    """A lattice that fills the unit cube evenly, (dimensions, count). `count` is a power of 2."""
+    table, offsets, _ = lattice_table((True,) * dimensions, count.bit_length() - 1, 1)
+    return table[offsets[-1] :, :-1, 0][:count].T + 0.5 / count
 
 
 def effect_root(model: Model) -> np.ndarray:

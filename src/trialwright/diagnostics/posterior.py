@@ -19,7 +19,6 @@ from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import column
 
-_SPREAD = 0.62  # of a standard logistic, per standard deviation of the posterior
 _ROUNDS = 4
 _CELLS_AT_ONCE = 60_000
 
@@ -39,7 +38,7 @@ class Draws:
 
 
 def posterior_draws(model: Model, data: Data, effective: int) -> Iterator[Draws]:
-    """By importance sampling, with about so many effective draws for each subject, or more. Values are held fixed.
+    """By importance sampling, with at least so many effective draws (a power of 2) for each subject.
 
     The first proposal is Laplace's. A subject with too few effective draws gets four times as many, from a proposal
     with the moments that the last ones showed. The data need a column for each endpoint, which may be empty.
@@ -53,10 +52,12 @@ def posterior_draws(model: Model, data: Data, effective: int) -> Iterator[Draws]
     factor, centres, covariances = _modes(model, data)
     bits = (np.arange(classes) >> np.arange(len(structure.mixtures))[:, None] & 1).astype(float)
 
+    # Of a standard logistic, per standard deviation of the posterior. Width finds a skewed tail, but wastes draws.
+    spread = 0.6 + 0.6 / np.sqrt(max(size, 4))
     waiting, count = np.arange(len(lengths)), 2 * effective if size else 1
     for attempt in range(_ROUNDS):
         uniform, again = even_points(count, size).T, []
-        z, log_density = _SPREAD * special.logit(uniform), np.log(uniform * (1 - uniform)).sum(axis=1)
+        z, log_density = spread * special.logit(uniform), np.log(uniform * (1 - uniform)).sum(axis=1)
         batches = (lengths[waiting].cumsum() * classes * count) // _CELLS_AT_ONCE
         for who in np.split(waiting, np.flatnonzero(np.diff(batches)) + 1):
             roots = np.linalg.cholesky(covariances[who])

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.errors import InputError
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, as_expression, leaf, leaves
+from trialwright.expressions.graph import Expression, as_expression, leaf, leaves, walk
+from trialwright.families.family import arguments_of
 from trialwright.families.links import find_link
 from trialwright.families.threshold import Ruler, Threshold
-from trialwright.modeling.evaluation import parameter_values
 from trialwright.modeling.inputs import checked_scores, column_values
 from trialwright.modeling.model import Model
+from trialwright.modeling.structure import Structure
 
 _CLOSED, _OPEN = 1e-11, 1e3  # the width of an empty inner or end category, in the latent value's spreads
 
@@ -29,41 +32,63 @@ class Cutpoints:
     pinned: dict[str, float]
 
 
+@dataclass(frozen=True)
+class _Set:
+    names: tuple[str, ...]
+    users: dict[str, Ruler]  # the endpoints that are cut at exactly these
+    exclusive: bool  # whether they do nothing else
+
+
 def settle_cutpoints(model: Model, data: Data) -> Cutpoints:
     """An empty category's most likely width is 0, and an empty end's cutpoint is infinite. Those need no search."""
     structure, anchors = model.structure, []
+    starts: dict[str, float] = {}
     pinned: dict[str, float] = {}
     scores = checked_scores(structure, data) if structure.cutpoints else {}
-    for names in structure.cutpoints.values():
-        own = [id(leaf("parameter", name)) for name in names]
-        users = [
-            (endpoint, inner.ruler(), inner is family)
-            for endpoint, family in structure.endpoints.items()
-            for inner in _thresholds(family)
-            if list(map(id, inner.ruler().cutpoints)) == own
-        ]
-        counts = np.zeros(len(names) + 1)
-        for endpoint, ruler, _ in users:
+    for own in _sets(structure):
+        names, counts = own.names, np.zeros(len(own.names) + 1)
+        for endpoint, ruler in own.users.items():
             categories = scores[endpoint][~np.isnan(scores[endpoint])] - ruler.low
             counts += np.bincount(categories.astype(int), minlength=len(counts))
         all_free = model.fixed.isdisjoint(names)
-        if all_free and np.count_nonzero(counts) == 1:
-            raise InputError(f"Every score of {users[0][0]} is the same, so its cutpoints cannot be estimated.")
-        shares = (counts + 0.25).cumsum()[:-1] / (counts + 0.25).sum()
-        between = (counts.cumsum()[:-1] > 0) & (counts.cumsum()[:-1] < counts.sum())
-        anchors.append(int(np.argmin(np.abs(shares - 0.5) + ~between)))
+        if all_free and own.exclusive and np.count_nonzero(counts) == 1:
+            raise InputError(
+                f"Every score of {next(iter(own.users))} is the same, so its cutpoints cannot be estimated."
+            )
+        below = counts.cumsum()[:-1]
+        shares = (below + 0.25 * np.arange(1, len(counts))) / (counts.sum() + 0.25 * len(counts))
+        anchors.append(int(np.argmin(np.abs(shares - 0.5) + ((below == 0) | (below == counts.sum())))))
 
         values = np.array([model.values[name] for name in names])
-        pins = all_free and bool(users) and not counts.all() and all(direct for _, _, direct in users)
+        pins = all_free and own.exclusive and not counts.all()
         if all_free and _stale(values, counts):
             values[:] = math.nan
         if np.isnan(values).any() or pins:
-            guesses, spread = (
-                _guesses(model, data, users[0][1], shares) if users else (find_link("probit").quantile(shares), 1.0)
+            centre, spread, link = 0.0, 1.0, "probit"
+            for endpoint, ruler in islice(own.users.items(), 1):
+                (centre, spread), link = _moments(model, data, ruler, ~np.isnan(scores[endpoint])), ruler.link
+            starts |= zip(
+                names, _fill(values, centre + spread * find_link(link).quantile(shares)).tolist(), strict=True
             )
-            model = model.update(dict(zip(names, _fill(values, guesses).tolist(), strict=True)))
             pinned |= {names[k]: x for k, x in _pins(counts, anchors[-1], spread)} if pins else {}
-    return Cutpoints(model, tuple(anchors), pinned)
+    return Cutpoints(model.update(starts) if starts else model, tuple(anchors), pinned)
+
+
+@lru_cache(maxsize=256)
+def _sets(structure: Structure) -> list[_Set]:
+    declared = {tuple(id(leaf("parameter", name)) for name in names): names for names in structure.cutpoints.values()}
+    users: dict[tuple[str, ...], dict[str, Ruler]] = {names: {} for names in declared.values()}
+    rest = [*structure.carried(), *structure.mixtures.values()]
+    for endpoint, family in structure.endpoints.items():
+        arguments = arguments_of(family)
+        for inner in _thresholds(family):
+            ruler = inner.ruler()
+            if names := declared.get(tuple(map(id, ruler.cutpoints))):
+                users[names][endpoint] = ruler
+                arguments = arguments_of([ruler.latent, ruler.noise]) if inner is family else arguments
+        rest += arguments
+    elsewhere = {item.label for item in leaves(rest, "parameter")}
+    return [_Set(names, own, bool(own) and elsewhere.isdisjoint(names)) for names, own in users.items()]
 
 
 def _thresholds(item: Any) -> Iterator[Threshold]:
@@ -86,20 +111,22 @@ def _stale(values: np.ndarray, counts: np.ndarray) -> bool:
     )
 
 
-def _guesses(model: Model, data: Data, ruler: Ruler, shares: np.ndarray) -> tuple[np.ndarray, float]:
-    """The cutpoints that give these cumulative shares at the model's other starting values; and the latent spread."""
+@np.errstate(all="ignore")
+def _moments(model: Model, data: Data, ruler: Ruler, rows: np.ndarray) -> tuple[float, float]:
+    """The centre of the noisy latent value on these rows, and its spread in units of the link's, at the starts."""
     roots = [as_expression(ruler.latent), as_expression(ruler.noise)]
-    given: dict[Expression, Any] = {item: 0.0 for kind in ("state", "effect", "column") for item in leaves(roots, kind)}
-    given |= {
-        item: np.nan_to_num(value) for item, value in (parameter_values(model) | column_values(roots, data)).items()
-    }
-    latent, noise = (np.ma.masked_invalid(np.atleast_1d(values)) for values in compute(roots, given))
-    link = find_link(ruler.link)
-    variance = latent.var() + link.variance * (noise**2).mean()
-    for effect in leaves(roots[:1], "effect"):
-        variance += ((compute(roots[:1], given | {effect: model.values[f"sd_{effect.label}"]})[0] - latent) ** 2).mean()
-    centre, spread = (latent.mean(), math.sqrt(variance / link.variance)) if 0 < variance < math.inf else (0.0, 1.0)
-    return centre + spread * link.quantile(shares), spread
+    parts, given = walk(roots), dict[Expression, Any]()
+    for item in parts:
+        if item.operation in ("parameter", "state", "effect", "column"):
+            value = model.values[item.label] if item.operation == "parameter" else 0.0
+            given[item] = 0.0 if math.isnan(value) else value
+    given |= {item: values[rows] for item, values in column_values(roots, data).items()}
+    latent, noise = compute(roots, given)
+    own = find_link(ruler.link).variance
+    variance = np.var(latent) + own * np.mean(noise**2)
+    for effect in (item for item in parts if item.operation == "effect"):
+        variance += np.mean((compute(roots[:1], given | {effect: model.values[f"sd_{effect.label}"]})[0] - latent) ** 2)
+    return (float(np.mean(latent)), math.sqrt(variance / own)) if 0 < variance < math.inf else (0.0, 1.0)
 
 
 def _fill(values: np.ndarray, guesses: np.ndarray) -> np.ndarray:

@@ -70,8 +70,18 @@ def _merged(
             done[items] = node(first.operation, [_merged(each, index, done) for each in arguments], first.label)
         else:
             positions = {item: position for position, item in enumerate(distinct)}
-            done[items] = lookup(distinct, lookup([positions[item] for item in items], index))
+            which = lookup([positions[item] for item in items], index)
+            done[items] = lookup(distinct, which) if _is_table(distinct) else _chosen(distinct, which)
     return done[items]
+
+
+def _chosen(formulas: Sequence[Expression], which: Expression, first: int = 0) -> Expression:
+    """By `where`, whose branch may be undefined where it is not taken: on the rows of another endpoint."""
+    if (half := len(formulas) // 2) == 0:
+        return formulas[0]
+    return where(
+        which < first + half, _chosen(formulas[:half], which, first), _chosen(formulas[half:], which, first + half)
+    )
 
 
 def _is_table(entries: Sequence[Expression]) -> bool:
