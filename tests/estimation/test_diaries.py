@@ -97,6 +97,13 @@ def test_simulated_errors_have_the_dense_covariance(process):
     assert (abs(np.cov(scores.reshape(-1, 5).T) - expected) < 4 * errors).all()
 
 
+def test_a_wild_walk_stays_on_a_bounded_scale():
+    design = tw.Design(arms={"all": tw.Arm()}, covariates={"weight": 1.0}, times=range(50))
+    scores = tw.simulate(diary("wiener", logit=True).update(scale=2000), design, n=20, seed=1).observed("y")
+    assert np.isin(scores, range(11)).all()
+    assert np.isin(scores, [0, 10]).mean() > 0.8
+
+
 def test_earlier_scores_are_pandas_shifts(uneven):
     @tw.model
     def lagged(m):

@@ -93,7 +93,7 @@ def _log_transition(logs: Sequence[Value], periods: Value, start: Value, end: Va
     part = _determinant(up, down, [(k < first) | (k > last) for k in range(len(logs))])[:-1]
 
     terms = []
-    for node, weight in _contour(9 + len(logs) // 2):  # enough for an error of 1e-10
+    for node, weight in _contour(max(11, 9 + len(logs) // 2)):  # enough for an error of 1e-10
         z = (node.real + shift) / unit, node.imag / unit
         (a, b), (c, d) = _polynomial_at(part, z), _polynomial_at(whole, z)
         terms.append((weight.real * (a * c + b * d) - weight.imag * (b * c - a * d)) / (c * c + d * d))

@@ -8,10 +8,13 @@ import numpy as np
 from scipy import special
 
 from trialwright.errors import InputError
+from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Value
 from trialwright.families.bounded_integer import BoundedInteger
 from trialwright.families.family import Family, History
 from trialwright.families.serial import Serial
+
+_LAST_LOGIT = 37.0  # beyond it, the inverse logit is 1 in floating point
 
 
 def log_normal_density(value: Value, mean: Value, sd: Value) -> Value:
@@ -48,7 +51,10 @@ class Gaussian(Family):
         if (process := self.process()) is None:
             return self
         mean, sd = self.normal_moments()
-        shift, sd = process.predict(history, self.transformed(history.score) - mean, sd)
+        value = self.transformed(history.score)
+        # A simulated walk can stray so far that its score rounds to the very end of a bounded scale.
+        value = where(abs(value) == math.inf, np.sign(value) * _LAST_LOGIT, value)
+        shift, sd = process.predict(history, value - mean, sd)
         return replace(self, **{self.location: mean + shift, "sd": sd, "serial": None})  # type: ignore[type-var]
 
     def as_recorded(self, low: int, high: int) -> Family:
