@@ -61,7 +61,7 @@ def standard(**options):
         "model averaging": tw.ModelAveraging(NO_DRIFT, NULL, method="laplace"),
     }
     truths = {f"{drug:g}": TRUTH.update(drug=drug) for drug in (-0.12, 0, 0.12)}
-    show(tw.power(truths, DESIGN, analyses, 403, **options | {"replicates": options["replicates"] // 2}))
+    show(tw.power(truths, DESIGN, analyses, 403, **options | {"replicates": options["replicates"] * 3 // 10}))
 
 
 def figure(**options):

@@ -57,14 +57,14 @@ def test_model_averaging_is_the_mixture_written_out():
         mean = m.individual("base", 0, sd=1) + m.parameter("drug", 1.5) * treated * (time > 0)
         return {"y": tw.Normal(mean, m.parameter("sd", 1, lower=0))}
 
-    plain = tw.model(lambda m, time, arm: course(m, time, arm == "active"))
+    plain = tw.model(lambda m, time, dose: course(m, time, dose > 0))
 
     @tw.model
     def by_hand(m, time, dose):
         w = m.parameter("w", 0.5, lower=-0.3, upper=1)
         return course(m, time, m.mixture("drug model", tw.where(dose, 0.75 + 0.25 * w, 0.75 * (1 - w))))
 
-    design = tw.Design({"placebo": tw.Arm(dose=0), "active": tw.Arm(3, dose=1)}, [0, 1, 2, 3])
+    design = tw.Design({"placebo": tw.Arm(dose=0), "low": tw.Arm(dose=1), "high": tw.Arm(2, dose=3)}, [0, 1, 2, 3])
     trial = tw.simulate(by_hand, design, 200, seed=1)
     full, null = tw.fit(by_hand, trial), tw.fit(by_hand.fix(w=0), trial)
     result = tw.ModelAveraging(plain, "drug")(trial)

@@ -5,10 +5,12 @@ import json
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.special import ndtr
+from scipy.special import chdtrc, ndtr
 
 import trialwright as tw
 from trialwright.output.text import to_json
+from trialwright.studies.rejections import Rejections
+from trialwright.studies.sample_sizes import Reference, shift_from_statistics
 
 DESIGN = tw.Design({"placebo": tw.Arm(TRT=0), "active": tw.Arm(TRT=1)}, [1])
 Z = stats.norm.ppf(0.975)
@@ -76,7 +78,7 @@ def test_several_degrees_of_freedom_scale_as_a_noncentral_chi_square():
     assert curve["power"].tolist() == pytest.approx(expected, abs=0.06)
 
 
-def test_the_wrong_direction_is_shown_apart_and_no_effect_needs_no_finite_size():
+def test_the_wrong_direction_is_shown_apart():
     study = run(
         {"small": means.update(drug=0.1), "none": means.update(drug=0)},
         tw.ANCOVA("y", covariates=[]),
@@ -89,7 +91,17 @@ def test_the_wrong_direction_is_shown_apart_and_no_effect_needs_no_finite_size()
     expected = np.array([stats.nct.sf(critical, 6, 0.1414), stats.nct.cdf(-critical, 6, 0.1414), 0.5])
     assert near(np.array([small["power"], small["wrong_direction"], none["power"]]), expected, 500)
     assert none["wrong_direction"] == 0
-    assert study.sample_size()["upper"].iloc[1] == np.inf
+
+
+@pytest.mark.parametrize(("degrees", "shift", "signed"), [(1, 0, False), (1, 2, True), (3, 2, False)])
+def test_parametric_intervals_cover_the_true_noncentrality(degrees, shift, signed):
+    generator, covered = np.random.default_rng(1), []
+    for _ in range(200):
+        normals = generator.normal(size=(degrees, 300)) + shift * np.eye(degrees)[:, :1]
+        trials = Rejections(chdtrc(degrees, (normals**2).sum(axis=0)), signed & (normals[0] < 0), 0.05)
+        _, lower, upper = shift_from_statistics(trials, Reference(0.05, degrees, False, signed))
+        covered.append(lower <= shift <= upper)
+    assert near(np.mean(covered), 0.95 if shift else 0.975, 200)
 
 
 def test_assurance_averages_power_over_the_uncertainty():

@@ -15,9 +15,11 @@ from trialwright.estimation.comparable import on_common_draws
 from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
 from trialwright.expressions.functions import where
-from trialwright.expressions.graph import Expression, leaf, substitute
+from trialwright.expressions.graph import Expression, leaf, leaves, substitute, walk
+from trialwright.expressions.rewriting import of_data
 from trialwright.families.family import map_arguments
-from trialwright.modeling.inputs import column_values
+from trialwright.modeling.evaluation import roots_of
+from trialwright.modeling.inputs import on_rows
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Parameter, Structure, column
 from trialwright.studies.analysis import Finding, sides, tail
@@ -93,19 +95,23 @@ class ModelAveraging(ModelTest):
         )
 
     def _by_arm(self, data: Data) -> tuple[tuple[int, Expression, float, float], ...]:
-        """The columns through which the drug acts, with their values for controls and for the treated."""
+        """The terms through which the drug acts, such as `dose > 0`, with their values for controls and the treated."""
         dropped = live_leaves(self.model) - live_leaves(self.model.fix(self.null))
-        items = sorted(
-            (item for item in dropped if item.operation == "column" and item.label[0] in ("value", "level")), key=repr
-        )
+        columns = {item for item in dropped if item.operation == "column" and item.label[0] in ("value", "level")}
+
+        def of_those(item: Expression) -> bool:
+            return of_data(item) and columns.issuperset(leaves([item], "column"))
+
+        items = list(filter(of_those, walk(roots_of(self.model), stop=of_those)))
         treated, found = data.numbers(_TREATED) > 0, []
-        for item, values in column_values(items, data).items():
+        for item, values in zip(items, on_rows(items, data), strict=True):
             off, on = (np.unique(values[rows & ~np.isnan(values)]) for rows in (~treated, treated))
             if len(off) == len(on) == 1:
                 found.append((id(item), item, float(off[0]), float(on[0])))
             elif len(off) == 1:
+                name = leaves([item], "column")[0].label[1]
                 raise InputError(
-                    f"Model averaging needs one drug model for all the treated, but {item.label[1]} differs among "
+                    f"Model averaging needs one drug model for all the treated, but {name} differs among "
                     "them. Use a column that says only whether a subject was treated, or a randomisation test."
                 )
         if not found:

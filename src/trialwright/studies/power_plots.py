@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from trialwright.output.figures import COLORS, label, panels
 
@@ -34,7 +33,10 @@ def power_grid(table: pd.DataFrame, named: Sequence[str], alpha: float, curves: 
             place = (number // columns * len(measures) + row) * columns + number % columns if len(cells) > 1 else row
             unused.remove(panel := axes[place])
             for k, name in enumerate(analyses):
-                own, nudge = cell[cell["analysis"] == name], (k - (len(analyses) - 1) / 2) * 0.008 * table["n"].max()
+                own, nudge = (
+                    cell[cell["analysis"] == name],
+                    (k - (len(analyses) - 1) / 2) * (0.008 if curves is None else 0.03) * table["n"].max(),
+                )
                 _line(panel, own, measure, nudge, k, name)
                 if curves is not None and measure in ("power", "calibrated_power"):
                     chosen = (curves[[*named, "analysis"]] == own[[*named, "analysis"]].iloc[0]).all(axis=1)
@@ -43,7 +45,7 @@ def power_grid(table: pd.DataFrame, named: Sequence[str], alpha: float, curves: 
             errors = measure == "type_1_error"
             panel.axhline(alpha if errors else 0.8, color="0.4", linewidth=0.8, linestyle=":")
             panel.set_ylim(0, np.fmax(2 * alpha, 1.08 * table["type_1_error_upper"].max()) if errors else 1.03)
-            panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=None))
+            panel.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
             panel.set(ylabel=_MEASURES[measure], xlabel="Subjects randomised")
             panel.tick_params(labelbottom=True)
             if named and not row:
