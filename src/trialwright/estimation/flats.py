@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from trialwright.estimation.coordinates import Coordinates
-from trialwright.estimation.curvature import Spectrum
+from trialwright.estimation.curvature import Spectrum, score_changes
 from trialwright.estimation.problem import Objective, Point
 
 _NO_WORSE = 2e-3  # in log-likelihood
@@ -100,20 +100,26 @@ def _examine(objective: Objective, coordinates: Coordinates, point: Point, index
     return None
 
 
-def find_ridges(coordinates: Coordinates, point: Point, hessian: np.ndarray, among: np.ndarray) -> np.ndarray:
+def find_ridges(
+    objective: Objective, coordinates: Coordinates, point: Point, hessian: np.ndarray, among: np.ndarray
+) -> np.ndarray:
     """Combinations of these coordinates that no subject's likelihood depends on: columns, (coordinates, ridges).
 
-    Scores can also all vanish for want of subjects, so the Hessian must be flat there too. A ridge may also rise ever
-    more slowly toward infinity, as when Emax and ED50 grow together; it shows as a vast error in a log.
+    A ridge may also rise ever more slowly toward infinity, as when Emax and ED50 grow together; it shows as a vast
+    error in a log. Ridges curve, so the Hessian sees them poorly, and the scores tell. These also vanish along
+    parameters that one subject decides; but then the subjects' curvatures add up, where on a ridge they cancel.
     """
-    block = hessian[np.ix_(among, among)]
-    scores = Spectrum.of(point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
-    blind = scores.scale[:, None] * scores.vectors[:, scores.eigenvalues < 1e-9]
-    eigenvalues, vectors = np.linalg.eigh(blind.T @ block @ blind)
-    found = blind @ vectors[:, np.abs(eigenvalues) < 1e-4]
-    axes = Spectrum.of(block).directions(1e-12)[:, found.shape[1] :]
-    logs = (coordinates.unitless & ~coordinates.angles)[among]
-    found = np.hstack([found, axes[:, (np.abs(axes[logs]) > _VAST).any(axis=0)]])
-    ridges = np.zeros((len(point.x), found.shape[1]))
-    ridges[among] = found
-    return ridges
+    block, logs = hessian[np.ix_(among, among)], (coordinates.unitless & ~coordinates.angles)[among]
+    few = len(point.values) <= len(among)  # then the scores cannot span all directions
+    spectrum = Spectrum.of(block if few else point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
+    vast = (np.abs(spectrum.directions(1e-16)[logs]) > _VAST).any(axis=0)
+    blind = (
+        spectrum.scale[:, None] * spectrum.vectors[:, vast | (np.abs(spectrum.eigenvalues) < (1e-5 if few else 1e-11))]
+    )
+    ridges = np.zeros((len(point.x), blind.shape[1]))
+    if not blind.size:
+        return ridges
+    ridges[among] = blind @ np.linalg.eigh(blind.T @ block @ blind)[1]
+    exact = objective(point.x, point, 1e-14)
+    curvatures = np.array([ridge @ score_changes(objective, exact, ridge) for ridge in ridges.T])
+    return ridges[:, few | ~(curvatures.sum(axis=1) > 1e-6 + np.abs(curvatures).sum(axis=1) / 2)]

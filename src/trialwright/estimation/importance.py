@@ -124,5 +124,5 @@ def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolera
             levels = _allocate(proposal, descent.point, levels, 1.5 if enough else min(error / goal, 4))
             enlargements += 1
         approaching = approaching and round < 10 and max(gain, descent.decrement) > 1 + size / 5
-        anchor = laplace(descent.point.x, anchor, 1e-6)
+        anchor = laplace(descent.point.x, anchor)
     return Refined(objective, descent.point, descent.curvature, final_error, settled)

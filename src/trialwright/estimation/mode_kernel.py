@@ -101,7 +101,7 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
 def _advance(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
     """Takes a trial point that is no worse and plans the next step from it, or else halves the step."""
     trial, found = SX.sym("trial", formula.effects), SX.sym("found", 1 + best["sums"].numel())
-    share, tolerance, factor = SX.sym("share"), SX.sym("tolerance"), formula.factor(entries)
+    share, going, tolerance, factor = SX.sym("share"), SX.sym("going"), SX.sym("tolerance"), formula.factor(entries)
     gradient, hessian, _ = split_sums(formula, found[1:, 0])
     inverse_lower, pivots = decompose(_standardised(factor, hessian), positive)
     whitened = inverse_lower @ (factor.T @ gradient + trial)
@@ -109,13 +109,14 @@ def _advance(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
     new = {"mode": trial, "step": step, "joint": found[0] + ca.sumsqr(trial) / 2, "sums": found[1:, 0]}
     new["decrement"] = ca.dot(whitened, whitened / pivots)
 
-    no_worse = new["joint"] <= best["joint"] + 1e-12 * (1 + ca.fabs(best["joint"]))
+    # A lane that has finished stays put, so that no subject's result depends on its neighbours.
+    no_worse = ca.logic_and(going, new["joint"] <= best["joint"] + 1e-12 * (1 + ca.fabs(best["joint"])))
     accepted = ca.logic_and(no_worse, ca.fabs(new["joint"]) + new["decrement"] < math.inf)
     outputs = {name: ca.if_else(accepted, new[name], best[name]) for name in best}
     reach = (3 + ca.sqrt(ca.sumsqr(trial))) / ca.sqrt(ca.sumsqr(step) + 1e-300)
     outputs["share"] = ca.if_else(accepted, ca.fmin(reach, 1), share * 0.35)
-    outputs["going"] = ca.logic_and(outputs["decrement"] > tolerance, ca.logic_or(accepted, share > 1e-9))
-    inputs = {"factor": entries, "trial": trial, "found": found, "share": share, "tolerance": tolerance}
+    outputs["going"] = ca.logic_and(outputs["decrement"] > tolerance, ca.logic_or(accepted, share * going > 1e-9))
+    inputs = {"factor": entries, "trial": trial, "found": found, "share": share, "going": going, "tolerance": tolerance}
     return Program(inputs | best, outputs)
 
 

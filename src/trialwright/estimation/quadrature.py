@@ -13,6 +13,7 @@ from trialwright.estimation.problem import Point, Problem
 
 _ORDERS = (3, 5, 7, 11, 15, 23, 31, 47, 71, 111, 175)
 _MOST_NODES = 120_000
+_WORTHWHILE_NODES = 5100  # beyond which importance sampling is the quicker
 
 
 @lru_cache(maxsize=32)
@@ -35,12 +36,12 @@ def _node_sum(problem: Problem, modes: Modes, levels: np.ndarray, wanted: np.nda
 
 
 def integrate(
-    laplace: Laplace, anchor: Point, levels: np.ndarray, tolerance: float
+    laplace: Laplace, anchor: Point, levels: np.ndarray, tolerance: float, most: int = _MOST_NODES
 ) -> tuple[NodeSum, np.ndarray, float]:
     """Raises each unit's level until the one below agrees with it. Returns the sum, the levels and the total error."""
     problem, modes = laplace.problem, anchor.detail
     count = sum(active_effects(problem))
-    top = sum(order**count <= _MOST_NODES for order in _ORDERS) - 1
+    top = sum(order**count <= most for order in _ORDERS) - 1
     if top < 1:
         raise InputError(f"Quadrature over {count} random effects needs too many nodes. Use method='importance'.")
     weights = anchor.shares.ravel() + 1e-3
@@ -54,13 +55,18 @@ def integrate(
     return _node_sum(problem, modes, levels), levels, float(errors.sum())
 
 
-def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolerance: float) -> Refined:
-    """Maximises on nodes placed for the anchor, and places them again until that gains nothing."""
+def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolerance: float, give_up: float) -> Refined:
+    """Maximises on nodes placed for the anchor, and places them again until that gains nothing.
+
+    A finite `give_up` is the total error above which another method should take over.
+    """
     coordinates, levels = laplace.problem.coordinates, np.ones(laplace.problem.layout.units, dtype=int)
     for _ in range(25):
-        objective, levels, error = integrate(laplace, anchor, levels, tolerance)
+        objective, levels, error = integrate(
+            laplace, anchor, levels, tolerance, _MOST_NODES if math.isinf(give_up) else _WORTHWHILE_NODES
+        )
         start = objective(anchor.x)
-        if not math.isfinite(start.value):
+        if not math.isfinite(start.value) or error > give_up:
             return Refined(objective, start, np.eye(len(anchor.x)), math.inf, False)
         descent = descend(objective, coordinates, start, curvature, 1e-6, iterations=12)
         curvature = descent.curvature

@@ -1,7 +1,7 @@
 """The maximum of Laplace's approximation, from a start that may be far off."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,28 +22,19 @@ def maximise(laplace: Laplace, data: Data) -> Optimum:
     start = defined_start(laplace, data)
     best = settle(laplace, widened(laplace, start, roles))
 
-    gain = start.value - best.point.value
-    far = (
-        len(start.x) + len(layout.subjects) / 2
-        if best.flats
-        else max(3 * len(layout.subjects), layout.observations / 2)
-    )
-    if not best.converged or gain > far:
-        for x in _fresh_starts(laplace, start.x, best.point.x, roles):
-            other = _in_stages(laplace, x, roles)
-            agreed = other is not None and best.converged and abs(other.point.value - best.point.value) < 1e-2
-            best = other if other and other.beats(best) else best
-            if agreed and not best.flats:
-                break
+    subjects, gain = len(layout.subjects), start.value - best.point.value
+    far = gain > (len(start.x) + subjects / 2 if best.flats else max(3 * subjects, layout.observations / 2))
+    if far or not best.converged:
+        fresh = _fresh_starts(laplace, start.x, best.point.x, roles)
+        best = _best_from(laplace, fresh, best, roles, lambda optimum: not optimum.flats)
 
-    if (lost := _lost(laplace, start.x, best, roles)).any():
+    lost = _lost(laplace, start.x, best, roles)
+    if (moved := lost if lost.any() or not far else roles.shape & (coordinates.kinds == "log")).any():
         neutral = next(_fresh_starts(laplace, start.x, best.point.x, roles))
-        for scale in data_scales(laplace, data):
-            other = _in_stages(laplace, np.where(lost, math.log(scale), neutral), roles)
-            if other and other.beats(best):
-                best = other
-                if not _lost(laplace, neutral, best, roles).any():
-                    break
+        rescaled = (np.where(moved, math.log(scale), neutral) for scale in data_scales(laplace, data))
+        best = _best_from(
+            laplace, rescaled, best, roles, lambda optimum: not _lost(laplace, neutral, optimum, roles).any()
+        )
 
     for _ in range(3):
         plateaus = [
@@ -59,6 +50,19 @@ def maximise(laplace: Laplace, data: Data) -> Optimum:
         if reached.value > best.point.value - 1e-3 or not (other := settle(laplace, reached)).beats(best):
             break
         best = other
+    return best
+
+
+def _best_from(
+    laplace: Laplace, starts: Iterable[np.ndarray], best: Optimum, roles: Roles, sound: Callable[[Optimum], bool]
+) -> Optimum:
+    """Tries the starts in turn, until one leads to the best optimum again and that is a sound one."""
+    for x in starts:
+        if other := _in_stages(laplace, x, roles):
+            again = abs(other.point.value - best.point.value) < 1e-2
+            best = other if other.beats(best) else best
+            if again and best.converged and sound(best):
+                break
     return best
 
 
@@ -80,7 +84,7 @@ def _lost(laplace: Laplace, start: np.ndarray, optimum: Optimum, roles: Roles) -
         return candidates
     errors = np.linalg.norm(Spectrum.of(optimum.curvature).directions(1e-12), axis=1)
     strayed = np.abs(optimum.point.x - start) > 3
-    lost = (errors > np.where(strayed, 1, 3)) | (not optimum.converged)
+    lost = (errors > np.where(strayed, 1, 3)) | optimum.on_ridges() | (not optimum.converged)
     lost[[flat.index for flat in optimum.flats]] = True
     return candidates & lost
 

@@ -28,8 +28,19 @@ class Optimum:
 
     def on_ridges(self) -> np.ndarray:
         """Which coordinates take part in a ridge."""
-        loadings = np.abs(self.ridges) * np.sqrt(np.abs(self.curvature.diagonal()))[:, None]
+        loadings = np.abs(self._loadings())
         return (loadings > 0.01 * loadings.max(axis=0, initial=0)).any(axis=1)
+
+    def determined(self) -> np.ndarray:
+        """The coordinates that are left when the flat ones are held, and one on each ridge."""
+        held, loadings = [flat.index for flat in self.flats], self._loadings()
+        for k in range(loadings.shape[1]):
+            held.append(int(np.abs(loadings[:, k]).argmax()))
+            loadings = loadings - np.outer(loadings[:, k] / loadings[held[-1], k], loadings[held[-1]])
+        return np.setdiff1d(np.arange(len(self.point.x)), held)
+
+    def _loadings(self) -> np.ndarray:
+        return self.ridges * np.sqrt(np.abs(self.curvature.diagonal()))[:, None]
 
     def beats(self, other: "Optimum") -> bool:
         margin = 1e-3 if self.converged <= other.converged else -1e-3
@@ -56,12 +67,14 @@ def settle(laplace: Laplace, point: Point) -> Optimum:
             still = point is fine.point
         if still:
             break
-    converged = gain < _LITTLE and fine.decrement < _STALLED
     flats = find_flats(laplace, coordinates, point, measured)
-    ordinary = (
-        np.setdiff1d(np.arange(len(point.x)), [flat.index for flat in flats]) if flats else np.arange(len(point.x))
-    )
-    return Optimum(point, measured, converged, flats, find_ridges(coordinates, point, measured, ordinary))
+    ordinary = np.ones(len(point.x), dtype=bool)
+    ordinary[[flat.index for flat in flats]] = False
+    # The decrement is only as good as the Hessian. At a maximum, the subjects' scores must also cancel.
+    cancel = (point.gradient**2 <= 2 * (point.scores**2).sum(axis=1))[ordinary].all()
+    converged = bool(gain < _LITTLE and fine.decrement < _STALLED and cancel)
+    ridges = find_ridges(laplace, coordinates, point, measured, np.flatnonzero(ordinary))
+    return Optimum(point, measured, converged, flats, ridges)
 
 
 def _with_positive_sds(laplace: Laplace, point: Point, curvature: np.ndarray) -> tuple[Point, np.ndarray]:

@@ -19,6 +19,7 @@ from trialwright.estimation.nodes import Refined, active_effects
 from trialwright.estimation.problem import Objective, Point, Problem
 from trialwright.estimation.restarts import maximise
 from trialwright.estimation.search import Optimum
+from trialwright.estimation.starts import untried_starts
 from trialwright.kernels.machine import vector_width
 from trialwright.modeling.model import Model
 
@@ -94,25 +95,43 @@ def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | 
         return Solution(method, laplace, laplace, _at_rest(laplace, rough), math.nan)
 
     moved = laplace(off_flats(rough.point.x, rough.flats), rough.point)
-    anchor = moved if math.isfinite(moved.value) else rough.point
     curvature = None if rough.flats or not rough.converged else Spectrum.of(rough.curvature).positive(1e-8)
-    subjects = len(anchor.values)
+    used, best = _refine(laplace, moved if math.isfinite(moved.value) else rough.point, curvature, method, tolerance)
+    if not best.converged or best.point.value > rough.point.value + 1 + len(rough.point.values) / 100:
+        # Laplace's optimum may be made of its own error, as when one item seems to tell the trait exactly.
+        for start in untried_starts(laplace, data):
+            other_used, other = _refine(laplace, start, None, method, tolerance)
+            if other.converged and (not best.converged or other.point.value < best.point.value + 3 * best.error + 0.01):
+                again = abs(other.point.value - best.point.value) < 3 * best.error + 0.01
+                used, best = other_used, other
+                if again or used == "quadrature":
+                    break
+    return refined_solution(used, laplace, rough, best)
+
+
+def _refine(
+    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, method: str, tolerance: float | None
+) -> tuple[str, Refined]:
+    subjects, effects = len(anchor.values), sum(active_effects(laplace.problem))
     sampling = _sampling_tolerance(subjects, effects) if tolerance is None else tolerance / math.sqrt(subjects)
-    if not will_sample(problem, method):
+    if not will_sample(laplace.problem, method):
         allowed = _QUADRATURE_TOLERANCE.get(effects, _COARSE_QUADRATURE_TOLERANCE)
-        refined = quadrature.refine(laplace, anchor, curvature, allowed if tolerance is None else tolerance / subjects)
-        if method == "quadrature" or (
-            refined.converged and refined.error < max(sampling * subjects**0.5, allowed * subjects)
-        ):
-            return refined_solution("quadrature", laplace, rough, refined)
-    return refined_solution("importance", laplace, rough, importance.refine(laplace, anchor, curvature, sampling))
+        allowed = allowed if tolerance is None else tolerance / subjects
+        give_up = math.inf if method == "quadrature" else max(2 * sampling * math.sqrt(subjects), allowed * subjects)
+        refined = quadrature.refine(laplace, anchor, curvature, allowed, give_up)
+        if method == "quadrature" or refined.converged:
+            return "quadrature", refined
+    return "importance", importance.refine(laplace, anchor, curvature, sampling)
 
 
 def refined_solution(method: str, laplace: Laplace, rough: Optimum, refined: Refined) -> Solution:
     if not math.isfinite(refined.point.value):
         return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
     flats = find_flats(refined.objective, laplace.problem.coordinates, refined.point, refined.curvature)
-    optimum = Optimum(refined.point, refined.curvature, refined.converged, flats, rough.ridges)
+    # Laplace's ridges are those of the model, unless they belong to an optimum that has been left behind.
+    moved = np.abs(refined.point.x - rough.point.x) > 0.5 * np.abs(rough.point.x) + 1
+    ridges = rough.ridges[:, :0] if (moved & rough.on_ridges()).any() else rough.ridges
+    optimum = Optimum(refined.point, refined.curvature, refined.converged, flats, ridges)
     return Solution(method, laplace, refined.objective, _at_rest(refined.objective, optimum), refined.error)
 
 

@@ -86,6 +86,13 @@ def defined_start(laplace: Laplace, data: Data) -> Point:
     )
 
 
+def untried_starts(laplace: Laplace, data: Data) -> Iterator[Point]:
+    """The user's own start, and then one with milder effects, for a search that does not go by way of Laplace."""
+    start, coordinates = defined_start(laplace, data), laplace.problem.coordinates
+    milder = laplace(np.where(coordinates.unitless, start.x, start.x / 4))
+    yield from (widened(laplace, point, roles_of(laplace)) for point in (start, milder) if math.isfinite(point.value))
+
+
 def _tamer(x: np.ndarray, kinds: np.ndarray, shape: np.ndarray) -> Iterator[np.ndarray]:
     """Starts ever further from the user's, for when the likelihood is undefined there."""
     x = np.where(kinds == "sd", np.minimum(x, USUAL_SD), x)

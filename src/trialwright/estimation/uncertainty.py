@@ -42,11 +42,10 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
         measured = _sampled_hessian(objective, point, guess + np.diag(1e-2 * coordinates.unitless))
     else:
         measured = hessian(objective, coordinates, point, guess)
-    ordinary = np.setdiff1d(np.arange(len(point.x)), [flat.index for flat in optimum.flats])
+    ordinary = optimum.determined()
     spectrum = Spectrum.of(measured[np.ix_(ordinary, ordinary)])
-    ridges = optimum.ridges.shape[1]
-    axes = np.zeros((len(point.x), len(ordinary) - ridges))
-    axes[ordinary] = spectrum.directions(1e-300)[:, ridges:]
+    axes = np.zeros((len(point.x), len(ordinary)))
+    axes[ordinary] = spectrum.directions(1e-300)
 
     matrix = axes @ axes.T
     if errors != "hessian":
@@ -57,7 +56,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
         matrix = matrix @ filling @ matrix
 
     values, slopes = coordinates.natural(point.x)
-    unknown = optimum.on_ridges() | (not optimum.converged) | (spectrum.eigenvalues[ridges:] <= 0).any()
+    unknown = optimum.on_ridges() | (not optimum.converged) | (spectrum.eigenvalues <= 0).any()
     for flat in optimum.flats:  # a correlation at the limit that the others set still moves with them
         unknown[flat.index] |= not (
             flat.kind == "bound"

@@ -12,9 +12,9 @@ from trialwright.families.family import Family, check_range
 from trialwright.families.logit_normal import score_at_share, share_of_scale
 
 # The tanh-sinh rule on (0, 1), as logits of its points and logs of its weights. Singular ends do not trouble it.
-_STEPS = np.arange(-24, 25) / 4
+_STEPS = np.arange(-30, 31) / 5
 _LOGITS = np.pi * np.sinh(_STEPS)
-_LOG_WEIGHTS = np.log(np.pi * np.cosh(_STEPS) / 4) - softplus(_LOGITS) - softplus(-_LOGITS)
+_LOG_WEIGHTS = np.log(np.pi * np.cosh(_STEPS) / 5) - softplus(_LOGITS) - softplus(-_LOGITS)
 
 
 def log_beta(a: Value, b: Value) -> Value:

@@ -4,9 +4,9 @@ import numpy as np
 
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Value
-from trialwright.families.beta import log_beta
-from trialwright.families.binomial import log_choose, trial_requirements
+from trialwright.families.binomial import Binomial, trial_requirements
 from trialwright.families.family import Family
+from trialwright.families.rising import log_rising_excess
 
 
 class BetaBinomial(Family):
@@ -24,8 +24,9 @@ class BetaBinomial(Family):
 
     def log_probability(self, score: Value) -> Value:
         a, b = self.probability * self.precision, (1 - self.probability) * self.precision
-        inside = log_choose(self.trials, score) + log_beta(a + score, b + (self.trials - score)) - log_beta(a, b)
-        return where(score <= self.trials, inside, -np.inf)
+        excess = log_rising_excess(a, score) + log_rising_excess(b, self.trials - score)
+        binomial = Binomial(self.probability, self.trials).log_probability(score)
+        return binomial + where(score <= self.trials, excess - log_rising_excess(self.precision, self.trials), 0)
 
     def expectation(self) -> np.ndarray:
         return self.trials * self.probability + np.zeros(self.shape())

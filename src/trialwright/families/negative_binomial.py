@@ -6,6 +6,7 @@ from scipy import special
 from trialwright.expressions.functions import log_gamma
 from trialwright.expressions.graph import Value
 from trialwright.families.counts import Count, times_log
+from trialwright.families.rising import log_rising_excess
 
 
 class NegativeBinomial(Count):
@@ -18,11 +19,11 @@ class NegativeBinomial(Count):
 
     def log_untruncated(self, score: Value) -> Value:
         if isinstance(score, int):  # a term of the sum that normalises
-            rising = sum(np.log(self.size + k) for k in range(score))
+            excess = sum(np.log1p(k / self.size) for k in range(1, score))
         else:
-            rising = log_gamma(score + self.size) - log_gamma(self.size)
-        chances = times_log(score, np.log(self.mean) - np.log(self.size))
-        return rising - log_gamma(score + 1) + chances - (score + self.size) * np.log1p(self.mean / self.size)
+            excess = log_rising_excess(self.size, score)
+        decay = (score + self.size) * np.log1p(self.mean / self.size)
+        return excess + times_log(score, np.log(self.mean)) - decay - log_gamma(score + 1)
 
     def untruncated_cumulative(self, count: np.ndarray) -> np.ndarray:
         return special.betaincc(count + 1, self.size, self.mean / (self.mean + self.size))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
         observed = ~np.isnan(found[name])
         if not observed.any():
             raise InputError(f"{data.column(name)} has no observations.")
-        require_columns(arguments_of(structure.conditionals[name]), data, observed)
+        require_columns(_arguments(structure, name), data, observed)
         for rule, condition in family.requirements(column("score", name)).items():
             if as_expression(condition).kinds <= {"column"}:
                 broken = observed & (on_rows([as_expression(condition)], data)[0] == 0)
@@ -32,9 +33,20 @@ def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
     return found
 
 
+@lru_cache(maxsize=1024)
+def _arguments(structure: Structure, endpoint: str) -> tuple[Expression, ...]:
+    return tuple(arguments_of(structure.conditionals[endpoint]))
+
+
+@lru_cache(maxsize=1024)
+def _columns(roots: tuple[Expression, ...]) -> list[Expression]:
+    """Remembered, since a study asks the same of thousands of data sets."""
+    return leaves(roots, "column")
+
+
 def require_columns(roots: Iterable[Expression], data: Data, rows: np.ndarray) -> None:
     """Refuses data in which a column that the roots use is missing on any of these rows."""
-    for item in leaves(roots, "column"):
+    for item in _columns(tuple(roots)):
         if item.label[0] in ("value", "level"):
             data.require(item.label[1], rows)
 
@@ -46,7 +58,7 @@ def on_rows(roots: list[Expression], data: Data) -> list[np.ndarray]:
 
 def column_values(roots: Iterable[Expression], data: Data) -> dict[Expression, np.ndarray]:
     """The values of the roots' leaves that the data hold."""
-    return {item: _values(item, data) for item in leaves(roots, "column") if item.label[0] not in ("class", "item")}
+    return {item: _values(item, data) for item in _columns(tuple(roots)) if item.label[0] not in ("class", "item")}
 
 
 def _values(item: Expression, data: Data) -> np.ndarray:
