@@ -214,15 +214,15 @@ def _traits(model: Model, data: Data | None, items: Sequence[str] | None, caller
     if varying := [name for name in chosen if any(as_expression(cut).kinds - {"parameter"} for cut in rulers[name][2])]:
         raise InputError(f"The cutpoints of {varying[0]} differ between patients or visits, so it has no one curve.")
     layers = {name: _layers(as_expression(ruler.latent)) for name, ruler in rulers.items()}
-    names, traits = dict(structure.names), []
-    for core in dict.fromkeys(layers[name][-1] for name in chosen):
+    names, traits, cores = dict(structure.names), [], dict.fromkeys(layers[name][-1] for name in chosen)
+    for core in cores:
         members = [name for name in rulers if layers[name][-1] is core]
         common = [own for own in layers[members[0]] if all(own in set(layers[name]) for name in members)]
         axis = next((own for own in common if own.operation != "negative"), core)
         own_rulers = {name: rulers[name] for name in chosen if name in members}
         points = population(model, data, list(own_rulers))
         placed = dict(zip(own_rulers, place(list(own_rulers.values()), axis, model, points), strict=True))
-        name = names.get(axis, f"trait of {members[0]}")
+        name = names.get(axis, f"trait of {members[0]}" if len(cores) > 1 else "trait")
         traits.append(_Trait(name, axis, own_rulers, placed, points, points.given(model)))
     return traits
 

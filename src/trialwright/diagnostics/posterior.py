@@ -45,11 +45,13 @@ def posterior_draws(model: Model, data: Data, effective: int) -> Iterator[Draws]
     """
     structure = model.structure
     size, classes = len(structure.effects), 2 ** len(structure.mixtures)
-    term = row_log_likelihood(structure, stacked=False)
-    if len(structure.endpoints) == 1 and not structure.states:
-        term = as_expression(where(column("observed", next(iter(structure.endpoints))), term, 0))
+    informed = _informed(model, data)
+    term = row_log_likelihood((informed or model).structure, stacked=False)
+    if len(observed := (informed or model).structure.endpoints) == 1 and not structure.states:
+        term = as_expression(where(column("observed", next(iter(observed))), term, 0))
     columns, lengths = column_values([term, *roots_of(model)], data), np.diff(data.starts)
-    factor, centres, covariances = _modes(model, data)
+    centres, covariances = np.zeros((len(lengths), classes, size)), np.tile(np.eye(size), (len(lengths), classes, 1, 1))
+    factor = _move_to_modes(informed, data, centres, covariances) if informed and size else effect_root(model)
     bits = (np.arange(classes) >> np.arange(len(structure.mixtures))[:, None] & 1).astype(float)
 
     # Of a standard logistic, per standard deviation of the posterior. Width finds a skewed tail, but wastes draws.
@@ -78,23 +80,24 @@ def posterior_draws(model: Model, data: Data, effective: int) -> Iterator[Draws]
         count *= 4
 
 
-def _modes(model: Model, data: Data) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The factor that gives effects from standard ones; and by subject and class, those ones' mode and covariance."""
-    structure, subjects = model.structure, len(data.starts) - 1
-    size, classes = len(structure.effects), 2 ** len(structure.mixtures)
-    centres, covariances = np.zeros((subjects, classes, size)), np.tile(np.eye(size), (subjects, classes, 1, 1))
+def _informed(model: Model, data: Data) -> Model | None:
+    """The model of only those endpoints that have any score."""
+    structure = model.structure
     seen = [name for name in structure.endpoints if not np.isnan(data.observed(name)).all()]
-    if not seen or not size:
-        return effect_root(model), centres, covariances
-    if len(seen) < len(structure.endpoints):
-        kept = {part: {name: getattr(structure, part)[name] for name in seen} for part in ("endpoints", "conditionals")}
-        model = replace(model, structure=replace(structure, **kept))  # type: ignore[arg-type]
+    if len(seen) in (0, len(structure.endpoints)):
+        return model if seen else None
+    kept = {part: {name: getattr(structure, part)[name] for name in seen} for part in ("endpoints", "conditionals")}
+    return replace(model, structure=replace(structure, **kept))  # type: ignore[arg-type]
+
+
+def _move_to_modes(model: Model, data: Data, centres: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Fills in Laplace's normal for each subject and class that has scores. Returns the factor that scales it."""
     problem = pose(model.fix(*model.values), data)
     with np.errstate(all="ignore"):
         modes = Laplace(problem)(np.zeros(0)).detail
     for own, found in zip((centres, covariances), modes.normal(problem.layout.units), strict=True):
         own[problem.layout.subjects] = found.reshape(-1, *own.shape[1:])
-    return problem.formula.factor_values(modes.shared), centres, covariances
+    return problem.formula.factor_values(modes.shared)
 
 
 def _normalised(logs: np.ndarray, data: Data, who: np.ndarray) -> np.ndarray:

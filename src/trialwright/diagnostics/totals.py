@@ -15,6 +15,8 @@ from trialwright.families.family import Family, arguments_of
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.derived import Total
 
+_AT_ONCE = 1024  # so that a long total stays in the processor's cache
+
 # By name, each total's items: a list, or a `tw.Total`.
 Totals = Mapping[str, Any] | None
 
@@ -33,13 +35,18 @@ class Sum:
 
     def chances(self, items: Mapping[str, np.ndarray], size: int) -> np.ndarray:
         """The probabilities of the sum of these of its items, from the lowest: Lord and Wingersky's recursion."""
-        total = np.ones((1, size))
-        for item, part in items.items():
-            longer = np.zeros((len(total) + len(part) - 1, size))
-            for score, chance in enumerate(part[:: self.signs[item]]):
-                longer[score : score + len(total)] += total * chance
-            total = longer
-        return total
+        found = np.empty((1 + sum(len(part) - 1 for part in items.values()), size))
+        for first in range(0, size, _AT_ONCE):
+            block = slice(first, first + _AT_ONCE)
+            total = np.ones_like(found[:1, block])
+            for item, part in items.items():
+                longer = np.zeros((len(total) + len(part) - 1, total.shape[1]))
+                for score, chance in enumerate(part[:: self.signs[item], block]):
+                    if chance.any():
+                        longer[score : score + len(total)] += total * chance
+                total = longer
+            found[:, block] = total
+        return found
 
 
 def find_endpoint(structure: Structure, name: str, also: Iterable[str] = ()) -> str:
