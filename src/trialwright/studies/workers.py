@@ -1,5 +1,6 @@
 """Other processes, on this machine or a Dask cluster, and what runs in them."""
 
+import atexit
 import os
 import signal
 import threading
@@ -80,6 +81,9 @@ class Processes:
             (owner, _), executor = _executors.popitem()
             if owner == os.getpid():
                 executor.shutdown(wait=False, kill_workers=True)
+
+
+atexit.register(Processes.abandon)  # an executor that outlived the modules would print an error as it goes
 
 
 def _follow(parent: int) -> None:
