@@ -123,6 +123,8 @@ def test_a_replicate_depends_on_its_identity_alone():
     assert len(study.table) == 16
     assert len(study.replicator.scenarios) == 6
     assert len(study.plot().axes) == 12
+    paired = run({"plain": means, "screened": (means, designs["screened"])}, replicates=12).table
+    assert paired["screened"].tolist() == [60, study.table["screened"].iloc[-1]]
 
 
 def test_failures_are_counted_and_a_hopeless_analysis_stops_the_study():

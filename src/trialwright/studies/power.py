@@ -1,6 +1,7 @@
 """`tw.power`."""
 
 from collections.abc import Mapping
+from itertools import product
 from numbers import Integral, Real
 from typing import Any
 
@@ -37,7 +38,7 @@ def power(
 ) -> PowerStudy:
     """Simulates trials and puts each through every analysis.
 
-    truth: a model or a fit, or a mapping of named ones.
+    truth: a model or a fit, or a mapping of named ones. A pair (truth, design) brings its own design.
     design: a `tw.Design` or a data set, or a mapping of named ones. Every truth meets every design.
     analyses: a mapping from names to analyses, or to functions of a trial that give a p-value.
     n: the numbers randomised, over all arms.
@@ -52,23 +53,26 @@ def power(
         raise InputError(f"replicates= is a positive whole number, not {replicates!r}.")
     if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise InputError(f"alpha= is between 0 and 1, such as 0.05, not {alpha!r}.")
-    designs = {
-        name: own if isinstance(own, Design) else Design.from_data(own) for name, own in _named("design", design)
-    }
-    for own in designs.values():
-        for size in sizes or [None]:
+    shared, truths, designs = _designs(design), {}, {}
+    for name, given in _named("truth", truth):
+        if isinstance(given, tuple) and isinstance(design, Mapping):
+            raise InputError("A truth that brings its own design cannot also meet a mapping of designs.")
+        source, designs[name] = (given[0], _designs(given[-1])) if isinstance(given, tuple) else (given, shared)
+        truths[name] = Truth.of(source, uncertainty)
+        if not designs[name]:
+            raise InputError("Give a design, or a data set to take it from.")
+        for own, size in product(designs[name].values(), sizes or [None]):
             own.allocate(size)
     sizes, tests = sorted(set(map(int, sizes))), _analyses(analyses)
-    truths = {name: Truth.of(own, uncertainty) for name, own in _named("truth", truth)}
     nulls = _null_models({name: own.model for name, own in truths.items()}, null, tests)
 
-    scenarios: dict[tuple[str, Any, str], Scenario] = {}
+    scenarios: dict[tuple[str, str, Design], Scenario] = {}
     cells: dict[tuple[str, str], dict[str, int]] = {}
     for truth_name, own_truth in truths.items():
         kinds = {"effect": Truth(own_truth.model)} | ({"null": Truth(nulls[truth_name])} if nulls else {})
         for kind, source in (kinds | ({"uncertain": own_truth} if own_truth.uncertain else {})).items():
-            for design_name, own_design in designs.items():
-                key = kind, fingerprint(source), design_name  # the truths of a sweep share their null trials
+            for design_name, own_design in designs[truth_name].items():
+                key = kind, fingerprint(source), own_design  # the truths of a sweep share their null trials
                 scenarios.setdefault(key, Scenario(kind, source, own_design))
                 cells.setdefault((truth_name, design_name), {})[kind] = list(scenarios).index(key)
     if (total := len(scenarios) * len(sizes) * replicates) > MOST_TRIALS:
@@ -88,6 +92,11 @@ def _named(option: str, given: Any) -> list[tuple[Any, Any]]:
     if isinstance(given, Mapping) and not given:
         raise InputError(f"{option}= is an empty mapping.")
     return list(given.items()) if isinstance(given, Mapping) else [("", given)]
+
+
+def _designs(given: Any) -> dict[Any, Design]:
+    named = [] if given is None else _named("design", given)
+    return {name: own if isinstance(own, Design) else Design.from_data(own) for name, own in named}
 
 
 def _analyses(given: Any) -> dict[str, Analysis]:
