@@ -3,9 +3,8 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,22 +15,18 @@ from trialwright.data import Data
 from trialwright.data.names import counted, fold, listed
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.fit import Fit
-from trialwright.expressions.graph import leaves
-from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, roots_of
-from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
-from trialwright.studies.counterfactual import HISTORY, MOST_VISITS, Cohort, Counterfactual, is_score
+from trialwright.studies.counterfactual import MOST_VISITS, Counterfactual
 from trialwright.studies.derived import delta_errors, method_of
+from trialwright.studies.effect_averages import Averages, Rule, needs_baseline
 from trialwright.studies.samples import Sample, check_count, fit_behind, percentiles
 from trialwright.studies.spread import Spread, reach
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Rule = Callable[..., Any]
 _MOST_ARMS, _MOST_TIMES = 30, 200
-_SIMULATED = 8  # times as many patients, where scores are drawn and not averaged by formula
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,12 +114,12 @@ def treatment_effect(
     arm, levels = _arms(fit, arm, control)
     baseline, later = _visits(data, endpoints, times)
     visits = np.append(baseline, later)
-    if not baseline and any(_needs_baseline(rule) for rule in rules.values()):
+    if not baseline and any(needs_baseline(rule) for rule in rules.values()):
         data.require_baseline(endpoints[0])
     patients = Counterfactual.of(fit.model, data, arm, next(iter(levels)), columns, visits)
 
-    def averages(size: int) -> _Averages:
-        return _Averages(patients, list(levels), size, endpoints, list(rules.values()), len(baseline))
+    def averages(size: int) -> Averages:
+        return Averages(patients, list(levels), size, endpoints, list(rules.values()), len(baseline))
 
     fine, coarse = averages(draws), averages(draws // 8)
     estimates = fine(fit.values)
@@ -156,13 +151,12 @@ def treatment_effect(
     tables = _tables(cells, names, visits, len(baseline), list(rules))
     title = data.column(endpoints[0]) if len(endpoints) == 1 else f"total of {listed(endpoints, 3)}"
     positions = _positions(np.arange(len(estimates)).reshape(cells.shape[:-1])[..., -1], names, list(rules))
-    outcomes = _Outcomes(coarse, positions, offsets[list(positions.values())])
-    described = title, arm, names[0], data.time or "time", level, method_of(source), tuple(notes)
-    return TreatmentEffect(*tables, *described, outcomes)
+    outcomes, time = _Outcomes(coarse, positions, offsets[list(positions.values())]), data.time or "time"
+    return TreatmentEffect(*tables, title, arm, names[0], time, level, method_of(source), tuple(notes), outcomes)
 
 
 class _Outcomes(NamedTuple):
-    averages: "_Averages"
+    averages: Averages
     positions: dict[str, int]
     offsets: np.ndarray
 
@@ -172,98 +166,6 @@ def _positions(cells: np.ndarray, arms: list[str], rules: list[str]) -> dict[str
     named = {"effect" if len(arms) == 2 else f"effect_{arm}": cells[1, 0, k] for k, arm in enumerate(arms) if k}
     named |= {f"{rule}_{arm}": cells[0, j, k] for j, rule in enumerate(rules, start=1) for k, arm in enumerate(arms)}
     return {re.sub(r"\W", "_", name): int(position) for name, position in named.items()}
-
-
-@dataclass(frozen=True, eq=False)
-class _Averages:
-    """From parameters to a flat (levels and differences, mean and each rule's rate, arms, visits and their average).
-
-    Every arm and every set of parameters gets the same random numbers, so that differences are nearly free of them.
-    """
-
-    patients: Counterfactual
-    arms: list[int]
-    size: int
-    endpoints: list[str]
-    rules: list[Rule]
-    baselines: int
-
-    @cached_property
-    def by_simulation(self) -> bool:
-        """Whether a row's mean depends on earlier scores or a hidden class, and not on the random effects alone."""
-        model = self.patients.model
-        used = leaves(roots_of(model), "column")
-        return any(item.label[0] in ("class", *HISTORY) or is_score(item, model) for item in used)
-
-    def _cohorts(self, size: int) -> list[Cohort]:
-        pairs, count = size // 2, self.patients.patients
-        whole = pairs if count > 4 * pairs else count * max(round(pairs / count), 1)
-        return [self.patients.cohort(arm, 2 * whole) for arm in self.arms]
-
-    @cached_property
-    def _drawn(self) -> list[Cohort]:
-        return self._cohorts(_SIMULATED * self.size)
-
-    @cached_property
-    def _integrated(self) -> list[tuple[Cohort, dict[Any, np.ndarray]]]:
-        return [(own, column_values(roots_of(self.patients.model), own.data)) for own in self._cohorts(self.size)]
-
-    @cached_property
-    def _normals(self) -> np.ndarray:
-        return _even_normals(len(self.patients.model.structure.effects), len(self._integrated[0][0].visits))
-
-    @np.errstate(all="ignore")
-    def __call__(self, values: Mapping[str, float]) -> np.ndarray:
-        model = self.patients.model.update(values)
-        drawn = [self._simulate(model, own) for own in self._drawn] if self.by_simulation or self.rules else []
-        means = [raw.mean(axis=0) for raw, _ in drawn] if self.by_simulation else self._expect(model)
-        levels = np.array([means, *([_rate(rule, recorded) for _, recorded in drawn] for rule in self.rules)])
-        levels = np.append(levels, levels[..., self.baselines :].mean(axis=-1, keepdims=True), axis=-1)
-        return np.stack([levels, levels - levels[:, :1]]).ravel()
-
-    def _expect(self, model: Model) -> list[np.ndarray]:
-        variances, vectors = np.linalg.eigh(model.covariance())
-        effects = (vectors * np.sqrt(np.maximum(variances, 0))) @ vectors.T @ self._normals
-        families, means = [model.structure.conditionals[name] for name in self.endpoints], []
-        for cohort, columns in self._integrated:
-            rows, subjects = cohort.visits.ravel(), Subjects(cohort.data.starts, columns, effects, effects[:0])
-            given = {item: own[rows] if np.ndim(own) else own for item, own in leaf_values(model, subjects).items()}
-            total = sum((own.expectation() for own in distributions(families, given, len(rows))), np.zeros(len(rows)))
-            means.append(total.reshape(cohort.visits.shape).mean(axis=0))
-        return means
-
-    def _simulate(self, model: Model, cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, (patients, visits): as drawn, for the model's own mean; and as a trial would record them."""
-        from trialwright.simulation.trials import simulate_scores
-
-        scores = simulate_scores(model, cohort.data, 1, 0, recorded=False)
-        raw = {name: scores[name][0][cohort.visits] for name in self.endpoints}
-        recorded = [model.structure.endpoints[name].record(own) for name, own in raw.items()]
-        return np.sum(list(raw.values()), axis=0), np.sum(recorded, axis=0)
-
-
-def _even_normals(dimensions: int, size: int) -> np.ndarray:
-    """Evenly spread normal points, (dimensions, size), in opposite pairs and with exactly unit covariance."""
-    ratio = 2.0
-    for _ in range(60):  # the root of x^(d + 1) = x + 1, whose powers step through a cube most evenly
-        ratio = (1 + ratio) ** (1 / (dimensions + 1))
-    half = special.ndtri((0.37 + np.outer(ratio ** -np.arange(1.0, dimensions + 1), np.arange(size // 2))) % 1)
-    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / (size // 2)), half)
-    return np.stack([half, -half], axis=-1).reshape(dimensions, size)
-
-
-def _needs_baseline(rule: Rule) -> bool:
-    return "baseline" in inspect.signature(rule).parameters
-
-
-def _rate(rule: Rule, scores: np.ndarray) -> np.ndarray:
-    try:
-        met = np.asarray(rule(score=scores, **({"baseline": scores[:, :1]} if _needs_baseline(rule) else {})))
-    except ValueError as error:
-        raise InputError(f"A responder rule gets arrays: use & and |, not `and` and `or`. ({error})") from error
-    if met.dtype != bool or met.shape != scores.shape:
-        raise InputError("A responder rule says of each score whether it is a response, as in score <= baseline / 2.")
-    return met.mean(axis=0)
 
 
 def _within_0_and_1(rate: np.ndarray, half_width: np.ndarray) -> np.ndarray:

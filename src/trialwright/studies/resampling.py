@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data.names import listed
+from trialwright.errors import InputError
 from trialwright.studies.refitting import Reference
 from trialwright.studies.runner import generator_for, run, study_seed
 from trialwright.studies.samples import Sample, check_count, converged_fit
 from trialwright.studies.spread import Spread, check_level
 
 _ADAPTING_ROUNDS, _BATCH = 3, 50
-_FEW_EFFECTIVE = 200
+_FEW_EFFECTIVE, _LEAST_EFFECTIVE = 200, 30
 _SAMPLING_ERROR = 0.06  # of each subject's log-likelihood; nearly all of it is the same for every sample
 
 
@@ -78,6 +79,11 @@ def sir(
         centred = points[possible] - mean - trust * shift
         mean, covariance = mean + trust * shift, trust * (centred.T * weights) @ centred + (1 - trust) * covariance
 
+    if not effective >= _LEAST_EFFECTIVE:
+        raise InputError(
+            f"Only {effective:.0f} of the {samples:,} samples carry any weight: the likelihood is far from the shape "
+            "that the standard errors give it. Raise samples=, or look at it with tw.profile."
+        )
     evenly = (generator.random() + np.arange(draws)) / draws
     chosen = generator.permutation(np.minimum(weights.cumsum().searchsorted(evenly), len(values) - 1))
     table = pd.DataFrame([values[k] for k in chosen])[list(fit.model.estimated)].rename_axis("draw")

@@ -3,22 +3,20 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from trialwright.data.names import counted, listed
 from trialwright.decision.diagram import Diagram
-from trialwright.decision.perfect_information import Value, evpi, evppi
+from trialwright.decision.perfect_information import evpi, evppi
 from trialwright.decision.sample_information import SampleValue, evsi_from_summaries
 from trialwright.decision.trial_size import TrialValue, enbs
 from trialwright.errors import InputError
 from trialwright.estimation.fit import Fit
-from trialwright.output.text import Printed, number, printable, table
 from trialwright.simulation.design import Design
 from trialwright.simulation.truths import Truth
 from trialwright.studies.analysis import Analysis, Finding, OwnAnalysis
@@ -26,76 +24,15 @@ from trialwright.studies.power import MOST_TRIALS
 from trialwright.studies.power import power as power_study
 from trialwright.studies.power_results import PowerStudy
 from trialwright.studies.rejections import share
-from trialwright.studies.replicates import EarlyStop, Job, Replicator, Row, Scenario
+from trialwright.studies.replicates import EarlyStop, Row
 from trialwright.studies.runner import generator_for, run, study_seed
 from trialwright.studies.samples import Sample, check_count
 from trialwright.studies.spread import open_parameters
+from trialwright.workflows.trial_value_results import DesignValue
+from trialwright.workflows.trial_value_trials import Trial
 from trialwright.workflows.valuing import valued
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _POWER_REPLICATES, _ENOUGH_DRAWS = 1000, 5000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class DesignValue(Printed):
-    """EVSI and EVPI are for each patient treated later; ENBS is for the whole population, less the trial's cost."""
-
-    table: pd.DataFrame  # design, n, power, assurance (with _lower and _upper), failed, evsi, evsi_se, cost, enbs, se
-    sizes: pd.DataFrame  # by design: best_n and its enbs, beside power_n and its power_enbs
-    trial: TrialValue
-    power: Mapping[Any, PowerStudy]  # by design, at the estimates
-    evpi: Value  # of all that the decision takes from the score model, which no trial can exceed
-    worlds: pd.DataFrame  # the draws of the parameters, and of the outcomes in points
-    net_benefit: pd.DataFrame
-    target: float  # the power that `power_n` is for
-    seed: int
-    notes: tuple[str, ...]
-
-    @property
-    def best_design(self) -> Any:
-        """None if no trial is worth its cost."""
-        return self.trial.best_design
-
-    @property
-    def best_n(self) -> int:
-        return self.trial.best_n
-
-    def summary(self) -> dict[str, Any]:
-        """The result as plain values."""
-        best = {"best_design": self.best_design, "best_n": self.best_n, "near_best": list(self.trial.near_best)}
-        values = {"enbs": self.trial.value, "evpi": self.evpi.value, "draws": len(self.worlds), "seed": self.seed}
-        tables = {"table": self.table.to_dict("records"), "sizes": self.sizes.to_dict("index")}
-        return best | values | tables | {"notes": list(self.notes)}
-
-    def plot(self) -> "Figure":
-        """Power and assurance, and ENBS, against n."""
-        from trialwright.workflows.trial_value_plots import value_by_size
-
-        return value_by_size(self)
-
-    def __str__(self) -> str:
-        trial, means = self.trial, self.net_benefit.mean()
-        shown = self.table.drop(
-            columns=["assurance_lower", "assurance_upper", *["failed"] * (not self.table["failed"].any())]
-        )
-        regret = (self.net_benefit.max(axis=1) > self.net_benefit[means.idxmax()]).mean()
-        lines = [
-            f"Without a trial, choose {means.idxmax()}; another strategy is better in {regret:.0%} of the draws.",
-            f"{self.evpi}",
-            "",
-            table(shown, 3, index=False),
-            "",
-            f"The best n, beside that for {self.target:.0%} power",
-            table(self.sizes.rename_axis(None), 3),
-            "",
-            f"Best: {trial.best_design}, with n = {trial.best_n}; from {trial.near_best[0]} to {trial.near_best[1]}, "
-            f"ENBS is within 5% of its {number(trial.value, 3)}."
-            if trial.best_n
-            else "No trial of these designs and sizes is worth its cost.",
-        ]
-        return printable("\n".join([*lines, *self.notes]))
 
 
 def trial_value(
@@ -146,7 +83,7 @@ def trial_value(
     generator = generator_for(seed)
     parameters = pd.DataFrame([dict(truth.draw(generator).values) for _ in range(draws)])
     found = valued(decision, parameters, fit.fit if isinstance(fit, Sample) else fit, outcomes, wtp, seed, workers)
-    task = _Trial(
+    task = Trial(
         truth, parameters.to_numpy(), tuple(designs.values()), tuple(analyses.values()), summaries, seed, alpha
     )
     jobs = [(k, size, draw) for draw in range(draws) for k in range(len(designs)) for size in sizes]
@@ -200,55 +137,6 @@ def trial_value(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    """One trial in one world: its p-value, its estimate's distance from no effect, and its summaries."""
-
-    truth: Truth
-    worlds: np.ndarray  # (draws, parameters)
-    designs: tuple[Design, ...]
-    analyses: tuple[Analysis, ...]
-    summaries: Callable[[Finding], Any] | None
-    seed: int
-    alpha: float
-
-    def __call__(self, job: Job) -> Row:
-        which, n, draw = job
-        model = self.truth.model.update(dict(zip(self.truth.model.values, self.worlds[draw].tolist(), strict=True)))
-        analysis = _Reporting(self.analyses[which], self.summaries)
-        scenario = Scenario("uncertain", Truth(model), self.designs[which])
-        words = Replicator((scenario,), {"analysis": analysis}, self.seed, self.alpha)((0, n, draw))[1]
-        if "failure" in words["analysis"]:
-            return [math.nan] * 3, words
-        if not words["analysis"]["reported"][2:]:
-            raise InputError(
-                "The analysis gives no one estimate to decide on. Say what the trial reports, as in "
-                'summaries=lambda finding: finding.table["estimate"].'
-            )
-        return words["analysis"]["reported"], None
-
-
-@dataclass(frozen=True, eq=False)
-class _Reporting(Analysis):
-    """An analysis that also says what its trial reports."""
-
-    inner: Analysis
-    summaries: Callable[[Finding], Any] | None
-
-    def replicate(self, data: Any, generator: np.random.Generator, alpha: float) -> Finding:
-        finding = self.inner.replicate(data, generator, alpha)
-        if math.isnan(finding.p_value):
-            return finding
-        if self.summaries:
-            reported = np.ravel(np.asarray(self.summaries(finding), dtype=float)).tolist()
-        elif math.isnan(finding.estimate):
-            reported = [finding.values[name] for name in getattr(self.inner, "null", ()) if name in finding.values]
-        else:
-            reported = [finding.estimate]
-        distance = finding.estimate - self.inner.no_effect()
-        return Finding(finding.title, finding.p_value, extras={"reported": [finding.p_value, distance, *reported]})
-
-
 def _prior(source: Any, uncertainty: Any) -> Truth:
     if isinstance(source, Sample) and uncertainty is True:
         uncertainty = source.draws
@@ -276,7 +164,9 @@ def _designs(design: Any, n: Any, draws: int) -> tuple[dict[Any, Design], list[i
 
 
 def _analyses(analysis: Any, designs: Mapping[Any, Design]) -> dict[Any, Analysis]:
-    given = {name: analysis.get(name) if isinstance(analysis, Mapping) else analysis for name in designs}
+    given: dict[Any, Any] = {
+        name: analysis.get(name) if isinstance(analysis, Mapping) else analysis for name in designs
+    }
     if any(isinstance(own, type) or not callable(own) for own in given.values()):
         raise InputError(f'analysis= is one analysis, such as tw.MMRM("DV"), or maps each of {listed(designs)} to one.')
     return {name: own if isinstance(own, Analysis) else OwnAnalysis(own) for name, own in given.items()}

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, NullLocator, PercentFormatter
 from trialwright.output.figures import COLORS, label, panels
 
 if TYPE_CHECKING:
-    from trialwright.workflows.trial_value import DesignValue
+    from trialwright.workflows.trial_value_results import DesignValue
 
 
 def value_by_size(result: "DesignValue") -> Figure:

@@ -1,0 +1,111 @@
+"""Mean scores and responder rates over virtual patients, as a function of the parameters."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from trialwright.errors import InputError
+from trialwright.expressions.graph import leaves
+from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, roots_of
+from trialwright.modeling.inputs import column_values
+from trialwright.modeling.model import Model
+from trialwright.simulation.trials import simulate_scores
+from trialwright.studies.counterfactual import HISTORY, Cohort, Counterfactual, is_score
+
+Rule = Callable[..., Any]
+_SIMULATED = 8  # times as many patients, where scores are drawn and not averaged by formula
+
+
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """From parameters to a flat (levels and differences, mean and each rule's rate, arms, visits and their average).
+
+    Every arm and every set of parameters gets the same random numbers, so that differences are nearly free of them.
+    """
+
+    patients: Counterfactual
+    arms: list[int]
+    size: int
+    endpoints: list[str]
+    rules: list[Rule]
+    baselines: int
+
+    @cached_property
+    def by_simulation(self) -> bool:
+        """Whether a row's mean depends on earlier scores or a hidden class, and not on the random effects alone."""
+        model = self.patients.model
+        used = leaves(roots_of(model), "column")
+        return any(item.label[0] in ("class", *HISTORY) or is_score(item, model) for item in used)
+
+    def _cohorts(self, size: int) -> list[Cohort]:
+        pairs, count = size // 2, self.patients.patients
+        whole = pairs if count > 4 * pairs else count * max(round(pairs / count), 1)
+        return [self.patients.cohort(arm, 2 * whole) for arm in self.arms]
+
+    @cached_property
+    def _drawn(self) -> list[Cohort]:
+        return self._cohorts(_SIMULATED * self.size)
+
+    @cached_property
+    def _integrated(self) -> list[tuple[Cohort, dict[Any, np.ndarray]]]:
+        return [(own, column_values(roots_of(self.patients.model), own.data)) for own in self._cohorts(self.size)]
+
+    @cached_property
+    def _normals(self) -> np.ndarray:
+        return _even_normals(len(self.patients.model.structure.effects), len(self._integrated[0][0].visits))
+
+    @np.errstate(all="ignore")
+    def __call__(self, values: Mapping[str, float]) -> np.ndarray:
+        model = self.patients.model.update(values)
+        drawn = [self._simulate(model, own) for own in self._drawn] if self.by_simulation or self.rules else []
+        means = [raw.mean(axis=0) for raw, _ in drawn] if self.by_simulation else self._expect(model)
+        levels = np.array([means, *([_rate(rule, recorded) for _, recorded in drawn] for rule in self.rules)])
+        levels = np.append(levels, levels[..., self.baselines :].mean(axis=-1, keepdims=True), axis=-1)
+        return np.stack([levels, levels - levels[:, :1]]).ravel()
+
+    def _expect(self, model: Model) -> list[np.ndarray]:
+        variances, vectors = np.linalg.eigh(model.covariance())
+        effects = (vectors * np.sqrt(np.maximum(variances, 0))) @ vectors.T @ self._normals
+        families, means = [model.structure.conditionals[name] for name in self.endpoints], []
+        for cohort, columns in self._integrated:
+            rows, subjects = cohort.visits.ravel(), Subjects(cohort.data.starts, columns, effects, effects[:0])
+            given = {item: own[rows] if np.ndim(own) else own for item, own in leaf_values(model, subjects).items()}
+            total = sum((own.expectation() for own in distributions(families, given, len(rows))), np.zeros(len(rows)))
+            means.append(total.reshape(cohort.visits.shape).mean(axis=0))
+        return means
+
+    def _simulate(self, model: Model, cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, (patients, visits): as drawn, for the model's own mean; and as a trial would record them."""
+        scores = simulate_scores(model, cohort.data, 1, 0, recorded=False)
+        raw = {name: scores[name][0][cohort.visits] for name in self.endpoints}
+        recorded = [model.structure.endpoints[name].record(own) for name, own in raw.items()]
+        return np.sum(list(raw.values()), axis=0), np.sum(recorded, axis=0)
+
+
+def _even_normals(dimensions: int, size: int) -> np.ndarray:
+    """Evenly spread normal points, (dimensions, size), in opposite pairs and with exactly unit covariance."""
+    ratio = 2.0
+    for _ in range(60):  # the root of x^(d + 1) = x + 1, whose powers step through a cube most evenly
+        ratio = (1 + ratio) ** (1 / (dimensions + 1))
+    half = special.ndtri((0.37 + np.outer(ratio ** -np.arange(1.0, dimensions + 1), np.arange(size // 2))) % 1)
+    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / (size // 2)), half)
+    return np.stack([half, -half], axis=-1).reshape(dimensions, size)
+
+
+def needs_baseline(rule: Rule) -> bool:
+    return "baseline" in inspect.signature(rule).parameters
+
+
+def _rate(rule: Rule, scores: np.ndarray) -> np.ndarray:
+    try:
+        met = np.asarray(rule(score=scores, **({"baseline": scores[:, :1]} if needs_baseline(rule) else {})))
+    except ValueError as error:
+        raise InputError(f"A responder rule gets arrays: use & and |, not `and` and `or`. ({error})") from error
+    if met.dtype != bool or met.shape != scores.shape:
+        raise InputError("A responder rule says of each score whether it is a response, as in score <= baseline / 2.")
+    return met.mean(axis=0)
