@@ -93,7 +93,7 @@ CASES = {
     "censored normal": Case(lambda a, b: tw.CensoredNormal(a, np.exp(b), -1, 2), censored, (-1, 0.5, 2)),
     "beta": Case(beta, lambda k, a, b: beta_density(mp.mpf(k - 0.5) / 8, *shapes(a, b)) / 8, (1, 4, 8)),
     "rounded beta": Case(lambda a, b: beta(a, b).as_recorded(1, 8), lambda k, a, b: mp.betainc(*shapes(a, b), (k - 1) / 8, k / 8, regularized=True), (1, 4, 8)),  # noqa: E501
-    "bernoulli": Case(lambda a, b: tw.Bernoulli(tw.expit(a * b)), lambda k, a, b: logistic((2 * k - 1) * a * b), (0, 1)),
+    "bernoulli": Case(lambda a, b: tw.Bernoulli(tw.expit(a * b)), lambda k, a, b: logistic((2 * k - 1) * a * b), (0, 1)),  # noqa: E501
     "binomial": Case(lambda a, b: tw.Binomial(tw.expit(a + b), 9), lambda k, a, b: mp.binomial(9, k) * logistic(a + b) ** k * logistic(-a - b) ** (9 - k), (0, 4, 9)),  # noqa: E501
     "beta-binomial": Case(lambda a, b: tw.BetaBinomial(tw.expit(a), 9, np.exp(b + 2)), lambda k, a, b: mp.binomial(9, k) * mp.beta(k + shapes(a, b)[0], 9 - k + shapes(a, b)[1]) / mp.beta(*shapes(a, b)), (0, 4, 9)),  # noqa: E501
     "poisson": Case(lambda a, b: tw.Poisson(np.exp(a - b)), lambda k, a, b: poisson(k, mp.exp(a - b)), (0, 3, 40)),

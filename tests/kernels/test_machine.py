@@ -51,7 +51,7 @@ def test_a_cache_that_cannot_be_written_costs_nothing_else(cache):
 def test_a_missing_symbol_is_an_error_and_not_a_crash():
     b = Builder(2)
     b.store(b.call("double", "no_such_function_anywhere", b.load(b.scratch, "double")), b.scratch)
-    with pytest.raises(RuntimeError, match="materialize|not found"):
+    with pytest.raises(RuntimeError, match=r"materialize|not found"):
         Kernel(b)
 
 

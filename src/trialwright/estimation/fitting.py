@@ -60,6 +60,11 @@ def _notes(solution: Solution, data: Data) -> Iterator[str]:
             f"Laplace's approximation is unreliable for {counted(len(floored), 'subject')}, whose curvature was nearly "
             f"singular and was floored: {_named(data, floored)}. The default method needs no floor."
         )
+    if solution.optimum.ragged:
+        yield (
+            "The approximation jumps near this optimum, as a subject's mode vanishes. The estimates are good to a "
+            "fraction of a standard error, and the scores' outer product stands in for the Hessian."
+        )
 
 
 def _named(data: Data, positions: np.ndarray) -> str:

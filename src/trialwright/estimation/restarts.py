@@ -26,14 +26,14 @@ def maximise(laplace: Laplace, data: Data) -> Optimum:
     far = gain > (len(start.x) + subjects / 2 if best.flats else max(3 * subjects, layout.observations / 2))
     if far or not best.converged:
         fresh = _fresh_starts(laplace, start.x, best.point.x, roles)
-        best = _best_from(laplace, fresh, best, roles, lambda optimum: not optimum.flats)
+        best = _best_from(laplace, fresh, best, roles, lambda optimum: not optimum.flats, 2)
 
     lost = _lost(laplace, start.x, best, roles)
     if (moved := lost if lost.any() or not far else roles.shape & (coordinates.kinds == "log")).any():
         neutral = next(_fresh_starts(laplace, start.x, best.point.x, roles))
         rescaled = (np.where(moved, math.log(scale), neutral) for scale in data_scales(laplace, data))
         best = _best_from(
-            laplace, rescaled, best, roles, lambda optimum: not _lost(laplace, neutral, optimum, roles).any()
+            laplace, rescaled, best, roles, lambda optimum: not _lost(laplace, neutral, optimum, roles).any(), 3
         )
 
     for _ in range(3):
@@ -54,14 +54,20 @@ def maximise(laplace: Laplace, data: Data) -> Optimum:
 
 
 def _best_from(
-    laplace: Laplace, starts: Iterable[np.ndarray], best: Optimum, roles: Roles, sound: Callable[[Optimum], bool]
+    laplace: Laplace,
+    starts: Iterable[np.ndarray],
+    best: Optimum,
+    roles: Roles,
+    sound: Callable[[Optimum], bool],
+    patience: int,
 ) -> Optimum:
-    """Tries the starts in turn, until one leads to the best optimum again and that is a sound one."""
+    """Tries the starts in turn, until one leads to the best optimum again and that is sound, or so many have."""
+    agreements = 0
     for x in starts:
         if other := _in_stages(laplace, x, roles):
-            again = abs(other.point.value - best.point.value) < 1e-2
-            best = other if other.beats(best) else best
-            if again and best.converged and sound(best):
+            again = abs(other.point.value - best.point.value) < (1 if best.ragged or other.ragged else 1e-2)
+            agreements, best = agreements + again, other if other.beats(best) else best
+            if again and best.converged and (best.ragged or agreements >= patience or sound(best)):
                 break
     return best
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from trialwright.estimation.coordinates import Coordinates
 from trialwright.estimation.curvature import Spectrum, hessian
-from trialwright.estimation.descent import descend, line_search
+from trialwright.estimation.descent import descend, line_search, outer_product
 from trialwright.estimation.flats import Flat, find_flats, find_ridges
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.problem import Objective, Point
 
 _TOLERANCE = 1e-6  # of the Newton decrement: a thousandth of a standard error
 _LITTLE = 1e-2  # a gain in log-likelihood
-_STALLED = 0.5  # as near as a search may come where a subject's mode, and the approximation with it, jumps
+_KINKED = 0.5  # the decrement that may be left where no step helps, since the model has a kink
 _MOST_ROUNDS = 12
 
 
@@ -25,6 +25,9 @@ class Optimum:
     converged: bool
     flats: Sequence[Flat]
     ridges: np.ndarray  # (coordinates, ridges)
+    # Whether the search ended at a cliff, where a subject's mode vanishes. Laplace's approximation jumps there and
+    # has no Hessian, so the curvature is the scores' outer product.
+    ragged: bool = False
 
     def on_ridges(self) -> np.ndarray:
         """Which coordinates take part in a ridge."""
@@ -49,8 +52,7 @@ class Optimum:
 
 def settle(laplace: Laplace, point: Point) -> Optimum:
     """Descends, then checks the curvature, follows any that is negative, and polishes by Newton's method."""
-    coordinates, curvature = laplace.problem.coordinates, None
-    checked = False
+    coordinates, curvature, lowest, checked = laplace.problem.coordinates, None, point, False
     for _ in range(_MOST_ROUNDS):
         rough = descend(laplace, coordinates, point, curvature, 1e-3)
         point, guess = _with_positive_sds(laplace, rough.point, rough.curvature)
@@ -65,16 +67,25 @@ def settle(laplace: Laplace, point: Point) -> Optimum:
             # Only once: two modes of nearly equal height would change places for ever.
             point, checked = laplace.from_cold(point), True
             still = point is fine.point
-        if still:
+        stuck = fine.decrement > _LITTLE and bool(len(point.detail.floored)) and point.value > lowest.value - 0.1
+        lowest = min(lowest, point, key=lambda reached: reached.value)
+        if still or stuck:
             break
+
+    ragged = bool(len(point.detail.floored)) and (
+        stuck or fine.decrement > _LITTLE or spectrum.eigenvalues.min(initial=0) < -0.01
+    )
+    if ragged:
+        point, measured = lowest, outer_product(lowest, coordinates)
     flats = find_flats(laplace, coordinates, point, measured)
     ordinary = np.ones(len(point.x), dtype=bool)
     ordinary[[flat.index for flat in flats]] = False
     # The decrement is only as good as the Hessian. At a maximum, the subjects' scores must also cancel.
-    cancel = (point.gradient**2 <= 2 * (point.scores**2).sum(axis=1))[ordinary].all()
-    converged = bool(gain < _LITTLE and fine.decrement < _STALLED and cancel)
+    slight = (coordinates.kinds != "plain") & (np.abs(point.gradient * np.where(coordinates.sds, point.x, 1)) < 0.3)
+    cancel = (point.gradient**2 <= 2 * (point.scores**2).sum(axis=1))[ordinary & ~slight].all()
+    converged = bool(cancel and (stuck or (gain < _LITTLE and fine.decrement < _KINKED)))
     ridges = find_ridges(laplace, coordinates, point, measured, np.flatnonzero(ordinary))
-    return Optimum(point, measured, converged, flats, ridges)
+    return Optimum(point, measured, converged, flats, ridges, ragged)
 
 
 def _with_positive_sds(laplace: Laplace, point: Point, curvature: np.ndarray) -> tuple[Point, np.ndarray]:

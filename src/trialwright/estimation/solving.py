@@ -130,6 +130,7 @@ def refined_solution(method: str, laplace: Laplace, rough: Optimum, refined: Ref
     flats = find_flats(refined.objective, laplace.problem.coordinates, refined.point, refined.curvature)
     # Laplace's ridges are those of the model, unless they belong to an optimum that has been left behind.
     moved = np.abs(refined.point.x - rough.point.x) > 0.5 * np.abs(rough.point.x) + 1
+    moved[[flat.index for flat in flats]] = True
     ridges = rough.ridges[:, :0] if (moved & rough.on_ridges()).any() else rough.ridges
     optimum = Optimum(refined.point, refined.curvature, refined.converged, flats, ridges)
     return Solution(method, laplace, refined.objective, _at_rest(refined.objective, optimum), refined.error)

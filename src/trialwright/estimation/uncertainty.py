@@ -38,7 +38,9 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
     point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
     guess = Spectrum.of(optimum.curvature).positive(1e-8)
-    if isinstance(objective, NodeSum) and objective.rule.shifts is not None:
+    if optimum.ragged:
+        measured = point.scores @ point.scores.T
+    elif isinstance(objective, NodeSum) and objective.rule.shifts is not None:
         measured = _sampled_hessian(objective, point, guess + np.diag(1e-2 * coordinates.unitless))
     else:
         measured = hessian(objective, coordinates, point, guess)
@@ -70,7 +72,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
 
 
 def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray) -> np.ndarray:
-    """Second derivatives suffer more from sampling than scores do, above all for a variance that the data say little of.
+    """Second derivatives suffer more from sampling than scores do, above all for a poorly determined variance.
 
     The scores' outer product has the same expectation, so each parameter's row is drawn toward it by the share of their
     difference that is sampling noise, which the two replicates show.
