@@ -21,6 +21,7 @@ def grid(count: int, most: int, size: tuple[float, float], **sharing: Any) -> tu
     rows = -(-count // most)
     columns = -(-count // rows)
     figure, axes = panels(rows, columns, size, **sharing)
+    figure.set_layout_engine("constrained", h_pad=0.08, w_pad=0.08)
     for k in range(count, len(axes)):
         axes[k].set_visible(False)
         axes[k - columns].tick_params(labelbottom=True)

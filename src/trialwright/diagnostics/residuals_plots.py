@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
+from trialwright.diagnostics.patients_plots import grid
 from trialwright.diagnostics.residuals import KINDS, pairs_apart
 from trialwright.diagnostics.vpc_bins import Bins, bin_values
 from trialwright.diagnostics.vpc_trials import chosen_endpoint
-from trialwright.output.figures import COLORS, label, panels
+from trialwright.output.figures import COLORS, label
 
 if TYPE_CHECKING:
     from trialwright.diagnostics.residuals import Residuals
@@ -23,7 +24,7 @@ def overview(result: "Residuals", kind: str, endpoint: str | None) -> Figure:
     name = chosen_endpoint(result.table["endpoint"].unique(), endpoint)
     rows, correlations = result.table[result.table["endpoint"] == name], result.autocorrelation(kind, name)
     serial = len(correlations) > 0
-    figure, axes = panels(1 + serial, 3, (3.5, 2.9))
+    figure, axes = grid(6 if serial else 3, 3, (3.5, 2.9))
     _normal_quantiles(axes[0], values)
     axes[0].set(xlabel="Standard normal quantile", ylabel=KINDS[kind], title="Quantiles")
     _histogram(axes[1], values)

@@ -21,7 +21,7 @@ from trialwright.simulation.dropout import Dropout, Rule
 from trialwright.simulation.visits import Visit, call_rule
 
 _LEAST_LEAVERS = 10
-_LEAST_COMPLETING = 0.3  # where fewer reach the last visit, it was not planned for all
+_LEAST_COMPLETING = 0.1  # where fewer reach the last visit, it was not planned for all
 _RIDGE = 0.05  # keeps a visit after which nobody left finite
 
 Pool = Mapping[str, np.ndarray]  # each endpoint's scores, (trials, the data's rows)

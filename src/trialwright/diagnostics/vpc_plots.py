@@ -78,6 +78,8 @@ def check_figure(check: "PredictiveCheck", rows: pd.DataFrame) -> Figure:
         if leader is not panel and plan.kind != "matrix":
             panel.sharey(leader)
         plan.draw(panel, plan.rows)
+        if (plan.rows["x"] % 1 == 0).all():
+            panel.xaxis.get_major_locator().set_params(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
         name = title(plan.endpoint)
         panel.set_title(plan.heading, fontsize="medium")
         panel.set_xlabel(_CLASSES[plan.kind].format(name) if plan.kind in _CLASSES else title(check.against or ""))

@@ -1,5 +1,6 @@
 """`tw.analyze`: from a trial's data to its model, treatment effect, test and checks."""
 
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ import pandas as pd
 from trialwright.data import Data, read
 from trialwright.data.summary import arm_column
 from trialwright.diagnostics.vpc_trials import LEAST_REPLICATES, MOST_REPLICATES
-from trialwright.errors import InputError
+from trialwright.errors import InputError, suggestion
 from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.saved.patients import fingerprint
@@ -30,6 +31,8 @@ from trialwright.workflows.standard import Progress, StandardFit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_FITTING = ("family", "covariates", "course", "effect", "method", "errors")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,6 +126,9 @@ def analyze(
     entry, screening: the entry criteria, for the checks, as in `tw.vpc`.
     fitting: `family`, `covariates`, `course`, `effect`, `method` and `errors`, as in `tw.standard_fit`.
     """
+    if unknown := [name for name in fitting if name not in _FITTING]:
+        known = [*_FITTING, *list(inspect.signature(analyze).parameters)[:-1]]
+        raise InputError(f"tw.analyze has no option {unknown[0]!r}. {suggestion(unknown[0], known)}")
     check_count("permutations", permutations, 19, 1_000_000)
     check_count("replicates", replicates, LEAST_REPLICATES, MOST_REPLICATES)
     check_count("seed", seed, 0, 2**63)
@@ -131,6 +137,8 @@ def analyze(
     data = fit_behind(given, "tw.analyze").data if given else data if isinstance(data, Data) else read(data)
     for name in (*strata, *filter(None, [visit])):
         data.column(name)
+    if null and model:  # a mistake shows before the long work
+        model.fix(null)
     if given is not None and (fitting or model or score):
         raise InputError("A fit is analysed as it is. To choose or refit a model, pass the data.")
     if given is None:

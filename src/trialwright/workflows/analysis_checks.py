@@ -43,6 +43,7 @@ class Checks:
             moments = row[["mean", "sd", "skewness", "correlation"]].dropna()
             found = ", ".join(f"{moment} {round(value, 2) + 0:.2f}" for moment, value in moments.items())
             rows.append((name, "quantile residuals" if kind == "quantile" else KINDS[kind], found, row["p_value"]))
+        rows.sort(key=lambda row: list(self.predictive).index(row[0]))
         return pd.DataFrame(rows, columns=["endpoint", "check", "found", "p_value"])
 
     @property

@@ -72,7 +72,7 @@ def choose_model(
     best = str(families.index[0])
 
     steps = {_SAME: (choices[best], fits[best])}
-    if varying := _with_varying_noise(best, outcomes[best]):
+    if "sd_response" not in fits[best].model.fixed and (varying := _with_varying_noise(best, outcomes[best])):
         tell("Letting the noise vary between subjects")
         choice = Choice.of(data, scale, best, method, errors, varying)
         start = choice.build(*shape).update(fits[best].values).fix(*fits[best].model.fixed)

@@ -10,7 +10,7 @@ from trialwright.data.columns import plain
 from trialwright.data.names import counted, match_column
 from trialwright.diagnostics.vpc_bins import bin_values
 from trialwright.output.text import number
-from trialwright.studies.visit_scores import Arms, Visits
+from trialwright.studies.visit_scores import Arms, Visits, baselines
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +68,19 @@ class Schedule:
         return replace(data.with_columns(**{self.score: scores, column: numbers}), repeats=True), column, notes
 
     def observed(self, arms: Arms | None) -> pd.DataFrame:
-        """For each arm and visit, baseline included: arm, visit, time, subjects, mean, sd."""
+        """For each arm and visit, baseline included: arm, visit, time, subjects, mean, sd, and the mean change."""
         data, scores = self.data, self.data.observed(self.score)
         before = pd.Series(np.flatnonzero(~np.isnan(scores) & (data.times <= 0)))
         before = before.groupby(data.row_subjects[before]).last().to_numpy(dtype=int)
         rows, codes = np.append(before, self.rows), np.append(np.zeros(len(before), dtype=int), self.codes + 1)
         owners = data.row_subjects[rows]
-        each = pd.Series(scores[rows]).groupby([_codes(data, arms)[owners], codes, owners]).mean()
-        table = each.groupby(level=[0, 1]).agg(subjects="size", mean="mean", sd="std")
-        groups, visits = (table.index.get_level_values(level) for level in (0, 1))
+        each = pd.DataFrame({"score": scores[rows], "change": scores[rows] - baselines(data, self.score)[owners]})
+        groups = each.groupby([_codes(data, arms)[owners], codes, owners]).mean().groupby(level=[0, 1])
+        table = groups["score"].agg(subjects="size", mean="mean", sd="std").assign(change=groups["change"].mean())
+        places, visits = (table.index.get_level_values(level) for level in (0, 1))
         start = float(np.median(data.times[before])) if len(before) else 0.0
         keys = {
-            "arm": np.array(arms.levels if arms else ["all"])[groups],
+            "arm": np.array(arms.levels if arms else ["all"])[places],
             "visit": np.array(["baseline", *self.labels])[visits],
             "time": np.append(start, self.times)[visits],
         }

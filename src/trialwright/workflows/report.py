@@ -87,7 +87,7 @@ def _summary(analysis: TrialAnalysis) -> Iterator[str]:
         yield heading(f"Treatment effect on {model.score}: difference from {model.arm} {model.control}, in points")
         if k < MOST_DRAWN:
             caption = (
-                "First, mean scores: the model's are of all subjects as if none had left, and the observed ones of "
+                "First, each arm's course: the model's is of all subjects as if none had left, and the observed one of "
                 "those who stayed. Then each arm's difference from the control."
             )
             yield picture(analysis.plot(name), caption)

@@ -75,6 +75,9 @@ def picture(figure: Figure, caption: str) -> str:
     drawing = io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "trialwright"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
+        if layout := figure.get_layout_engine():  # saving would draw the whole figure once more to lay it out
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
     source, text = base64.b64encode(drawing.getvalue()).decode(), escaped(caption)
     width = round(88 * figure.get_figwidth())

@@ -26,25 +26,34 @@ def headline_figure(analysis: "TrialAnalysis", score: str | None) -> Figure:
     model = effects.model
     size = (5.0, 3.8) if len(levels) == 2 else (3.6, 3.4)
     figure, (means, *differences) = grid(len(levels), 3 if len(levels) != 4 else 2, size, sharex=True)
+    changes = bool(model.means["change"].notna().all())  # they are free of chance differences at baseline
     for k, arm in enumerate(levels):
         color, marker = COLORS[k % len(COLORS)], _MARKERS[k % len(_MARKERS)]
         fitted, seen = model.means[model.means["arm"] == arm], observed[observed["arm"] == arm]
-        means.plot(fitted["time"], fitted["estimate"], color=color, linewidth=1.8)
-        means.plot(seen["time"], seen["mean"], marker, color=color, markersize=5, markerfacecolor="white")
+        means.plot(fitted["time"], fitted["change" if changes else "estimate"], color=color, linewidth=1.8)
+        means.plot(
+            seen["time"],
+            seen["change" if changes else "mean"],
+            marker,
+            color=color,
+            markersize=5,
+            markerfacecolor="white",
+        )
         means.plot([], [], f"{marker}-", color=color, markersize=5, markerfacecolor="white", label=title(arm, 20))
         if k:
             _difference(differences[k - 1], effects.table[effects.table["arm"] == arm], color)
-            differences[k - 1].set_title(f"{title(arm, 18)} against {title(levels[0], 18)}", fontsize="medium")
+            differences[k - 1].set_title(title(f"{model.arm} {arm} against {levels[0]}", 44), fontsize="medium")
     means.legend(title=title(model.arm), frameon=False, fontsize="small", title_fontsize="small")
     means.set_title("Model (lines) and observed (marks)", fontsize="medium")
-    means.set_ylabel(f"Mean {title(model.score)}")
+    means.set_ylabel(f"Mean {'change in ' * changes}{title(model.score)}")
     differences[0].set_ylabel("Difference, in points")
     for panel in differences[1:]:
         panel.sharey(differences[0])
     for panel in (means, *differences):
         panel.set_xlabel(title(model.time))
+    shade = COLORS[1 if len(levels) == 2 else 7]
     entries: dict[str, Any] = {
-        "Model, with 95% interval": (Patch(color=COLORS[1], alpha=0.2, linewidth=0), Line2D([], [], color=COLORS[1])),
+        "Model, with 95% interval": (Patch(color=shade, alpha=0.2, linewidth=0), Line2D([], [], color=shade)),
         "MMRM, with 95% interval": Line2D([], [], color="black", marker="o", markersize=4, linewidth=1),
     }
     figure.legend(entries.values(), entries, loc="outside upper right", ncols=2, frameon=False, fontsize="small")

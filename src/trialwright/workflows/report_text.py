@@ -68,7 +68,7 @@ def test_sentences(analysis: "TrialAnalysis") -> list[str]:
     least = ", the least that they can give" if test.p_value * (count + 1) < 1.5 else ""
     each = [f"{arms.column} {row.arm}, p = {p_text(row.p_value)}" for row in test.table.iloc[1:].itertuples()]
     valid = "It stays valid if the model is wrong" + (
-        "." if analysis.choice else ", if it was chosen blind to the arms."
+        "." if analysis.choice else ", provided that it was chosen without sight of the arms."
     )
     return [
         f"Randomisation test of no difference between the arms at any time: p = {p_text(test.p_value)} "

@@ -25,6 +25,7 @@ from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, family_for
 from trialwright.workflows.terms import Terms, Variation, standard_terms
 
 _NEAR_ENOUGH = 10  # the most AIC to give up for a course whose shape the data determine
+_LEAST_BINARY = 12  # scores a subject
 
 Progress = Callable[[str], None] | None
 
@@ -116,10 +117,14 @@ class Choice:
     def of(
         cls, data: Data, scale: Scale, family: str, method: str, errors: str, outcome: Outcome | None = None
     ) -> "Choice":
-        starts, times = starts_from(data, scale, family), data.times[~np.isnan(data.observed(scale.name))]
+        starts, observed = starts_from(data, scale, family), ~np.isnan(data.observed(scale.name))
+        times, sizes = data.times[observed], np.unique(data.row_subjects[observed], return_counts=True)[1]
+        # A few yes/no scores say too little of a subject's own course: with one, all variances run off to infinity.
+        level_only = len(np.unique(data.observed(scale.name)[observed])) == 2 and np.median(sizes) < _LEAST_BINARY
 
         def build(course: Course, terms: Terms) -> Model:
-            return standard_model(scale, family, course, terms, starts, outcome)
+            built = standard_model(scale, family, course, terms, starts, outcome)
+            return built.fix({name: 0 for name in ("sd_response", "sd_drift") if level_only and name in built.values})
 
         return cls(build, data, times[times > 0], starts, method, errors)
 
