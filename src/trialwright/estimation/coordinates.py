@@ -195,5 +195,6 @@ def _correlation_root(structure: Structure, formula: Formula, angles: Mapping[st
             root[i, j], remaining = remaining * ca.sin(angles[name]), remaining * ca.cos(angles[name])
         else:
             root[i, j] = (fixed.get(name, 0) - ca.dot(root[i, :], root[j, :])) / root[j, j]
-            remaining = ca.sqrt(remaining**2 - root[i, j] ** 2)
+            left = remaining**2 - root[i, j] ** 2  # 0 but for rounding, if the matrix is singular
+            remaining = ca.sqrt(ca.if_else(ca.fabs(left) < 1e-12, 1e-12, left))
     return root

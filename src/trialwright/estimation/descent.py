@@ -103,7 +103,7 @@ def line_search(
     """A clearly lower point along the direction and how far along it is, or else the start itself."""
     slope = float(start.gradient @ direction)
     exactness = min(max(-1e-6 * slope, 1e-12), 1e-4)
-    best, best_length, shortened = start, 0.0, False
+    best, best_length, shortened, rise = start, 0.0, False, math.inf
     for _ in range(40):
         trial = objective(start.x + length * direction, best, exactness)
         if trial.value < min(best.value, start.value + 1e-4 * length * slope):
@@ -113,7 +113,12 @@ def line_search(
             length = min(3 * length, longest)
         elif best is not start or -slope * length < 1e-13 * (1 + abs(start.value)):
             break
-        else:
+        elif not shortened or not rise / 2 < trial.value - start.value < 5:
+            rise = trial.value - start.value
             parabola = -slope * length / (2 * (trial.value - start.value - slope * length))
             length, shortened = length * min(max(parabola, 0.1), 0.5), True
+        elif -slope * length > 1e-3:  # the rise does not shrink with the step, so it is a jump; look short of it
+            length /= 10
+        else:
+            break
     return best, best_length

@@ -34,19 +34,24 @@ def off_flats(x: np.ndarray, flats: Sequence[Flat]) -> np.ndarray:
     return x
 
 
-def find_flats(objective: Objective, coordinates: Coordinates, point: Point, curvature: np.ndarray) -> list[Flat]:
+def find_flats(
+    objective: Objective, coordinates: Coordinates, point: Point, curvature: np.ndarray, noise: float = 0
+) -> list[Flat]:
     """At an ordinary optimum the squared scores add up to the curvature. Where they fall far short, we look."""
     information, stiffness = (point.scores**2).sum(axis=1), curvature.diagonal()
     suspects = (
         (information <= 0.1 * np.abs(stiffness)) | (stiffness <= 0) | (coordinates.unitless & (information < 0.05))
     )
     found = (
-        _examine(objective, coordinates, point, int(index), abs(stiffness[index])) for index in np.flatnonzero(suspects)
+        _examine(objective, coordinates, point, int(index), abs(stiffness[index]), _NO_WORSE + noise)
+        for index in np.flatnonzero(suspects)
     )
     return [flat for flat in found if flat]
 
 
-def _examine(objective: Objective, coordinates: Coordinates, point: Point, index: int, stiffness: float) -> Flat | None:
+def _examine(
+    objective: Objective, coordinates: Coordinates, point: Point, index: int, stiffness: float, slack: float
+) -> Flat | None:
     here, kind = float(point.x[index]), coordinates.kinds[index]
 
     def loss(place: float) -> float:
@@ -69,7 +74,7 @@ def _examine(objective: Objective, coordinates: Coordinates, point: Point, index
         return None
 
     if kind == "sd":
-        if loss(0.0) > _NO_WORSE:
+        if loss(0.0) > slack:
             return None
         error = 1 / math.sqrt(stiffness + 1e-300)
         if error < 1e3 * (1 + abs(here)):
@@ -77,9 +82,9 @@ def _examine(objective: Objective, coordinates: Coordinates, point: Point, index
         return Flat(index, "no effect", here, None) if (outer := edge(1)) is None else Flat(index, "zero", 0.0, outer)
     if kind == "angle":
         limit = math.pi * (math.floor(here / math.pi) + 0.5)
-        if loss(limit) > _NO_WORSE:
+        if loss(limit) > slack:
             return None
-        if abs(loss(limit + math.pi / 2)) < _NO_WORSE:
+        if abs(loss(limit + math.pi / 2)) < slack:
             return Flat(index, "no effect", here, None)
         return Flat(index, "bound", limit, limit - 0.4)
 
@@ -88,7 +93,7 @@ def _examine(objective: Objective, coordinates: Coordinates, point: Point, index
         ahead = here + direction * (
             6 if coordinates.unitless[index] else min(3 / math.sqrt(stiffness + 1e-300), abs(here) + 1)
         )
-        if not -_EDGE < loss(ahead) < _NO_WORSE:
+        if not -_EDGE < loss(ahead) < slack:
             continue
         back = edge(-direction)
         if back is None:

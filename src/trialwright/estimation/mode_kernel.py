@@ -115,7 +115,10 @@ def _advance(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
     outputs = {name: ca.if_else(accepted, new[name], best[name]) for name in best}
     reach = (3 + ca.sqrt(ca.sumsqr(trial))) / ca.sqrt(ca.sumsqr(step) + 1e-300)
     outputs["share"] = ca.if_else(accepted, ca.fmin(reach, 1), share * 0.35)
-    outputs["going"] = ca.logic_and(outputs["decrement"] > tolerance, ca.logic_or(accepted, share * going > 1e-9))
+    # On a shoulder of the density the decrement is small too. Only going on tells a shoulder from a mode.
+    firm = ca.mmin(column([1, decompose(_standardised(factor, hessian))[1]])) > EIGENVALUE_FLOOR
+    enough = ca.if_else(ca.logic_and(accepted, firm), tolerance, ca.fmin(tolerance, 1e-12))
+    outputs["going"] = ca.logic_and(outputs["decrement"] > enough, ca.logic_or(accepted, share * going > 1e-9))
     inputs = {"factor": entries, "trial": trial, "found": found, "share": share, "going": going, "tolerance": tolerance}
     return Program(inputs | best, outputs)
 

@@ -23,7 +23,7 @@ def maximise(laplace: Laplace, data: Data) -> Optimum:
     best = settle(laplace, widened(laplace, start, roles))
 
     subjects, gain = len(layout.subjects), start.value - best.point.value
-    far = gain > (len(start.x) + subjects / 2 if best.flats else max(3 * subjects, layout.observations / 2))
+    far = gain > len(start.x) + max(3 * subjects, layout.observations / 2) / (6 if best.flats else 1)
     if far or not best.converged:
         fresh = _fresh_starts(laplace, start.x, best.point.x, roles)
         best = _best_from(laplace, fresh, best, roles, lambda optimum: not optimum.flats, 2)

@@ -15,6 +15,7 @@ from trialwright.estimation.problem import Objective, Point
 _TOLERANCE = 1e-6  # of the Newton decrement: a thousandth of a standard error
 _LITTLE = 1e-2  # a gain in log-likelihood
 _KINKED = 0.5  # the decrement that may be left where no step helps, since the model has a kink
+_JUMP = 0.3  # in log-likelihood, as a subject's mode vanishes
 _MOST_ROUNDS = 12
 
 
@@ -55,6 +56,12 @@ def settle(laplace: Laplace, point: Point) -> Optimum:
     coordinates, curvature, lowest, checked = laplace.problem.coordinates, None, point, False
     for _ in range(_MOST_ROUNDS):
         rough = descend(laplace, coordinates, point, curvature, 1e-3)
+        earlier, lowest = lowest, min(lowest, rough.point, key=lambda reached: reached.value)
+        if len(lowest.detail.floored) and rough.decrement > _LITTLE:
+            if lowest.value > earlier.value - _JUMP:
+                return _judged(laplace, lowest, outer_product(lowest, coordinates), True, ragged=True)
+            point, curvature = laplace(lowest.x, lowest), None
+            continue
         point, guess = _with_positive_sds(laplace, rough.point, rough.curvature)
         measured = hessian(laplace, coordinates, point, guess)
         spectrum = Spectrum.of(measured)
@@ -62,30 +69,27 @@ def settle(laplace: Laplace, point: Point) -> Optimum:
         moved = _follow_negative(laplace, coordinates, point, spectrum)
         fine = descend(laplace, coordinates, moved, curvature, _TOLERANCE, iterations=20 if moved is point else 0)
         gain, point = point.value - fine.point.value, fine.point
-        still = gain < _LITTLE and (fine.decrement <= _TOLERANCE or gain < 1e-4)
-        if still and not checked:
+        if gain < _LITTLE and (fine.decrement <= _TOLERANCE or gain < 1e-4):
             # Only once: two modes of nearly equal height would change places for ever.
-            point, checked = laplace.from_cold(point), True
-            still = point is fine.point
-        stuck = fine.decrement > _LITTLE and bool(len(point.detail.floored)) and point.value > lowest.value - 0.1
-        lowest = min(lowest, point, key=lambda reached: reached.value)
-        if still or stuck:
-            break
+            point, checked = point if checked else laplace.from_cold(point), True
+            if point is not fine.point:
+                continue
+            if len(point.detail.floored) and max(fine.decrement, -spectrum.eigenvalues.min(initial=0)) > _LITTLE:
+                return _judged(laplace, point, outer_product(point, coordinates), True, ragged=True)
+            return _judged(laplace, point, measured, fine.decrement < _KINKED)
+    return _judged(laplace, point, outer_product(point, coordinates), False)
 
-    ragged = bool(len(point.detail.floored)) and (
-        stuck or fine.decrement > _LITTLE or spectrum.eigenvalues.min(initial=0) < -0.01
-    )
-    if ragged:
-        point, measured = lowest, outer_product(lowest, coordinates)
-    flats = find_flats(laplace, coordinates, point, measured)
+
+def _judged(laplace: Laplace, point: Point, curvature: np.ndarray, settled: bool, ragged: bool = False) -> Optimum:
+    coordinates = laplace.problem.coordinates
+    flats = find_flats(laplace, coordinates, point, curvature, _JUMP if ragged else 0)
     ordinary = np.ones(len(point.x), dtype=bool)
     ordinary[[flat.index for flat in flats]] = False
-    # The decrement is only as good as the Hessian. At a maximum, the subjects' scores must also cancel.
+    # A decrement is only as good as its Hessian. At a maximum, the subjects' scores must also cancel.
     slight = (coordinates.kinds != "plain") & (np.abs(point.gradient * np.where(coordinates.sds, point.x, 1)) < 0.3)
-    cancel = (point.gradient**2 <= 2 * (point.scores**2).sum(axis=1))[ordinary & ~slight].all()
-    converged = bool(cancel and (stuck or (gain < _LITTLE and fine.decrement < _KINKED)))
-    ridges = find_ridges(laplace, coordinates, point, measured, np.flatnonzero(ordinary))
-    return Optimum(point, measured, converged, flats, ridges, ragged)
+    cancel = (point.gradient**2 <= (4 if ragged else 2) * (point.scores**2).sum(axis=1))[ordinary & ~slight].all()
+    ridges = find_ridges(laplace, coordinates, point, curvature, np.flatnonzero(ordinary))
+    return Optimum(point, curvature, settled and bool(cancel), flats, ridges, ragged)
 
 
 def _with_positive_sds(laplace: Laplace, point: Point, curvature: np.ndarray) -> tuple[Point, np.ndarray]:
