@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -116,5 +116,6 @@ def _on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None:
     worn = objective.effective(descent.point) / nodes.effective(optimum.point)
     if descent.decrement > 0.1 or not np.quantile(worn, 0.1) > 0.6:
         return None
+    ridges = optimum.ridges[kept][:, : 0 if optimum.on_ridges()[~kept].any() else None]
     refined = Refined(objective, descent.point, descent.curvature, full.integration_error, True)
-    return refined_solution("importance", Laplace(problem), replace(optimum, ridges=optimum.ridges[kept]), refined)
+    return refined_solution("importance", Laplace(problem), refined, ridges)

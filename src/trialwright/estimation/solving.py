@@ -106,7 +106,10 @@ def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | 
                 used, best = other_used, other
                 if again or used == "quadrature":
                     break
-    return refined_solution(used, laplace, rough, best)
+    if not math.isfinite(best.point.value):
+        return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
+    left_behind = rough.on_ridges() & (np.abs(best.point.x - rough.point.x) > 0.5 * np.abs(rough.point.x) + 1)
+    return refined_solution(used, laplace, best, rough.ridges[:, :0] if left_behind.any() else rough.ridges)
 
 
 def _refine(
@@ -124,15 +127,12 @@ def _refine(
     return "importance", importance.refine(laplace, anchor, curvature, sampling)
 
 
-def refined_solution(method: str, laplace: Laplace, rough: Optimum, refined: Refined) -> Solution:
-    if not math.isfinite(refined.point.value):
-        return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
+def refined_solution(method: str, laplace: Laplace, refined: Refined, ridges: np.ndarray) -> Solution:
+    """Sampling noise hides a ridge, so the ridges are those that Laplace's approximation showed."""
     flats = find_flats(refined.objective, laplace.problem.coordinates, refined.point, refined.curvature)
-    # Laplace's ridges are those of the model, unless they belong to an optimum that has been left behind.
-    moved = np.abs(refined.point.x - rough.point.x) > 0.5 * np.abs(rough.point.x) + 1
-    moved[[flat.index for flat in flats]] = True
-    ridges = rough.ridges[:, :0] if (moved & rough.on_ridges()).any() else rough.ridges
     optimum = Optimum(refined.point, refined.curvature, refined.converged, flats, ridges)
+    if optimum.on_ridges()[[flat.index for flat in flats]].any():  # the flat parameter explains it
+        optimum = replace(optimum, ridges=ridges[:, :0])
     return Solution(method, laplace, refined.objective, _at_rest(refined.objective, optimum), refined.error)
 
 
