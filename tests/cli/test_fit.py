@@ -63,6 +63,11 @@ def test_a_users_model(tmp_path, capsys, name):
     assert result["values"]["mean"] == pytest.approx(tw.example_trial().numbers("score").mean(), abs=1e-3)
 
 
+def test_the_fit_can_be_saved(tmp_path, capsys):
+    result = result_of([*STANDARD, "--course", "step", "--save", str(tmp_path / "fit.json")], capsys)
+    assert tw.load(tmp_path / "fit.json").values == result["values"]
+
+
 def test_a_ready_made_model(tmp_path, capsys):
     frame = tw.example_trial().frame
     frame.assign(score=frame["score"] // 3.3).to_csv(tmp_path / "pain.csv", index=False)

@@ -117,7 +117,12 @@ def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolera
         gain, curvature = start.value - descent.point.value, descent.curvature
         final_error = math.inf if approaching else float(np.linalg.norm(deviations(descent.point)))
         if settled := enough and gain + descent.decrement / 2 < little and final_error < 2 * max(error, goal):
-            break
+            # Noise can also teach BFGS a stiffness that hides a long slope. The scores' own spread does not.
+            scores, gradient = descent.point.scores, descent.point.gradient
+            softer = scores @ scores.T + Spectrum.of(descent.curvature).positive(1e-8) / 50
+            if settled := gradient @ np.linalg.solve(softer, gradient) < 0.5 + 2 * little:
+                break
+            curvature = softer
         proposal = _adapted(objective, descent.point, proposal)
         disappointments += enough
         if not approaching and (not enough or disappointments % 2 == 0):
