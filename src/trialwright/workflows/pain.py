@@ -183,6 +183,8 @@ def _diary(data: Any, score: str, covariates: Sequence[str], control: Any) -> _D
     if np.ptp(scores) == 0:
         raise InputError(f"Every score of {score} is {scores[0]:g}, so there is nothing to model.")
 
+    if data.arm and control is None and len(data.labels(data.arm)[1]) == 1:
+        data = replace(data, arm=None)
     terms = standard_terms(data, score, control, covariates)
     # A yes or no, such as rescue medication, counts from "no" and not from its average.
     flags = {
