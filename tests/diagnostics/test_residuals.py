@@ -90,6 +90,14 @@ def test_missing_serial_correlation_shows():
         result.plot("pearson")
 
 
+def test_heavy_tails_show():
+    model = tw.model(lambda m: {"DV": tw.Normal(m.parameter("mean", 0), m.parameter("sd", 1, lower=0))})
+    scores = np.random.default_rng(0).laplace(size=2000)
+    row = tw.residuals(tw.fit(model, pd.DataFrame({"ID": range(2000), "DV": scores})), replicates=200).tests.iloc[1]
+    assert row["kurtosis"] > 0.3
+    assert row["p_value"] < 0.01
+
+
 def test_rows_join_back_to_the_data_and_gaps_have_none():
     frame = tw.simulate(MODELS["counts"], DESIGN, n=30, seed=1).frame
     frame.loc[frame.index[[0, 1, 2, 3, 6]], "DV"] = np.nan

@@ -49,12 +49,10 @@ def influence(fit: Any, *, refit: int | None = None) -> Influence:
     """Case deletion for every subject, by one Newton step from the estimates: inv(H - H_i) times the subject's score.
 
     refit: so many of the most influential subjects are then really left out, and the model fitted again. By default
-        five, or none if the likelihood is sampled, since new draws would move the estimates as much as a subject does.
+        five; but if the likelihood is sampled, only those beyond one standard error, since new draws move it too.
     """
     fit = fit_behind(fit, "tw.influence")
-    if refit is None:
-        refit = 0 if fit.method == "importance" else 5
-    check_count("refit", refit, 0, 100_000)
+    check_count("refit", refit or 0, 0, 100_000)
     covariance = fit.covariance("hessian")
     known = list(covariance.index[np.isfinite(np.diag(covariance))])
     if not known:
@@ -66,7 +64,10 @@ def influence(fit: Any, *, refit: int | None = None) -> Influence:
     steps, positions = _newton_steps(fit, known, root), fit.solution.problem.layout.subjects
 
     refitted = np.zeros(len(steps), dtype=bool)
-    for k in np.argsort(-np.linalg.norm(steps, axis=1))[:refit]:
+    distances = np.linalg.norm(steps, axis=1)
+    if refit is None:
+        refit = min(5, int((distances > (1 if fit.method == "importance" else 0)).sum()))
+    for k in np.argsort(-distances)[:refit]:
         others = fit.data.take_subjects(np.delete(np.arange(len(fit.data.subjects)), positions[k]))
         if (again := _refit(fit, others)) is not None:
             steps[k] = np.linalg.lstsq(root, [again.values[name] - fit.values[name] for name in known])[0]

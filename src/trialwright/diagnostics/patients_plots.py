@@ -96,7 +96,7 @@ def covariates_figure(result: "CovariateCheck", most: int) -> Figure:
         panel.plot(x, effect, ".", color=COLORS[0], alpha=0.45, markeredgewidth=0)
         panel.axhline(0, color="black", linestyle="--", linewidth=0.8)
         panel.set(xlabel=title(row["covariate"]), ylabel=title(f"eta_{row['effect']}"))
-        panel.set_title(f"r = {row['correlation']:.2f}, adjusted p = {row['adjusted']:.2g}", fontsize="medium")
+        panel.set_title(f"r = {row['correlation']:z.2f}, adjusted p = {row['adjusted']:.2g}", fontsize="medium")
     return figure
 
 

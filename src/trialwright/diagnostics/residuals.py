@@ -52,7 +52,7 @@ class Residuals(Printed):
 
     @cached_property
     def tests(self) -> pd.DataFrame:
-        """By endpoint and kind: the moments, the correlation of consecutive residuals, and a test of all four."""
+        """By endpoint and kind: the moments, the correlation of consecutive residuals, and a test of them all."""
         rows = {
             (name, kind): _moments(*self.series(kind, name), self.decorrelated[name] if kind == "npde" else None)
             for name in self.table["endpoint"].unique()
@@ -78,7 +78,7 @@ class Residuals(Printed):
         rows = []
         for lag in range(1, min(lags, np.bincount(subjects).max() - 1) + 1):
             earlier, later, _ = pairs_apart(values, subjects, lag)
-            if len(later) > 3:
+            if len(later) > max(3, len(values) / 20):
                 reach = math.tanh(1.959964 / math.sqrt(len(later) - 3))
                 rows.append((lag, len(later), np.corrcoef(earlier, later)[0, 1], -reach, reach))
         return pd.DataFrame(rows, columns=["lag", "pairs", "correlation", "lower", "upper"]).set_index("lag")
@@ -94,7 +94,7 @@ class Residuals(Printed):
         return {"tests": self.tests.reset_index().to_dict("records"), "notes": list(self.notes)}
 
     def __str__(self) -> str:
-        closing = "Under a true model the mean, skewness and correlation of consecutive residuals are 0, and sd is 1."
+        closing = "Under a true model sd is 1, and the other moments and the correlation with the previous one are 0."
         return printable("\n".join([table(self.tests.round(3), 3), "", closing, *self.notes]))
 
 
@@ -192,20 +192,26 @@ def pairs_apart(values: np.ndarray, subjects: np.ndarray, lag: int) -> tuple[np.
 
 
 def _moments(values: np.ndarray, subjects: np.ndarray, decorrelated: np.ndarray | None) -> dict[str, float]:
-    """Each moment is tested by its sums over subjects, who are independent even where NPDE are not."""
+    """The k-th Hermite polynomial of a standard normal has mean 0 and variance k!. Bonferroni's rule joins the tests.
+
+    Residuals of one subject need not be independent, so a sum's variance is raised to what the subjects' sums show.
+    """
     earlier, later, owners = pairs_apart(values, subjects, 1)
-    terms = [(values, subjects), (values**2 - 1, subjects), (values**3 - 3 * values, subjects)]
-    # Ranking bends NPDE, which a true model may then leave correlated. Before it, they are uncorrelated exactly.
-    first, second, _ = pairs_apart(values if decorrelated is None else decorrelated, subjects, 1)
-    terms += [(first * second, owners)] if len(later) else []
-    sums = [np.bincount(who, term) for term, who in terms]
-    largest = max(abs(each.sum()) / (np.linalg.norm(each) or 1) for each in sums)
-    centred, sd = values - values.mean(), float(values.std())
+    terms = [(special.eval_hermitenorm(k, values) / math.sqrt(math.factorial(k)), subjects) for k in (1, 2, 3, 4)]
+    if len(later):  # Ranking bends NPDE, which a true model may leave correlated. Before it, they are not.
+        first, second, _ = pairs_apart(values if decorrelated is None else decorrelated, subjects, 1)
+        terms.append((first * second / (1 if decorrelated is None else decorrelated.var() or 1), owners))
+    largest = max(
+        abs(term.sum()) / math.sqrt(max(len(term), (np.bincount(who, term) ** 2).sum())) for term, who in terms
+    )
+    sd = float(values.std())
+    standard = (values - values.mean()) / (sd or math.nan)
     return {
         "n": len(values),
         "mean": float(values.mean()),
         "sd": sd,
-        "skewness": float((centred**3).mean()) / sd**3 if sd else math.nan,
+        "skewness": float((standard**3).mean()),
+        "kurtosis": float((standard**4).mean()) - 3,
         "correlation": float(np.corrcoef(earlier, later)[0, 1]) if len(later) > 3 else math.nan,
-        "p_value": min(1.0, 2 * len(sums) * float(special.ndtr(-largest))),
+        "p_value": min(1.0, 2 * len(terms) * float(special.ndtr(-largest))),
     }

@@ -47,7 +47,7 @@ def overview(result: "Residuals", kind: str, endpoint: str | None) -> Figure:
         _points(axes[4], earlier, later)
         ends = np.array([earlier.min(), earlier.max()])
         axes[4].plot(ends, np.polyval(np.polyfit(earlier, later, 1), ends), color=COLORS[1])
-        title = f"Consecutive (r = {correlations['correlation'].iloc[0]:.2f})"
+        title = f"Consecutive (r = {correlations['correlation'].iloc[0]:z.2f})"
         axes[4].set(xlabel="Previous residual", ylabel=KINDS[kind], title=title)
         _autocorrelation(axes[5], correlations)
     for panel in axes:

@@ -66,8 +66,10 @@ def check_figure(check: "PredictiveCheck", rows: pd.DataFrame) -> Figure:
         raise InputError(f"That would be {len(plans)} panels. Plot one kind= or endpoint=, or use fewer strata.")
     most = len(strata) if 1 < len(strata) <= 4 else 2 if len(plans) == 4 else 3 if len(plans) in (5, 6, 9) else 4
     classes, only_shares = rows["statistic"].nunique(), set(rows["kind"]) == {"shares"}
-    if only_shares and len(strata) > 1 and rows["endpoint"].nunique() == 1 and 2 < classes <= 7:  # a row for a stratum
+    if only_shares and len(strata) > 1 and rows["endpoint"].nunique() == 1 and 2 < classes <= 5:  # a row for a stratum
         plans, most = sorted(plans, key=lambda plan: strata.index(plan.rows["stratum"].iloc[0])), classes
+    elif only_shares and len(strata) == 2 and len(plans) > 8:
+        most = 4
     columns = min(most, len(plans))
     width = {1: 6.0, 2: 4.9, 3: 3.6}.get(columns, 2.9)
     figure, axes = grid(len(plans), most, (width, 0.9 + width * (0.6 if len(plans) == columns else 0.5)))

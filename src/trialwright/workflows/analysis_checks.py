@@ -40,8 +40,8 @@ class Checks:
             for row, p in zip(check.overview.reset_index().itertuples(), check.overview["p_value"], strict=True)
         ]
         for (name, kind), row in self.residuals.tests.iterrows():
-            moments = row[["mean", "sd", "skewness", "correlation"]].dropna()
-            found = ", ".join(f"{moment} {round(value, 2) + 0:.2f}" for moment, value in moments.items())
+            moments = row[["mean", "sd", "skewness", "kurtosis", "correlation"]].dropna()
+            found = ", ".join(f"{moment} {value:z.2f}" for moment, value in moments.items())
             rows.append((name, "quantile residuals" if kind == "quantile" else KINDS[kind], found, row["p_value"]))
         rows.sort(key=lambda row: list(self.predictive).index(row[0]))
         return pd.DataFrame(rows, columns=["endpoint", "check", "found", "p_value"])
@@ -64,19 +64,19 @@ class Checks:
 def checks_of(fit: Fit, arm: str | None, visit: str | None, replicates: int, **simulation: Any) -> Checks:
     """`simulation` holds the seed and any entry criteria."""
     data = fit.data
-    predictive: dict[str, list[PredictiveCheck]] = {}
+    predictive: dict[str, list[PredictiveCheck]] = {name: [] for name in fit.model.structure.endpoints}
     by = arm if arm and len(data.labels(arm)[1]) <= _MOST_STRATA else None
     groups: dict[tuple[tuple[str, ...], bool], list[str]] = {}
     for name in fit.model.structure.endpoints:
         over_time, pooled = _kinds(fit, name)
         for key in ((over_time, True), (pooled, False)) if by else ((over_time + pooled, False),):
             groups.setdefault(key, []).append(name)
-    for (kinds, stratified), names in groups.items():
+    for (kinds, stratified), names in sorted(groups.items(), key=lambda group: not group[0][1]):
         if kinds:
             options = {"by": by if stratified else None, "bins": visit, "replicates": replicates, **simulation}
             check = vpc(fit, kinds, endpoint=names, **options)
             for name in names:
-                predictive.setdefault(name, []).append(check.of(name))
+                predictive[name].append(check.of(name))
 
     related = moved = None
     with suppress(InputError):  # there may be no random effects, or no covariates

@@ -2,7 +2,8 @@
 
 import os
 import platform
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def report(
         raise InputError(f"This analysis is done already. Pass {next(iter(options))}= to tw.analyze.")
     analysis = fit if isinstance(fit, TrialAnalysis) else analyze(fit, **options)
     sections = {
-        "Summary": _summary(analysis),
+        "Summary": _summary(analysis, patients),
         "Data": _data(analysis, patients),
         **({"Candidates": _candidates(analysis.choice)} if analysis.choice else {}),
         "Model": _model(analysis, patients),
@@ -77,10 +78,15 @@ def check_destination(path: str | os.PathLike[str]) -> None:
         )
 
 
-def _summary(analysis: TrialAnalysis) -> Iterator[str]:
+def _summary(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
+    def discreet(texts: Iterable[str]) -> list[str]:
+        """The reason why a part is missing may point to a subject's row, as `Data.place` words it."""
+        place = rf" \({re.escape(analysis.fit.data.subject[0])} .*\)"
+        return [text if patients else re.sub(place, "", text) for text in texts]
+
     tested = words.test_sentences(analysis)
     yield paragraphs([" ".join(tested)] if tested else [], "key" if analysis.test else None)
-    yield paragraphs(words.cautions(analysis), "caution")
+    yield paragraphs(discreet(words.cautions(analysis)), "caution")
     yield paragraphs([words.model_sentence(analysis), *words.dropout_sentence(analysis)])
     for k, (name, effects) in enumerate(analysis.effects.items()):
         model = effects.model
@@ -98,7 +104,7 @@ def _summary(analysis: TrialAnalysis) -> Iterator[str]:
             "time course: it fits each visit's score on the arm, any baseline score and any covariates, with an "
             "unstructured covariance. Intervals are for one visit at a time."
         )
-        yield paragraphs([" ".join([method, *effects.notes])], "note")
+        yield paragraphs([" ".join([method, *discreet(effects.notes)])], "note")
 
 
 def _data(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:

@@ -37,7 +37,7 @@ def checks_section(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
         [
             f"The trial is set beside {counted(replicates, 'trial')} simulated from the model, with the same subjects' "
             "visits and covariates. Under a true model about 95% of statistics lie in their bands, and residuals have "
-            f"mean 0, sd 1, no skewness and no correlation with the one before. Marked rows have p < {FAILING}. "
+            f"mean 0, sd 1, a normal shape and no correlation with the one before. Marked rows have p < {FAILING}. "
             "A large trial can fail a check by a margin too small to matter, so look at the figures.",
             *checks.notes,
         ]

@@ -27,7 +27,7 @@ nav a { color: #005a8d; margin-right: 1.1rem; white-space: nowrap; display: inli
 .scroll { overflow-x: auto; margin: .8rem 0 }
 table { border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums }
 th, td { padding: .22rem .8rem; text-align: right; border-bottom: 1px solid #dde2e7 }
-td { white-space: nowrap }
+td:not(.text) { white-space: nowrap }
 th { border-bottom: 1.5px solid #1b1f24; vertical-align: bottom }
 .text { text-align: left }
 tr.marked { font-weight: 600; background: #eaf4fa }

@@ -27,6 +27,7 @@ def headline_figure(analysis: "TrialAnalysis", score: str | None) -> Figure:
     size = (5.0, 3.8) if len(levels) == 2 else (3.6, 3.4)
     figure, (means, *differences) = grid(len(levels), 3 if len(levels) != 4 else 2, size, sharex=True)
     changes = bool(model.means["change"].notna().all())  # they are free of chance differences at baseline
+    prefix = "" if analysis.fit.data.is_text(model.arm) else f"{model.arm} "
     for k, arm in enumerate(levels):
         color, marker = COLORS[k % len(COLORS)], _MARKERS[k % len(_MARKERS)]
         fitted, seen = model.means[model.means["arm"] == arm], observed[observed["arm"] == arm]
@@ -42,7 +43,7 @@ def headline_figure(analysis: "TrialAnalysis", score: str | None) -> Figure:
         means.plot([], [], f"{marker}-", color=color, markersize=5, markerfacecolor="white", label=title(arm, 20))
         if k:
             _difference(differences[k - 1], effects.table[effects.table["arm"] == arm], color)
-            differences[k - 1].set_title(title(f"{model.arm} {arm} against {levels[0]}", 44), fontsize="medium")
+            differences[k - 1].set_title(title(f"{prefix}{arm} against {levels[0]}", 44), fontsize="medium")
     means.legend(title=title(model.arm), frameon=False, fontsize="small", title_fontsize="small")
     means.set_title("Model (lines) and observed (marks)", fontsize="medium")
     means.set_ylabel(f"Mean {'change in ' * changes}{title(model.score)}")

@@ -28,7 +28,7 @@ def decimals(errors: pd.Series) -> int:
 
 
 def fixed(value: float, places: int) -> str:
-    return "-" if math.isnan(value) else f"{round(value, places) + 0:.{places}f}"
+    return "-" if math.isnan(value) else f"{value:z.{places}f}"
 
 
 def effect_table(effects: "Effects") -> pd.DataFrame:
