@@ -100,7 +100,8 @@ def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolera
     It ends with a round whose fresh draws find little to gain, so that the search has not fed on their noise.
     """
     problem, units, size = laplace.problem, laplace.problem.layout.units, len(anchor.x)
-    proposal, levels = _Proposal(*anchor.detail.normal(units), np.ones(units)), np.full(units, _FIRST_LEVEL)
+    mean, covariance = anchor.detail.normal(units)
+    proposal, levels = _Proposal(mean, covariance, np.ones(units)), np.full(units, _FIRST_LEVEL)
     goal, little = tolerance * math.sqrt(len(anchor.values)), max(0.05, 4 * max(size, 8) * tolerance)
     approaching, enlargements, disappointments = True, 0, 0
     for round in range(_MOST_ROUNDS):

@@ -102,7 +102,7 @@ class Laplace:
         return ((vectors / above[:, None]) @ vectors.mT).reshape(len(units), -1).T
 
     def from_cold(self, point: Point) -> Point:
-        """The point again, with each unit at the mode that a start from 0 leads to, if that is higher and holds more."""
+        """The point again, with each unit at the mode that a start from 0 finds, if it is higher and holds more."""
         warm, cold = point.detail, self(point.x, None, 1e-6).detail
         if not (better := (cold.joint < warm.joint - 1e-4) & (cold.values < warm.values - 1e-3)).any():
             return point

@@ -125,9 +125,7 @@ def _advance(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
 
 def _conclude(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
     factor = formula.factor(entries)
-    _, hessian, curvature = (
-        _standardised(factor, item) if k else item for k, item in enumerate(split_sums(formula, best["sums"]))
-    )
+    hessian, curvature = (_standardised(factor, matrix) for matrix in split_sums(formula, best["sums"])[1:])
     inverse_lower, pivots = decompose(curvature, positive)
     weights = invert(inverse_lower, pivots)
     floored = SX(0)
