@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from trialwright.data.columns import (
     BLANKS,
+    EXACT_DIGITS,
     GAPS,
     among,
     distinct,
@@ -30,8 +31,7 @@ from trialwright.errors import InputError
 
 # pandas.read_sas gives 16^-65, the least IBM float, for a transport file's zero.
 _SAS_ZERO = 16.0**-65
-# A float holds every whole number of up to 15 digits.
-_LONGEST_EXACT = 1e15
+_LONGEST_EXACT = 10.0**EXACT_DIGITS
 
 
 def as_text(value: object) -> str:
@@ -114,7 +114,7 @@ def _typed(column: pd.Series) -> pd.Series:
         # Through its shortest spelling, so that a single-precision 0.1 stays 0.1.
         spelt = pa.array(column.to_numpy(np.float32, na_value=np.nan)).cast(pa.string())
         return pd.Series(spelt.cast(pa.float64()).to_numpy())
-    if kind in "fb" or (kind in "iu" and not (column.astype(float).abs() >= _LONGEST_EXACT).any()):
+    if kind in "fb" or (kind in "iu" and not _too_long(column)):
         return column.astype(np.float64 if kind == "f" or column.hasnans else np.int64)
     if isinstance(column.dtype, pd.StringDtype):
         return column.astype("str")
@@ -123,6 +123,10 @@ def _typed(column: pd.Series) -> pd.Series:
     except TypeError:  # Cells that hold lists or the like.
         codes, levels = column.map(str, na_action="ignore").factorize()
     return pd.Series(pd.array([as_text(level) for level in levels], dtype="str").take(codes, allow_fill=True))
+
+
+def _too_long(integers: pd.Series) -> bool:
+    return any(pd.notna(end) and abs(float(end)) >= _LONGEST_EXACT for end in (integers.min(), integers.max()))
 
 
 def _parse(column: pd.Series, decimal: str | None) -> _Text:

@@ -45,7 +45,7 @@ def observed_scores(data: "Data", name: str) -> np.ndarray:
     values = _answers(data, name)
     if values is None:
         values = checked_numbers(data, name, rows)
-    return np.where(rows, values, np.nan)
+    return values if rows.all() else np.where(rows, values, np.nan)
 
 
 def _answers(data: "Data", name: str) -> np.ndarray | None:
@@ -64,7 +64,7 @@ def check_scale(
 ) -> None:
     """Refuses a score that the declared scale cannot have."""
     outside = (scores < (-np.inf if low is None else low)) | (scores > (np.inf if high is None else high))
-    wrong = outside if outside.any() or not whole else scores - np.floor(scores) > 0
+    wrong = outside if outside.any() or not whole else scores > np.floor(scores)
     if not wrong.any():
         return
     position = int(wrong.argmax())

@@ -1,6 +1,6 @@
 """A clean column seen as numbers or as labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from trialwright.errors import InputError
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 SPREADSHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?])$"
+# A float holds every whole number of up to so many digits.
+EXACT_DIGITS = 15
 
 # What programs and people write for "no value", in lower case. Among numbers these are gaps. Among labels only the
 # BLANKS are, since a site can be called NA. "None" is never one: it can be a dose or a grade of severity.
@@ -39,16 +41,24 @@ def texts_of(column: pd.Series | pd.Index) -> pa.Array:
 
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    """A code for each row (-1 if missing) and the distinct values, in order of appearance.
+    """A code for each row (-1 if missing) and the distinct values, in order of appearance."""
+    heads, spread = _runs(column)
+    codes, levels = heads.factorize()
+    return spread(codes), levels
 
-    IDs, arms and covariates come in runs, one for each subject. Numbers are compared far faster than they are looked
+
+def _runs(column: pd.Series) -> tuple[pd.Series, Callable[[np.ndarray], np.ndarray]]:
+    """The values that need looking up, and a function that spreads what is found for them over all the rows.
+
+    IDs, arms and covariates come in runs, one for each subject. Values are compared far faster than they are looked
     up, so then only the first of each run is.
     """
-    if len(column) < 10_000 or not is_numeric(column) or run_starts(column.iloc[:1000]).mean() > 0.3:
-        return column.factorize()
-    heads = np.flatnonzero(run_starts(column))
-    codes, levels = column.take(heads).factorize()
-    return np.repeat(codes, np.diff(heads, append=len(column))), levels
+    comparable = is_numeric(column) or column.dtype == "str"
+    if len(column) < 10_000 or not comparable or run_starts(column.iloc[:1000]).mean() > 0.3:
+        return column, lambda found: found
+    starts = run_starts(column)
+    lengths = np.diff(np.flatnonzero(starts), append=len(column))
+    return pd.Series(column.array[starts], copy=False), lambda found: np.repeat(found, lengths)
 
 
 def run_starts(column: pd.Series) -> np.ndarray:
@@ -62,9 +72,10 @@ def run_starts(column: pd.Series) -> np.ndarray:
 
 def distinct(column: pd.Series) -> tuple[pa.Array, np.ndarray]:
     """The distinct texts (blank for a missing one) and each row's position among them."""
-    texts = texts_of(column)
+    heads, spread = _runs(column)
+    texts = texts_of(heads)
     encoded = whole_array((texts.fill_null("") if texts.null_count else texts).dictionary_encode())
-    return encoded.dictionary, encoded.indices.to_numpy()
+    return encoded.dictionary, spread(encoded.indices.to_numpy())
 
 
 def whole_array(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -98,7 +109,13 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     Levels that are or spell numbers come first, by value, then the rest by the alphabet. So the order is the same
     whatever the order of the rows, and whether numbers were stored as numbers or as text.
     """
-    codes, levels = factorize(column)
+    heads, spread = _runs(column)
+    if heads.dtype == np.int64 and len(heads) > 10_000 and 0 <= heads.min() <= heads.max() < 2 * len(heads):
+        # Small whole numbers are their own places in a table, which is in order already.
+        numbers = heads.to_numpy()
+        present = np.bincount(numbers) > 0
+        return spread((np.cumsum(present) - 1)[numbers]), pd.Index(np.flatnonzero(present))
+    codes, levels = heads.factorize()
     if levels.dtype.kind in "fiubM":
         order = levels.argsort()
     else:
@@ -106,10 +123,10 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         keys = pa.table({"number": spelt_numbers(texts), "lower": pc.utf8_lower(texts), "text": texts})
         order = pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy().astype(np.int64)
     if (order[1:] > order[:-1]).all():
-        return codes, levels
+        return spread(codes), levels
     rank = np.full(len(order) + 1, -1)
     rank[order] = np.arange(len(order))
-    return rank[codes], levels[order]
+    return spread(rank[codes]), levels[order]
 
 
 def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -134,6 +151,8 @@ def find_level(name: str, levels: Sequence[str], value: object) -> int:
     if not found:
         numbers = spelt_numbers(pa.array([*levels, {"true": "1", "false": "0"}.get(wanted, wanted)]))
         found = np.flatnonzero(numbers[:-1] == numbers[-1]).tolist()
+    if not levels:
+        raise InputError(f"The column {name} is empty, so it has no level {typed!r}.")
     if len(found) != 1:
         raise InputError(f"The column {name} has no level {typed!r}. Its levels are: {listed(map(repr, levels), 20)}.")
     return found[0]
@@ -153,10 +172,28 @@ def sorting(*codes: np.ndarray) -> np.ndarray:
 
     Each row's position rides in the low bits of its code, since NumPy sorts values far faster than it sorts indices.
     """
-    order = positions = np.arange(len(codes[0]))
-    bits = len(positions).bit_length()
-    for key in reversed(codes):
-        order = order[np.sort(key[order].astype(np.int64) << bits | positions) & ((1 << bits) - 1)]
+    count = len(codes[0])
+    bits = count.bit_length()
+    keys: list[np.ndarray] = []
+    room = 0
+    for key in codes:
+        # As many codes as fit share one sort.
+        if (size := int(key.max(initial=0)).bit_length()) < room:
+            keys[-1] <<= size
+            keys[-1] |= key
+        else:
+            keys.append(key.astype(np.int64))
+            room = 63 - bits
+        room -= size
+    order = None
+    for key in reversed(keys):
+        packed = key if order is None else key[order]
+        packed <<= bits
+        packed |= np.arange(count)
+        packed.sort()
+        packed &= (1 << bits) - 1
+        order = packed if order is None else order[packed]
+    assert order is not None
     return order
 
 

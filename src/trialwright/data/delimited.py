@@ -16,6 +16,7 @@ from charset_normalizer import from_bytes
 from trialwright.data.columns import NUMBER, matching, texts_of
 from trialwright.data.header import SAMPLE_ROWS, Header, find_header
 from trialwright.data.names import counted
+from trialwright.data.packing import gather
 from trialwright.data.remarks import drop_remarks
 from trialwright.data.source import MOST_ROWS, Source, check_size
 from trialwright.errors import InputError
@@ -124,7 +125,7 @@ def _cells(name: str, content: bytes, offset: int, separator: str, header: Heade
     quoted = content.find(b'"', offset) >= 0
     # R puts quotes around all text, names included. Then a bare NA is a gap, and "NA" in quotes is a label.
     like_r = quoted and all(f'"{column}"'.encode() in content[:offset] for column in header.names if column)
-    table = pa.csv.read_csv(
+    batches = pa.csv.open_csv(
         pa.BufferReader(pa.py_buffer(content)[offset:]),
         pa.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 20),  # Threads lose row numbers.
         pa.csv.ParseOptions(
@@ -138,15 +139,15 @@ def _cells(name: str, content: bytes, offset: int, separator: str, header: Heade
             quoted_strings_can_be_null=False,
         ),
     )
-    cells = pd.DataFrame({column: pd.array(table[column], dtype="str") for column in range(width)})
+    cells = gather(batches, width)
     rows = pd.RangeIndex(header.skip + 1, header.skip + 1 + len(cells) + len(odd))
     cells.index = rows.difference(pd.Index(odd, dtype=int)) if odd else rows
     if quoted and f'{separator} "'.encode() in content[:_SAMPLE_CHARACTERS]:
-        cells = cells.apply(lambda column: column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
+        cells = cells.astype("str").apply(lambda column: column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
     records = {row: next(csv.reader(line, delimiter=separator, skipinitialspace=True)) for row, line in odd.items()}
     if records:
         fitted = [(record + [""] * width)[:width] for record in records.values()]
-        cells = pd.concat([cells, pd.DataFrame(fitted, index=list(records), dtype="str")]).sort_index()
+        cells = pd.concat([cells.astype("str"), pd.DataFrame(fitted, index=list(records), dtype="str")]).sort_index()
     if quoted:
         _check_quotes(name, cells, separator)
     widths = {row: len(record) for row, record in records.items() if len(record) < width or any(record[width:])}
@@ -155,7 +156,7 @@ def _cells(name: str, content: bytes, offset: int, separator: str, header: Heade
 
 def _check_quotes(name: str, cells: pd.DataFrame, separator: str) -> None:
     """Refuses a value that holds whole rows, as one does when its closing quote is missing."""
-    for _, column in cells.items():
+    for _, column in cells.select_dtypes(exclude="number").items():
         for row, value in column[column.str.contains("\n", regex=False)].items():
             lines = value.splitlines()[1:]
             if any(line.count(separator) == cells.shape[1] - 1 and re.search(r"\d", line) for line in lines):

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trialwright.data.columns import SPREADSHEET_ERROR, among, distinct, matching, texts_of
+from trialwright.data.columns import SPREADSHEET_ERROR, among, distinct, is_numeric, matching, texts_of
 from trialwright.data.header import is_numeral
 from trialwright.data.names import fold, rows_note
 
@@ -39,6 +39,8 @@ def drop_remarks(cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
 
 def _starts_with(column: pd.Series, characters: str) -> np.ndarray:
     """Which cells are empty or have the first byte of one of these characters: a quick way to pass over plain data."""
+    if is_numeric(column) and not any(map(str.isdigit, characters)):
+        return np.zeros(len(column), dtype=bool)
     wanted = np.zeros(256, dtype=bool)
     wanted[[character.encode()[0] for character in characters]] = True
     found = [np.zeros(0, dtype=bool)]
@@ -81,7 +83,7 @@ def _footer(cells: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
     footer = np.zeros(len(cells), dtype=bool)
     last = np.flatnonzero(kept)[-_MOST_FOOTER_ROWS:]
     tail = cells.iloc[last[0] :].take(last - last[0]) if len(last) else cells.iloc[:0]
-    rows = [[fold(cell) for cell in row] for row in tail.to_numpy(na_value="")]
+    rows = [[fold(cell) for cell in row] for row in tail.astype("str").to_numpy(na_value="")]
     top = len(rows)
     while len(rows) > 1 and any(row := rows.pop()):
         filled = [(column, cell) for column, cell in enumerate(row) if cell]

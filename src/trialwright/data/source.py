@@ -13,7 +13,7 @@ MOST_ROWS = 50_000_000
 @dataclass(frozen=True, eq=False)
 class Source:
     name: str
-    # Indexed by the source's own row numbers. Cells of text files and sheets are all text.
+    # Indexed by the source's own row numbers. Cells of text files and sheets are text, or integers that spell it.
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
     separator: str | None = None
