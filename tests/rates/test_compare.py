@@ -45,8 +45,28 @@ def test_jackknife_matches_leaving_subjects_out_one_by_one(compare, counts, pair
 
     result = compare(frame, subject="id" if paired else None, estimator=estimator, scale=scale, confidence=0.9)
     assert getattr(result, scale) == pytest.approx(natural(effect))
-    assert result.interval == pytest.approx(natural(reference.interval(0.9)))
-    assert result.p_value == pytest.approx(2 * reference.cdf(0))
+    assert (result.se, result.df) == pytest.approx((reference.args[2], reference.args[0]))
+    if paired or scale == "odds_ratio":
+        assert result.interval == pytest.approx(natural(reference.interval(0.9)))
+        assert result.p_value == pytest.approx(2 * reference.cdf(0))
+
+
+def test_unequal_arms_take_the_variance_at_the_hypothesis(compare, counts):
+    # With one trial a subject the jackknife variance is p q/(n - 1), and under the hypothesis both rates are 22/80.
+    result = compare(counts("1/1 " * 2 + "0/1 " * 18, "1/1 " * 20 + "0/1 " * 40))
+    dispersion, moved = 80 / 78, 22 / 80 * 58 / 80 - 0.1 * 0.9
+    variance = 0.1 * 0.9 / 19 + 2 / 9 / 59 + dispersion * (1 / 20 - 1 / 60) * 80 / 60 * moved
+    assert result.statistic == pytest.approx((1 / 3 - 0.1) / np.sqrt(variance))
+
+
+@given(st.lists(subject_counts, min_size=2, max_size=8), st.lists(subject_counts, min_size=9, max_size=30))
+def test_unequal_arms_have_intervals_that_agree_with_the_test_either_way_round(compare, counts, few, many):
+    frame = counts(" ".join(few), " ".join(many))
+    result, swapped = compare(frame), compare(frame, control="drug")
+    assert swapped.interval == pytest.approx(-np.array(result.interval[::-1]))
+    for alternative, margin in (("greater", -result.interval[0]), ("less", result.interval[1])):
+        if 0 <= margin < 1:
+            assert compare(frame, alternative=alternative, margin=margin).p_value == pytest.approx(0.025)
 
 
 @pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
@@ -93,7 +113,9 @@ def test_ztpb_variances_match_sums_over_scipy(compare, counts, paired, minimum):
 
 @pytest.mark.parametrize("scale", LINKS)
 @pytest.mark.parametrize(("alternative", "end"), [("greater", 0), ("less", 1)])
-def test_a_margin_at_the_intervals_end_gives_the_intervals_level(compare, weil, scale, alternative, end):
+@pytest.mark.parametrize("first_row", [0, 9])
+def test_a_margin_at_the_intervals_end_gives_the_intervals_level(compare, weil, scale, alternative, end, first_row):
+    weil = weil.iloc[first_row:]
     limit = compare(weil, scale=scale, confidence=0.99).interval[end]
     assert compare(weil, scale=scale, alternative=alternative, margin=abs(limit)).p_value == pytest.approx(0.005)
 
@@ -226,7 +248,7 @@ def test_a_spoilt_cell_is_named(compare, counts, column, value, message):
         compare(frame, subject="id")
 
 
-@pytest.mark.parametrize(("copies", "caution"), [((1, 1), "fewer than 10"), ((3, 9), "differ much"), ((3, 3), None)])
+@pytest.mark.parametrize(("copies", "caution"), [((1, 1), "fewer than 10"), ((3, 9), None), ((3, 3), None)])
 def test_results_that_are_rough_say_so(compare, counts, copies, caution):
     notes = compare(counts(f"{CONTROL} " * copies[0], f"{TREATED} " * copies[1])).notes
     assert [caution in note for note in notes] == ([True] if caution else [])

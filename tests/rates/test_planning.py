@@ -30,7 +30,7 @@ def test_power_of_the_mean_of_rates_matches_scipys_noncentral_t():
     parts = np.array([0.21, 0.24]) * (0.18866187 + 0.2 * (1 - 0.18866187)) / [20, 40]
     df = parts.sum() ** 2 / (parts**2 / [19, 39]).sum()
     expected = stats.nct.sf(stats.t.isf(0.025, df), df, 0.1 / math.sqrt(parts.sum()))
-    assert rates.power(**USUAL, estimator="mean", allocation=2, n=60).power == pytest.approx(expected)
+    assert rates.power(**USUAL, variance="t", allocation=2, n=60).power == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("estimator", ["pooled", "mean"])
@@ -85,6 +85,9 @@ def test_planned_power_level_and_coverage_hold_over_the_grid(lam, icc, design):
     "options",
     [
         {"allocation": 2},
+        {"allocation": 3, "control": 0.1, "treated": 0.2},
+        {"allocation": 1 / 3, "control": 0.1, "treated": 0.2},
+        {"allocation": 3, "scale": "ratio"},
         {"estimator": "mean"},
         {"cluster_size": rates.ZeroTruncatedNegativeBinomial(6, dispersion=3)},
         {"cluster_size": [2, 2, 3, 9, 14, 0]},
@@ -216,6 +219,21 @@ def test_bad_plans_are_named(function, options, message):
         function(**USUAL | options)
 
 
-def test_the_odds_ratio_holds_its_level_in_unequal_arms_with_skewed_rates():
-    result = simulated(control=0.1, treated=0.1, allocation=3, n=80, scale="odds_ratio")
-    assert max(result["power"], result["wrong_direction"]) < 0.028
+@pytest.mark.parametrize("allocation", [3, 1 / 3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"control": 0.1, "treated": 0.1},
+        {"control": 0.1, "treated": 0.1, "estimator": "mean"},
+        {"control": 0.3, "treated": 0.3},
+        {"control": 0.9, "treated": 0.9, "icc": 0.5},
+        {"control": 0.2, "treated": 0.1, "margin": 0.1, "alternative": "greater", "alpha": 0.025},
+        {"control": 0.7, "treated": 0.7, "scale": "ratio"},
+        {"control": 0.1, "treated": 0.1, "scale": "odds_ratio"},
+    ],
+    ids=str,
+)
+def test_the_level_holds_in_unequal_arms_with_skewed_rates(options, allocation):
+    result = simulated(**options, allocation=allocation, n=80)
+    # Three standard errors of the simulation above 0.025.
+    assert max(result["power"], result["wrong_direction"]) < 0.0283

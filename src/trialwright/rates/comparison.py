@@ -150,7 +150,10 @@ class Comparison(Printed):
 
     @property
     def se(self) -> float:
-        """The standard error of the difference or, if a ratio is tested, of its log."""
+        """The standard error of the difference or, if a ratio is tested, of its log.
+
+        In unequal arms the test and the interval take it at each hypothesis, so they need not be symmetric.
+        """
         return float(self._tested.se)
 
     @property
@@ -205,12 +208,6 @@ class Comparison(Printed):
             notes.append(
                 "In an arm, fewer than 10 subjects have an event, or fewer than 10 have a trial without one. "
                 "With so few, the test and the intervals are rough."
-            )
-        fewer, more = sorted(self.sample.counts.subjects)
-        if fewer < 100 and more >= 1.5 * fewer and self.analysis.scale != "odds_ratio":
-            notes.append(
-                "The arms differ much in size. If the rates are far from 0.5, the test then errs too often in one "
-                "direction; on the scale odds_ratio it does not."
             )
         return (*notes, BINOMIAL_WARNING) if self.analysis.binomial else tuple(notes)
 

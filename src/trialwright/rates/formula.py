@@ -10,6 +10,7 @@ from scipy.special import nctdtr, ndtr, ndtri
 
 from trialwright.rates.analysis import degrees_of_freedom, slope
 from trialwright.rates.factors import variance_factor
+from trialwright.rates.imbalance import null_variance
 from trialwright.rates.plan import Plan, Subjects
 
 
@@ -74,6 +75,7 @@ class Formula:
             presumed = self._spread(self._binomial_moments(subjects), subjects)[1]
             power = float(ndtr((self.plan.distance - critical * presumed) / se))
         else:
+            critical *= self._imbalance(subjects, se)
             power = 1 - float(nctdtr(df, self.plan.distance / se, critical))
             # SciPy gives NaN where the tail is too thin to compute.
             power = float(self.plan.distance / se > critical) if math.isnan(power) else power
@@ -89,6 +91,13 @@ class Formula:
         rates = self._rates
         skew = ((1 - 2 * rates) / (1 - rates)).clip(0) if self.plan.analysis.scale == "ratio" else (1 - 2 * rates) ** 2
         return math.sqrt(1 + 2 * skew @ parts**2 / parts.sum())
+
+    def _imbalance(self, subjects: Subjects, se: float) -> float:
+        """The standard error that the test will presume over the measured one; 1 in equal arms."""
+        analysis, rates = self.plan.analysis, self._rates
+        effective_trials = rates * (1 - rates) * subjects / self._moments[0]
+        presumed = null_variance(analysis, analysis.scale, se**2, subjects, rates, effective_trials)
+        return float(presumed.se(self.plan.effect - analysis.null) / se)
 
     def _stretch(self, subjects: Subjects, critical: float) -> float:
         """The sd of the effect less `critical` standard errors, which is what must exceed 0, over the effect's own.

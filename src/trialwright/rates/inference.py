@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from trialwright.rates.analysis import Analysis, degrees_of_freedom, link, slope
 from trialwright.rates.factors import fitted_factor
+from trialwright.rates.imbalance import NullVariance, null_variance
 from trialwright.rates.sizes import Floats
 
 # A variance this small beside the one that independent trials would give is rounding error.
@@ -122,19 +123,24 @@ class Contrast:
 
     estimate: Any
     centre: Any
-    se: Any
+    variance: NullVariance
     df: Any
     stand_in: Any  # whether the data showed no variation where the standard error needs some
 
+    @property
+    def se(self) -> Any:
+        return np.sqrt(self.variance.measured)
+
     def statistic(self, null: float) -> Any:
-        statistic = (self.centre - null) / self.se
+        statistic = (self.centre - null) / self.variance.se(self.centre - null)
         # The stand-in is no evidence for a direction that the counts themselves do not show.
         return np.where(np.sign(statistic) == np.sign(self.estimate - null), statistic, 0.0)
 
     def interval(self, critical: Any) -> tuple[Any, Any]:
         undefined = np.isnan(self.estimate)
-        lower = np.where(undefined, -np.inf, np.minimum(self.centre - critical * self.se, self.estimate))
-        return lower, np.where(undefined, np.inf, np.maximum(self.centre + critical * self.se, self.estimate))
+        below, above = self.variance.reach(critical)
+        lower = np.where(undefined, -np.inf, np.minimum(self.centre - below, self.estimate))
+        return lower, np.where(undefined, np.inf, np.maximum(self.centre + above, self.estimate))
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,7 +214,10 @@ class Estimate:
             estimate = positions[1] - positions[0]
         df = degrees_of_freedom((parts[0], parts[1]), self.counts.subjects, self.counts.paired)
         df = np.inf if self.analysis.binomial else df
-        return Contrast(estimate, centres[1] - centres[0], np.sqrt(variance), df, replaced.any(0) | concordant)
+        presumed = null_variance(
+            self.analysis, scale, variance, self.counts.subjects, self.rates, self.effective_trials
+        )
+        return Contrast(estimate, centres[1] - centres[0], presumed, df, replaced.any(0) | concordant)
 
 
 def _factor(arm: Arm, analysis: Analysis) -> Floats:
