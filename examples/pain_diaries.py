@@ -37,10 +37,11 @@ def simulated_diary(patients, days):
 def comparison(fits):
     """Each model with its memory, beside the same model without."""
     rows = {}
-    for name, (fit, plain) in fits.items():
+    for name, (fit, plain, full) in fits.items():
         rows[name] = {key: fit.values[key] for key in ("base", "placebo", "half_life")}
-        rows[name] |= {"fall in OFV": plain.ofv - fit.ofv, "df": fit.parameters - plain.parameters}
+        rows[name] |= {"fall in OFV": plain.ofv - full.ofv, "df": fit.parameters - plain.parameters}
         rows[name] |= dict(zip(["paper's fall", "paper's df"], PAPER[name], strict=True))
+        rows[name]["converged"] = fit.converged and plain.converged and full.converged
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
@@ -75,13 +76,15 @@ def main(words=None):
     fits = {}
     for name, build in tw.pain.READY.items():
         model = build(data, "PAIN", COVARIATES, None)
-        fits[name] = [tw.fit(each, data, tolerance=tolerance) for each in (model, model.fix(FORGETTING[name]))]
-        print(f"\n{fits[name][0]}\nWithout its memory: {fits[name][1].status}", flush=True)
+        fit = tw.fit(model, data, tolerance=tolerance)
+        print(f"\n{fit}", flush=True)
+        method = "laplace" if name == "pain-markov" else "focei"  # the paper's, for its falls in OFV
+        fits[name] = fit, tw.fit(model.fix(FORGETTING[name]), data, method), tw.fit(fit.model, data, method)
     table = comparison(fits)
     print(f"\n{table.round(2).to_string()}")
     table.to_csv(options.output / "pain_models.csv")
 
-    checked = {name: fit for name, (fit, _) in fits.items()} | {"no memory": fits["pain-markov"][1]}
+    checked = {name: fit for name, (fit, _, _) in fits.items()} | {"no memory": fits["pain-markov"][1]}
     checks = {name: tw.vpc(fit, "transitions", dropout=False, replicates=replicates) for name, fit in checked.items()}
     steps = pd.concat(
         {name: check.table.query("kind == 'steps'").set_index("statistic") for name, check in checks.items()}
