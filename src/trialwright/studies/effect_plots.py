@@ -23,9 +23,10 @@ def effect_over_time(result: "TreatmentEffect") -> Figure:
     axes[0].set(title="Mean score", ylabel=label(result.score))
     axes[0].legend(title=label(result.arm), frameon=False)
     _by_arm(axes[1], result.table, arms, "estimate", "lower", "upper")
+    control = result.control if result.control[:1].isalpha() else f"{result.arm} {result.control}"
     axes[1].axhline(0, color="black", linewidth=0.8)
     axes[1].set(
-        title=label(f"Difference from {result.arm} {result.control}"),
+        title=label(f"Difference from {control}"),
         ylabel=f"Points, with {100 * result.level:g}% interval",
     )
     for panel, rule in zip(axes[2:], rules, strict=False):
