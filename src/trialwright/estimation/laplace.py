@@ -8,6 +8,7 @@ import numpy as np
 from trialwright.estimation.laplace_kernel import laplace_kernel, laplace_sheet
 from trialwright.estimation.mode_kernel import EIGENVALUE_FLOOR, mode_kernel, mode_sheet
 from trialwright.estimation.problem import Point, Problem
+from trialwright.kernels.machine import address
 
 _LONGEST_MOVE = 2.0  # of a mode, in standard deviations, that a straight line is trusted to predict
 
@@ -52,8 +53,8 @@ class Laplace:
         shared, slopes = problem.coordinates.shared(x)
         modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
         modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
-        arguments = {"shared": shared, "modes": modes, "results": results, "tolerance": np.array([tolerance])}
-        arguments |= problem.arguments  # type: ignore[arg-type]
+        arguments = layout.arguments | {"shared": address(shared), "modes": address(modes), "results": results}
+        arguments["tolerance"] = np.array([tolerance])
         blocks, part = layout.stride // layout.width, self._modes.rows
         self._find_modes(arguments, blocks, 3 * self._work)
         floored = modes[part["floored"].start, : layout.units].nonzero()[0]

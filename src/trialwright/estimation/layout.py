@@ -1,6 +1,7 @@
 """A data set arranged for the kernels: one subject in each lane, and subjects of like length side by side."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from trialwright.expressions.functions import compute, positions_in
 from trialwright.expressions.graph import Expression
 from trialwright.expressions.printing import formulas
 from trialwright.kernels.builder import INTEGER, Builder, Register
+from trialwright.kernels.machine import address
 from trialwright.kernels.sweeps import Rows
 from trialwright.modeling.inputs import checked_scores, column_values, require_columns
 from trialwright.modeling.structure import FIRST_ROW, Structure, column
@@ -40,14 +42,15 @@ class Layout:
     def stride(self) -> int:
         return len(self.lengths)
 
+    @cached_property
     def arguments(self) -> dict[str, np.ndarray | int]:
-        return {
-            "rows": self.rows,
-            "firsts": self.firsts,
-            "counts": self.lengths,
-            "lengths": self.lengths.astype(float),
-            "stride": self.stride,
-        }
+        """For a kernel. The addresses are taken once, since a small fit would spend a tenth of its time on them."""
+        own = {"rows": address(self.rows), "firsts": address(self.firsts), "counts": address(self.lengths)}
+        return own | {"lengths": self.lengths.astype(float), "stride": self.stride}
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy's arrays are at other addresses."""
+        return {name: value for name, value in vars(self).items() if name != "arguments"}
 
 
 def rows_of(b: Builder, unit: Register, width: int, in_lanes: bool) -> Rows:

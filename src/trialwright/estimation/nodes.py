@@ -118,7 +118,11 @@ class NodeSum:
         rule, units, part = self.rule, self.problem.layout.units, self._placement.rows
         placed = self._placement.empty(units)
         placed[part["centre"]], placed[part["root"]], placed[part["level"]] = centre, root, self._modes.joint[:units]
-        arguments: dict[str, Any] = self.problem.arguments | {"shared": shared, "placement": placed, "stride": units}
+        arguments: dict[str, Any] = self.problem.layout.arguments | {
+            "shared": shared,
+            "placement": placed,
+            "stride": units,
+        }
         arguments |= {"table": rule.table, "offsets": rule.offsets, "batches": rule.batches}
         replicates = []
         for shift in [0.0] if rule.shifts is None else rule.shifts:

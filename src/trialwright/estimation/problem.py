@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,10 +42,6 @@ class Problem:
         groups = [names for names in model.structure.cutpoints.values() if model.fixed.isdisjoint(names)]
         pinned = {name: old.pinned[name] for names in groups for name in names if name in old.pinned}
         return replace(self, coordinates=Coordinates(model, self.formula, old.anchors, pinned))
-
-    @cached_property
-    def arguments(self) -> dict[str, np.ndarray | int]:
-        return self.layout.arguments()
 
     def point(self, x: np.ndarray, values: np.ndarray, scores: np.ndarray, detail: Any) -> Point:
         """From the units' values, and their derivatives in the coordinates. A subject's classes add up."""

@@ -90,16 +90,17 @@ class Kernel:
     def __call__(self, arguments: Mapping[str, np.ndarray | int], items: int, work: float, scratch: int = 0) -> None:
         """Runs items 0 to `items`. Arrays must be contiguous; `work` is the total in rows, `scratch` in vectors."""
         given = [arguments[name] for name in self._names]
-        table = (ctypes.c_int64 * len(given))(*[item if isinstance(item, int) else _address(item) for item in given])
+        table = (ctypes.c_int64 * len(given))(*[item if isinstance(item, int) else address(item) for item in given])
 
         def run(begin: int, end: int) -> None:
             memory = np.empty((scratch + 1) * self.width + 8)
-            self._function(table, begin, end, -(-_address(memory) // 64) * 64)
+            self._function(table, begin, end, -(-address(memory) // 64) * 64)
 
         share(run, items, work)
 
 
-def _address(array: np.ndarray) -> int:
+def address(array: np.ndarray) -> int:
+    """What a kernel takes in an array's place. Whoever keeps it must keep the array too."""
     if not array.flags.c_contiguous or array.itemsize != 8:
         raise ValueError("A kernel takes contiguous arrays of 8-byte numbers.")
     return array.ctypes.data
