@@ -87,6 +87,7 @@ def test_planned_power_level_and_coverage_hold_over_the_grid(lam, icc, design):
         {"allocation": 2},
         {"allocation": 3, "control": 0.1, "treated": 0.2},
         {"allocation": 1 / 3, "control": 0.1, "treated": 0.2},
+        {"allocation": 3, "control": 0.2, "treated": 0.1},
         {"allocation": 3, "scale": "ratio"},
         {"estimator": "mean"},
         {"cluster_size": rates.ZeroTruncatedNegativeBinomial(6, dispersion=3)},

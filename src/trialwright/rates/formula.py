@@ -10,7 +10,7 @@ from scipy.special import nctdtr, ndtr, ndtri
 
 from trialwright.rates.analysis import degrees_of_freedom, slope
 from trialwright.rates.factors import variance_factor
-from trialwright.rates.imbalance import null_variance
+from trialwright.rates.imbalance import FLOOR, null_variance
 from trialwright.rates.plan import Plan, Subjects
 
 
@@ -106,10 +106,15 @@ class Formula:
         true rates vary, it is far enough from that to move the power by 0.1.
         """
         parts, se = self._spread(self._moments, subjects)
-        if self.plan.analysis.scale != "difference":
+        scale = self.plan.analysis.scale
+        # The correction for unequal arms steadies a difference's standard error, but less so as it nears its floor.
+        # There it moves with the estimate in full; the square of this share is a smooth path to that.
+        exposed = max(0, 1 - self._imbalance(subjects, se) ** 2) / (1 - FLOOR) if scale == "difference" else 1
+        if exposed > 1e-9:
             # An arm's standard error is its slope times sqrt(p (1 - p)) times a constant: this is its log's derivative.
             rates = self._rates
-            growth = -(1 if self.plan.analysis.scale == "ratio" else 1 - 2 * rates) / (2 * rates * (1 - rates))
+            tilts = {"difference": 1 - 2 * rates, "ratio": -1, "odds_ratio": 2 * rates - 1}
+            growth = exposed**2 * tilts[scale] / (2 * rates * (1 - rates))
             se_slopes = growth * (parts - (parts.sum() - se**2) / 2) / se
             weights = self._slopes + self.plan.direction * critical * np.array([1, -1]) * se_slopes
             return self._spread(self._moments, subjects, weights)[1] / se

@@ -13,7 +13,7 @@ import numpy as np
 from trialwright.rates.analysis import Analysis
 
 # A hypothesis can imply a rate of 0 or less, so this share of the measured variance stays; chosen by simulation.
-_FLOOR = 0.5
+FLOOR = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +25,13 @@ class NullVariance:
     bend: Any = 0.0
 
     def se(self, gap: Any) -> Any:
-        return np.sqrt(np.maximum(self.measured + gap * (self.tilt - self.bend * gap), _FLOOR * self.measured))
+        return np.sqrt(np.maximum(self.measured + gap * (self.tilt - self.bend * gap), FLOOR * self.measured))
 
     def reach(self, critical: Any) -> tuple[Any, Any]:
         """How far below and above the estimate lie the hypotheses whose gap is `critical` standard errors."""
         weight = critical**2 / (1 + critical**2 * self.bend)
         shift = weight * self.tilt / 2
-        half, least = np.sqrt(shift**2 + weight * self.measured), critical * np.sqrt(_FLOOR * self.measured)
+        half, least = np.sqrt(shift**2 + weight * self.measured), critical * np.sqrt(FLOOR * self.measured)
         return np.maximum(half + shift, least), np.maximum(half - shift, least)
 
 
