@@ -150,3 +150,14 @@ def test_irregular_days_are_plotted_at_the_visits_that_they_scatter_around():
 def test_without_time_the_plot_shows_shares():
     figure = tw.read(pd.DataFrame({"ID": range(4), "item": [1, 1, 1, 3]})).plot()
     assert [bar.get_height() for bar in figure.axes[0].patches] == [0.75, 0, 0.25]
+
+
+def test_changing_a_column_forgets_only_what_depended_on_it():
+    frame = pd.DataFrame({"ID": [1, 1, 2], "TIME": [0, 1, 0], "DV": [3, 4, 5], "TRT": [0, 0, 1], "MDV": 0})
+    data = tw.read(frame)
+    scores, _ = data.scores("dv"), data.numbers("trt")
+    swapped = data.with_columns(Trt=[1, 1, 0])
+    assert swapped.scores("dv") is scores
+    assert swapped.numbers("trt").tolist() == [1, 1, 0]
+    assert data.with_columns(DV=[6, 7, 8]).scores("dv").tolist() == [6, 7, 8]
+    assert np.isnan(data.with_columns(mdv=[1, 0, 0]).scores("dv")[0])

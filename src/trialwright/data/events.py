@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from trialwright.data.trial import Data
 
 
+DECIDING_ITEMS = frozenset({"mdv", "evid", "amt"})  # of which rows are observations
+
+
 def item(frame: pd.DataFrame, name: str) -> np.ndarray | None:
     """One of NONMEM's data items, with 0 for a gap as NONMEM has it; None if the table lacks it."""
     column = match_column(frame, name)

@@ -218,7 +218,17 @@ class Data(Printed):
             names.append(match_column(frame, name) or name)
             frame[names[-1]] = values
         data = replace(self, frame=frame)
-        return data if {*self.subject, self.time}.intersection(names) else self._keeping_layout(data)
+        if {*self.subject, self.time}.intersection(names):
+            return data
+        # What is known of the other columns still holds, which spares each permutation of a trial its checks.
+        if frame.shape == self.frame.shape and events.DECIDING_ITEMS.isdisjoint(map(fold, names)):
+            known = self._memory
+            data._memory.update(
+                {key: known[key] for key in known if known.get(("column", *key[1:2]), names[0]) not in names}
+                if names
+                else known
+            )
+        return self._keeping_layout(data)
 
     def take_subjects(self, positions: Sequence[int] | np.ndarray) -> "Data":
         """These subjects, in this order. Unless the positions increase, a new column `draw` keeps repeats apart."""
