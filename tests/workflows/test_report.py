@@ -37,7 +37,7 @@ def analysis():
 
 @pytest.fixture(scope="module")
 def page(analysis, tmp_path_factory):
-    analysis.report(path := tmp_path_factory.mktemp("report") / "report.html")
+    analysis.report(path := tmp_path_factory.mktemp("report") / "report.html", patients=True)
     return path
 
 
@@ -63,10 +63,10 @@ def test_the_report_has_every_part(analysis, page):
     assert "patient-" in drawn
 
 
-def test_a_report_of_a_fit_without_arms_can_leave_out_the_patients(analysis, tmp_path):
+def test_a_report_of_a_fit_without_arms_leaves_out_the_patients(analysis, tmp_path):
     rows = analysis.fit.data.frame.drop(columns="arm").rename(columns={SCORE: "DV"})
     plain = tw.model(lambda m: {"DV": tw.Normal(m.individual("mean", 15, 4), m.parameter("sd", 3, lower=0))})
-    tw.report(tw.fit(plain, rows), tmp_path / "plain.html", patients=False, replicates=150)
+    tw.report(tw.fit(plain, rows), tmp_path / "plain.html", replicates=150)
     text, drawn = words_of(tmp_path / "plain.html")
     assert "There are no arms" in text
     assert "The model fails these checks" in text

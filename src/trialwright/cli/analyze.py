@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the output").add_argument
     add("--report", metavar="FILE.html", help="write the whole analysis as one self-contained page")
     add("--title", help="of the report")
-    add("--no-patients", action="store_true", help="leave single subjects' scores and labels out of the report")
+    add("--patients", action="store_true", help="also show single subjects' scores and labels in the report")
     add("--json", action="store_true", help="print the result for programs")
 
 
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     finally:  # a reader that has seen enough, such as `head`, must not cost the report
         if arguments.report is not None:
             report(
-                analysis, arguments.report, title=arguments.title, patients=not arguments.no_patients, command=command
+                analysis, arguments.report, title=arguments.title, patients=arguments.patients, command=command
             )
             print(printable(f"Wrote {arguments.report}"), file=sys.stderr)
     return 0 if analysis.fit.converged else 1

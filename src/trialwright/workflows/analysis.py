@@ -66,7 +66,7 @@ class TrialAnalysis(Printed):
 
         return headline_figure(self, score)
 
-    def report(self, path: str | os.PathLike[str], *, title: str | None = None, patients: bool = True) -> None:
+    def report(self, path: str | os.PathLike[str], *, title: str | None = None, patients: bool = False) -> None:
         """Writes one self-contained HTML file; see `tw.report`."""
         from trialwright.workflows.report import report
 

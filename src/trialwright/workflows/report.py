@@ -35,13 +35,14 @@ def report(
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
-    patients: bool = True,
+    patients: bool = False,
     command: str | None = None,
     **options: Any,
 ) -> TrialAnalysis:
     """Writes the report of an analysis; or of a fit, after `tw.analyze(fit, **options)`. Returns the analysis.
 
-    patients: False leaves out every figure and note that shows a single subject's scores or label.
+    patients: also show the figures and notes that have a single subject's scores or label. A report gets passed on,
+        so by default it has none.
     command: what made the report, to be shown with the versions.
     """
     check_destination(path)
