@@ -7,11 +7,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from trialwright.studies import sample_sizes
 from trialwright.studies.power_rows import Outcomes
-from trialwright.studies.rejections import UNKNOWN, Interval, Rejections, share
+from trialwright.studies.rejections import UNKNOWN, Interval, Rejections
 from trialwright.studies.sample_sizes import Reference
+
+_FALSE_ALARMS = 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +38,14 @@ class Line:
 
     @cached_property
     def inflated(self) -> dict[int, bool]:
-        """Whether the type I error is clearly above alpha at this n, or is above it here and clearly so over all n."""
+        """By exact binomial tests: of this n, allowing for how many there are; or of all n, if this one is high too."""
         if (null := self.outcomes.get("null")) is None:
             return dict.fromkeys(self.sizes, False)
         alpha = null.replicator.alpha
-        pooled = share(int((null["p_value"] <= alpha).sum()), int(null.succeeded.sum()))[1] > alpha
-        return {n: bool(own.type_1_error()[0 if pooled else 1] > alpha) for n, own in self.trials().items()}
+        counts, totals = (null["p_value"] <= alpha).sum(axis=1), null.succeeded.sum(axis=1)
+        alone = special.bdtrc(counts - 1, totals, alpha) < _FALSE_ALARMS / len(self.sizes)
+        pooled = special.bdtrc(counts.sum() - 1, totals.sum(), alpha) < _FALSE_ALARMS
+        return dict(zip(self.sizes, (alone | (pooled & (counts > alpha * totals))).tolist(), strict=True))
 
     @property
     def calibrated(self) -> bool:
