@@ -45,13 +45,22 @@ def beside_peer(case, model, methods):
 
 
 def by_days():
-    """The same 18 weeks, scored ten times as often."""
+    """Ten times the days for each patient. Each model's trials come from it, with a course ten times as slow."""
     arms = {"none": tw.Arm(PARACETAMOL=0), "rescue": tw.Arm(PARACETAMOL=1)}
-    designs = [tw.Design(arms=arms, times=np.arange(126 * often) / often) for often in (1, 10)]
-    trials = [with_logits(tw.simulate(PAIN.update(tw.pain.PUBLISHED), design, n=231, seed=1)) for design in designs]
-    for name, model in (("pain", PAIN), ("ar1", ar1)):
-        (few, _), (many, fit) = (timed(partial(tw.fit, model, trial, "laplace"), 1) for trial in trials)
-        print(f"{name:<5} 126 scores each {few:.3f} s, 1,260 each {many:.3f} s: {many / few:.1f}x ({fit.status.kind})")
+    cases = {
+        "pain": (PAIN, PAIN.update(tw.pain.PUBLISHED), {"half_life": 1, "stay_slope": -1}),
+        "ar1": (ar1, ar1.update(base=0.4, slope=-0.003, noise=0.7, half_life=2), {"slope": -1, "sd_slope": -1}),
+    }
+    for name, (start, truth, powers_of_time) in cases.items():
+        seconds = []
+        for longer in (1, 10):
+            own_start, own_truth = (
+                model.update({key: model.values[key] * longer**power for key, power in powers_of_time.items()})
+                for model in (start, truth)
+            )
+            trial = tw.simulate(own_truth, tw.Design(arms=arms, times=range(126 * longer)), n=231, seed=1)
+            seconds.append(timed(partial(tw.fit, own_start, trial, "laplace"), 1)[0])
+        print(f"{name:<5} 126 days {seconds[0]:.3f} s, 1,260 days {seconds[1]:.3f} s: {seconds[1] / seconds[0]:.1f}x")
 
 
 CASES = {
