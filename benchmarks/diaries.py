@@ -11,7 +11,6 @@ from benchmarks.peers import DATA, ONE_CORE, time_peer, timed
 
 os.environ.update(ONE_CORE)
 
-import numpy as np
 
 import trialwright as tw
 
