@@ -193,6 +193,14 @@ def test_data_without_overdispersion_reach_the_plain_familys_likelihood(wide, pl
     assert loglik_at(fits[0].model.update(size=1e17), frame) == pytest.approx(fits[1].loglik, abs=1e-6)
 
 
+def test_a_parameter_to_the_power_of_any_column():
+    fits = [
+        tw.fit(tw.model(lambda m, x, f=f: {"y": tw.Normal(3 * f(m.parameter("a", 0.9), x), 1)}), ragged())
+        for f in (lambda a, x: a**x, lambda a, x: np.exp(x * np.log(a)))
+    ]
+    assert fits[0].loglik == pytest.approx(fits[1].loglik, abs=1e-6)
+
+
 def test_a_branch_that_is_not_taken_may_be_undefined():
     def body(m, dose):
         slope = m.individual("slope", 1, lower=0)

@@ -95,6 +95,8 @@ def _examine(
         )
         if not -_EDGE < loss(ahead) < slack:
             continue
+        if not coordinates.unitless[index] and (beyond := edge(direction)) is not None and loss(beyond) > 0:
+            continue  # the first probe was only too short
         back = edge(-direction)
         if back is None:
             back, direction, ahead = edge(direction), -direction, here

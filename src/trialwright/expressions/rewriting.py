@@ -92,10 +92,9 @@ def _power(base: Expression, exponent: Expression) -> Value:
         return whole if exponent.label >= 0 else 1 / whole
     if _is_exponential(base) or (base.operation == "constant" and base.label > 0):
         return np.exp(exponent * _stable(np.log(base)))
-    half = exponent / 2
-    sign = where(base < 0, where(np.floor(exponent) == exponent, where(np.floor(half) == half, 1, -1), np.nan), 1)
-    at_zero = where(exponent > 0, 0, where(exponent == 0, 1, np.inf))
-    return where(base == 0, at_zero, sign * np.exp(exponent * np.log(abs(base))))
+    size = where(base == 0, exponent == 0, np.exp(exponent * np.log(abs(base))))
+    signed = where((base < 0) & (exponent % 2 == 1), -size, size)
+    return where((base < 0) & (exponent % 1 != 0), np.nan, where((base == 0) & (exponent < 0), np.inf, signed))
 
 
 def _guarded(roots: Sequence[Expression]) -> list[Expression]:
