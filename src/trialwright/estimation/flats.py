@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -35,29 +36,47 @@ def off_flats(x: np.ndarray, flats: Sequence[Flat]) -> np.ndarray:
 
 
 def find_flats(
-    objective: Objective, coordinates: Coordinates, point: Point, curvature: np.ndarray, noise: float = 0
+    objective: Objective,
+    coordinates: Coordinates,
+    point: Point,
+    curvature: np.ndarray,
+    noise: float = 0,
+    coarse: Objective | None = None,
 ) -> list[Flat]:
-    """At an ordinary optimum the squared scores add up to the curvature. Where they fall far short, we look."""
+    """At an ordinary optimum the squared scores add up to the curvature. Where they fall far short, we look.
+
+    `noise` is that of the objective's values. `coarse` is a cheaper objective, for the long walk to a plateau's edge.
+    """
     information, stiffness = (point.scores**2).sum(axis=1), curvature.diagonal()
     suspects = (
         (information <= 0.1 * np.abs(stiffness)) | (stiffness <= 0) | (coordinates.unitless & (information < 0.05))
     )
     found = (
-        _examine(objective, coordinates, point, int(index), abs(stiffness[index]), _NO_WORSE + noise)
+        _examine(objective, coordinates, point, int(index), abs(stiffness[index]), _NO_WORSE + noise, coarse)
         for index in np.flatnonzero(suspects)
     )
     return [flat for flat in found if flat]
 
 
 def _examine(
-    objective: Objective, coordinates: Coordinates, point: Point, index: int, stiffness: float, slack: float
+    objective: Objective,
+    coordinates: Coordinates,
+    point: Point,
+    index: int,
+    stiffness: float,
+    slack: float,
+    coarse: Objective | None,
 ) -> Flat | None:
     here, kind = float(point.x[index]), coordinates.kinds[index]
 
-    def loss(place: float) -> float:
+    @cache
+    def value(place: float, by: Objective) -> float:
         x = point.x.copy()
         x[index] = place
-        return objective(x, point, 1e-6).value - point.value
+        return point.value if by is objective and place == here else by(x, point, 1e-6).value
+
+    def loss(place: float, by: Objective | None = None) -> float:
+        return value(place, by or objective) - value(here, by or objective)
 
     def ladder(direction: float) -> list[float]:
         if coordinates.unitless[index]:
@@ -68,7 +87,7 @@ def _examine(
     def edge(direction: float) -> float | None:
         inside = here
         for place in ladder(direction):
-            if not abs(change := loss(place)) < _EDGE:
+            if not abs(change := loss(place, coarse)) < _EDGE:
                 return place if change < 50 else (place + inside) / 2
             inside = place
         return None
@@ -95,7 +114,7 @@ def _examine(
         )
         if not -_EDGE < loss(ahead) < slack:
             continue
-        if not coordinates.unitless[index] and (beyond := edge(direction)) is not None and loss(beyond) > 0:
+        if not coordinates.unitless[index] and (beyond := edge(direction)) is not None and loss(beyond, coarse) > 0:
             continue  # the first probe was only too short
         back = edge(-direction)
         if back is None:
