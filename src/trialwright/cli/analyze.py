@@ -59,9 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(to_json(analysis.summary()) if arguments.json else analysis, flush=True)
     finally:  # a reader that has seen enough, such as `head`, must not cost the report
         if arguments.report is not None:
-            report(
-                analysis, arguments.report, title=arguments.title, patients=arguments.patients, command=command
-            )
+            report(analysis, arguments.report, title=arguments.title, patients=arguments.patients, command=command)
             print(printable(f"Wrote {arguments.report}"), file=sys.stderr)
     return 0 if analysis.fit.converged else 1
 

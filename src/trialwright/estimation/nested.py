@@ -21,7 +21,7 @@ from trialwright.estimation.solving import Solution, pose, refined_solution, sol
 from trialwright.modeling.model import Model
 
 # Each subject's integration error. It mostly cancels from the statistic, whose square root is then good to about 0.1.
-_QUICK_TOLERANCE = 0.05
+QUICK_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,7 @@ def fit_nested(
     problem = pose(model.free(*null), data, method == "focei")
     tolerance = None
     if will_sample(problem, method):
-        tolerance = None if precise else _QUICK_TOLERANCE * math.sqrt(len(problem.layout.subjects))
+        tolerance = None if precise else QUICK_TOLERANCE * math.sqrt(len(problem.layout.subjects))
         if not restriction.on_boundary and all(model.structure.parameters[name].kind == "population" for name in null):
             full = fit_of(solve_problem(problem, data, method, tolerance), data)
             if full.converged and (reduced := _on_same_nodes(full, null)):

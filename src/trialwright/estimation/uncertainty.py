@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -105,22 +106,19 @@ def estimates_table(
     table["se"] = np.sqrt(variances.astype(float))
     table["rse"] = 100 * table["se"] / table["estimate"].abs()
     reach = table["se"] * special.stdtrit(degrees, (1 + level) / 2)
-    ends = [_interval(values[name], reach[name], parameters[name]) for name in values]
+    ends = [moved(values[name], np.array([-reach[name], reach[name]]), parameters[name]) for name in values]
     table[["lower", "upper"]] = np.reshape(ends, (-1, 2))
     return table
 
 
 @np.errstate(all="ignore")
-def _interval(value: float, reach: float, parameter: Parameter) -> np.ndarray:
-    both, above, below = (
-        np.array([-reach, reach]),
-        np.float64(value - parameter.lower),
-        np.float64(parameter.upper - value),
-    )
-    if math.isinf(above) and math.isinf(below):
-        return value + both
-    if math.isinf(below):
-        return parameter.lower + above * np.exp(both / above)
-    if math.isinf(above):
-        return parameter.upper - below * np.exp(-both / below)
-    return parameter.lower + (above + below) * special.expit(np.log(above / below) + both * (1 / above + 1 / below))
+def moved(value: Any, step: Any, parameter: Parameter) -> Any:
+    """A step that is taken in the log or the logit where there are bounds."""
+    above, below = np.subtract(value, parameter.lower), np.subtract(parameter.upper, value)
+    if math.isinf(parameter.lower) and math.isinf(parameter.upper):
+        return value + step
+    if math.isinf(parameter.upper):
+        return parameter.lower + above * np.exp(step / above)
+    if math.isinf(parameter.lower):
+        return parameter.upper - below * np.exp(-step / below)
+    return parameter.lower + (above + below) * special.expit(np.log(above / below) + step * (1 / above + 1 / below))

@@ -1,16 +1,15 @@
 """The model that trials are simulated from, and what is uncertain about its values."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from trialwright.errors import InputError
 from trialwright.estimation.fit import Fit
+from trialwright.estimation.uncertainty import moved
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Parameter
 from trialwright.simulation.covariates import Covariates
@@ -72,19 +71,6 @@ class Truth:
             else:
                 return model
         raise InputError(f"None of {_MOST_TRIES:,} draws of the parameters was possible. {refusal}")
-
-
-@np.errstate(all="ignore")
-def moved(value: Any, step: Any, parameter: Parameter) -> Any:
-    """A step that is taken in the log or the logit where there are bounds, as a fit's intervals are."""
-    above, below = np.subtract(value, parameter.lower), np.subtract(parameter.upper, value)
-    if math.isinf(parameter.lower) and math.isinf(parameter.upper):
-        return value + step
-    if math.isinf(parameter.upper):
-        return parameter.lower + above * np.exp(step / above)
-    if math.isinf(parameter.lower):
-        return parameter.upper - below * np.exp(-step / below)
-    return parameter.lower + (above + below) * special.expit(np.log(above / below) + step * (1 / above + 1 / below))
 
 
 def _drawn(value: float, step: float, parameter: Parameter) -> float:

@@ -14,7 +14,7 @@ from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
-from trialwright.estimation.nested import NestedFits, fit_nested
+from trialwright.estimation.nested import QUICK_TOLERANCE, NestedFits, fit_nested
 from trialwright.estimation.solving import METHODS, pose, will_sample
 from trialwright.estimation.uncertainty import check_errors
 from trialwright.modeling.model import Model
@@ -25,7 +25,6 @@ from trialwright.studies.nulls import hypothesis, vanishing
 from trialwright.studies.runner import generator_for, run
 
 Fitted = TypeVar("Fitted", Fit, NestedFits)
-_REPLICATE_TOLERANCE = 0.05  # of each subject's log-likelihood; the noise is then far below that between trials
 
 
 def retried(attempt: Callable[[Model], Fitted], model: Model) -> Fitted:
@@ -176,7 +175,7 @@ class Wald(ModelTest):
 
     def replicate(self, data: Data, generator: np.random.Generator, alpha: float) -> Finding:
         samples = self.method in ("auto", "importance") and will_sample(pose(self.model, data), self.method)
-        return self.analyse(data, _REPLICATE_TOLERANCE * math.sqrt(len(data.starts) - 1) if samples else None)
+        return self.analyse(data, QUICK_TOLERANCE * math.sqrt(len(data.starts) - 1) if samples else None)
 
     def analyse(self, data: Data, tolerance: float | None = None) -> Finding:
         title = self.title("Wald test") + sides(self.alternative, self.margin)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from trialwright.errors import InputError
-from trialwright.simulation.truths import moved
+from trialwright.estimation.uncertainty import moved
 from trialwright.studies.replicates import MEASURES, Replicator
 
 
