@@ -50,7 +50,7 @@ def studies(fits):
 
     items, c, d = {"items": ITEM_TRUTH}, MODELS["IPSS"]["IPSS-C"], MODELS["IPSS"]["IPSS-D"]
     twin = bounded("IPSS", varies=True, drift=False, twin=True)
-    found["calibration"] = items, {name: tests[name] for name in ("IPSS-C", "IPSS-D")}, [100], 10_000
+    found["calibration"] = items, {"IPSS-D": tests["IPSS-D"]}, [100], 10_000
     found["continuous"] = items, {name: tests[name] for name in ("IPSS-A", "IPSS-A, additive", "IPSS-A-2")}, [200], 500
     exact = {
         "IPSS-C": tests["IPSS-C"],
@@ -103,6 +103,7 @@ def power_figure(table):
 def main(words=None):
     parser = options(__doc__, "2 replicates of 60 patients")
     parser.add_argument("--workers", type=int, help="processes; by default one for each core")
+    parser.add_argument("--replicates", type=int, help="in place of each study's own number")
     parser.add_argument("--only", nargs="+", metavar="STUDY", help="such as figure_1 or remedies")
     arguments = parser.parse_args(words)
     arguments.output.mkdir(parents=True, exist_ok=True)
@@ -111,7 +112,8 @@ def main(words=None):
     if unknown := set(arguments.only or ()) - set(planned):
         parser.error(f"there is no study {unknown.pop()}; choose from {', '.join(planned)}")
     for name in arguments.only or planned:
-        truths, analyses, *size = planned[name]
+        truths, analyses, sizes, replicates = planned[name]
+        size = sizes, arguments.replicates or replicates
         table = run(name, truths, analyses, *(([60], 2) if arguments.quick else size), arguments)
         show(arguments.output, name, table)
         if name.startswith("figure"):
