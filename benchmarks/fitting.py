@@ -75,13 +75,16 @@ def scaling():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true", help="also time TMB's compile")
+    parser.add_argument("--scaling", action="store_true", help="time 20 to 40,300 patients, and not the peers")
     arguments = parser.parse_args()
+    if arguments.scaling:
+        scaling()
+        return
     print(f"{vector_width()} lanes")
     against_peers()
     (seconds,) = in_new_process(COMPILE, TRIALWRIGHT_CACHE="", **ONE_CORE)
     ratio = f", {time_peer('compile')['seconds'] / seconds:.0f} times sooner than TMB" if arguments.compile else ""
     print(f"\nipss: trace and compile all three kernels, {seconds:.2f} s{ratio}")
-    scaling()
 
 
 if __name__ == "__main__":

@@ -53,8 +53,8 @@ class Laplace:
         shared, slopes = problem.coordinates.shared(x)
         modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
         modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
-        arguments = layout.arguments | {"shared": address(shared), "modes": address(modes), "results": results}
-        arguments["tolerance"] = np.array([tolerance])
+        arguments = layout.arguments | {"shared": address(shared), "modes": address(modes)}
+        arguments |= {"results": results, "tolerance": np.array([tolerance])}
         blocks, part = layout.stride // layout.width, self._modes.rows
         self._find_modes(arguments, blocks, 3 * self._work)
         floored = modes[part["floored"].start, : layout.units].nonzero()[0]

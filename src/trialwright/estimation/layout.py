@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Layout:
         return len(self.lengths)
 
     @cached_property
-    def arguments(self) -> dict[str, np.ndarray | int]:
+    def arguments(self) -> dict[str, Any]:
         """For a kernel. The addresses are taken once, since a small fit would spend a tenth of its time on them."""
         own = {"rows": address(self.rows), "firsts": address(self.firsts), "counts": address(self.lengths)}
         return own | {"lengths": self.lengths.astype(float), "stride": self.stride}
