@@ -12,8 +12,9 @@ from trialwright.errors import InputError
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.solving import pose
 from trialwright.estimation.stacking import row_log_likelihood
-from trialwright.expressions.functions import compute, where
+from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, Value, as_expression
+from trialwright.kernels.elementwise import evaluate
 from trialwright.modeling.evaluation import leaf_values, roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
@@ -67,7 +68,8 @@ def posterior_draws(model: Model, data: Data, effective: int) -> Iterator[Draws]
             each = np.repeat(who, classes * count)
             subjects = repeated(columns, data.starts[each], lengths[each], factor @ u.reshape(len(each), size).T)
             given = leaf_values(model, replace(subjects, classes=np.tile(np.repeat(bits, count, axis=1), len(who))))
-            logs = np.add.reduceat(compute([term], given)[0], subjects.starts[:-1]).reshape(u.shape[:-1])
+            terms = evaluate([term], given, int(subjects.starts[-1]))[0]
+            logs = np.add.reduceat(terms, subjects.starts[:-1]).reshape(u.shape[:-1])
             logs += np.log(roots.diagonal(axis1=2, axis2=3)).sum(axis=2)[:, :, None] - (u**2).sum(axis=3) / 2
             weights = _normalised(logs - log_density, data, who)
             done = ((weights**2).sum(axis=(1, 2)) * effective <= 1) | (not size) | (attempt == _ROUNDS - 1)
