@@ -57,7 +57,7 @@ def posterior_draws(model: Model, data: Data, effective: int) -> Iterator[Draws]
 
     # Of a standard logistic, per standard deviation of the posterior. Width finds a skewed tail, but wastes draws.
     spread = 0.6 + 0.6 / np.sqrt(max(size, 4))
-    waiting, count = np.arange(len(lengths)), 2 * effective if size else 1
+    waiting, count = np.arange(len(lengths)), 4 * effective if size else 1
     for attempt in range(_ROUNDS):
         uniform, again = even_points(count, size).T, []
         z, log_density = spread * special.logit(uniform), np.log(uniform * (1 - uniform)).sum(axis=1)

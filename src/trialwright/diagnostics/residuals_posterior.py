@@ -13,7 +13,7 @@ from trialwright.modeling.evaluation import Subjects, roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.structure import column
 
-_EFFECTIVE = 128  # draws to choose among; with 30, residuals were still slightly anticorrelated
+_EFFECTIVE = 64  # draws to choose among; with 30, residuals were still slightly anticorrelated
 
 
 @np.errstate(all="ignore")
