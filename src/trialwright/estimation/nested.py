@@ -1,7 +1,7 @@
 """A model and its null, fitted together for a likelihood-ratio test."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,7 +74,9 @@ def fit_nested(
 
     smaller = refit(problem.coordinates.model.fix(null))
     full = refit(smaller.model.free(*null))
-    if not smaller.converged or 2 * (full.loglik - smaller.loglik) > 1 + 1.3 * _wald(full, smaller, null):
+    if not smaller.converged or 2 * (full.loglik - smaller.loglik) > 1 + 1.3 * wald_statistic(
+        full, smaller.values, null
+    ):
         # The gain is more than the tested parameters explain, so the full fit may have found a better basin.
         smaller = max(smaller, refit(full.model.fix(null)), key=lambda fit: fit.loglik - 1e-3 * (not fit.converged))
     statistic, error = (
@@ -87,12 +89,12 @@ def fit_nested(
     return NestedFits(full, smaller, restriction, statistic if statistic > 1e-4 else 0.0, error)
 
 
-def _wald(full: Fit, smaller: Fit, null: Mapping[str, float]) -> float:
-    """The statistic that the full fit's curvature predicts."""
+def wald_statistic(full: Fit, values: Mapping[str, float], names: Iterable[str]) -> float:
+    """The statistic that the full fit's curvature predicts for the named parameters being at `values`."""
     coordinates, optimum = full.solution.problem.coordinates, full.solution.optimum
-    tested = np.isin(coordinates.names, list(null))
+    tested = np.isin(coordinates.names, list(names))
     axes = Spectrum.of(optimum.curvature).directions(1e-10)[tested]
-    distance = (coordinates.locate(smaller.values) - optimum.point.x)[tested]
+    distance = (coordinates.locate(values) - optimum.point.x)[tested]
     return float(distance @ np.linalg.solve(axes @ axes.T, distance))
 
 

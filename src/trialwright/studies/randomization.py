@@ -13,9 +13,9 @@ from scipy import special
 from trialwright.data import Data, read
 from trialwright.data.names import counted, listed
 from trialwright.errors import InputError
-from trialwright.estimation.curvature import Spectrum
 from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
+from trialwright.estimation.nested import wald_statistic
 from trialwright.expressions.graph import Expression
 from trialwright.modeling.model import Model
 from trialwright.studies.analysis import Finding, sides
@@ -188,11 +188,7 @@ class _Statistics:
 
     def _wald(self, full: Fit, names: list[str]) -> float:
         """On the scale of chi-square with one degree of freedom, so that arms with more parameters compare."""
-        coordinates, optimum = full.solution.problem.coordinates, full.solution.optimum
-        tested = np.isin(coordinates.names, names)
-        axes = Spectrum.of(optimum.curvature).directions(1e-10)[tested]
-        distance = (coordinates.locate({**full.values, **self.test.null}) - optimum.point.x)[tested]
-        statistic = float(distance @ np.linalg.solve(axes @ axes.T, distance))
+        statistic = wald_statistic(full, {**full.values, **self.test.null}, names)
         return min(statistic, float(special.chdtri(1, special.chdtrc(len(names), statistic))))
 
 
