@@ -9,6 +9,7 @@ from scipy.special import chdtrc, ndtr
 
 import trialwright as tw
 from trialwright.output.text import to_json
+from trialwright.studies.power import inflation
 from trialwright.studies.power.rejections import Rejections
 from trialwright.studies.power.sample_sizes import Reference, shift_from_statistics
 
@@ -132,12 +133,87 @@ def test_failures_are_counted_and_a_hopeless_analysis_stops_the_study():
         return 0.01 if trial.numbers("y")[0] > -1 else 1 / 0
 
     study = run(analyses=fragile, replicates=200)
-    assert study.table["power"].item() == 1
+    assert study.table["power"].item() == 1 - len(study.failures) / 200
     assert study.table["failed"].item() == len(study.failures) > 0
     assert all(study.trial(60, number).numbers("y")[0] <= -1 for number in study.failures["replicate"])
     assert "ZeroDivisionError" in str(study)
     with pytest.raises(tw.InputError, match=r"'MMRM' failed on each of the first 10 trials.*no column 'DV'"):
         run(analyses=tw.MMRM("DV"), replicates=100_000)
+
+
+def failing(share):
+    """The z test, failing whatever its result: the difference of two controls is independent of the means."""
+
+    def analysis(trial):
+        scores = trial.numbers("y")
+        if ndtr((scores[0] - scores[1]) / np.sqrt(2)) < share(len(scores)):
+            raise ArithmeticError
+        return z_test(trial)
+
+    return analysis
+
+
+def test_a_failed_trial_is_not_significant():
+    study = run(analyses=failing(lambda n: 0.3), n=120, null={"drug": 0}, uncertainty={"drug": stats.norm(0.5, 0.01)})
+    row, trials = study.table.iloc[0], study.replicates
+    assert near(row[["power", "assurance"]].to_numpy(float), 0.7 * ndtr(0.25 * np.sqrt(120) - Z), 1000)
+    assert row["type_1_error"] == (trials.query("simulated == 'null'")["p_value"] <= 0.05).mean()
+    assert row["calibrated_power"] == pytest.approx(
+        0.7 * ndtr(0.25 * np.sqrt(120) + stats.norm.ppf(0.025 / 0.7)), abs=0.06
+    )
+    assert near(row[["failed", "failed_null", "failed_uncertain"]].to_numpy(float) / 1000, 0.3, 1000)
+    assert study.curve([2000])["power"].item() == pytest.approx(1 - row["failed"] / 1000)
+    size = study.sample_size(0.8).iloc[0]
+    assert size["n"] == np.inf
+    assert size["method"].startswith("out of reach while")
+
+
+@pytest.mark.parametrize("sizes", [[100], [400], [100, 180, 260, 900]])
+def test_the_sample_size_makes_up_for_failed_trials(sizes):
+    size = run(analyses=failing(lambda n: 0.1), n=sizes).sample_size(0.8).iloc[0]
+    needed = 4 * ((Z + stats.norm.ppf(0.8 / 0.9)) / 0.5) ** 2  # 162, for 126 without failures
+    assert size["n"] == pytest.approx(needed, rel=0.1)
+    assert size["lower"] < needed < size["upper"]
+
+
+def test_failures_in_small_trials_alone_set_the_size():
+    """Every completed trial is significant, and the share completed passes 80% at n = 50."""
+    study = run(means.update(drug=3), failing(lambda n: 0.7 - n / 100), [20, 40, 60])
+    assert study.sample_size(0.8)["n"].item() == pytest.approx(50, abs=3)
+
+
+def flagged(level, sizes, replicates, studies=20_000):
+    """The share of studies in which a test of this true level is called inflated, from binomial draws."""
+    generator = np.random.default_rng(1)
+    counts = generator.binomial(replicates, level, (studies, sizes))
+    further = inflation.FURTHER * replicates * inflation.doubtful(counts, replicates, 0.05)
+    return (
+        inflation.inflated(counts + generator.binomial(further, level), replicates + further, 0.05).any(axis=1).mean()
+    )
+
+
+@pytest.mark.parametrize("sizes", [1, 2, 3, 6])
+def test_chance_seldom_marks_a_valid_test_and_a_level_of_9_percent_is_caught(sizes):
+    assert max(flagged(0.05, sizes, replicates) for replicates in (120, 500)) < 0.001
+    assert flagged(0.09, sizes, 500) > 0.97
+
+
+@pytest.mark.parametrize(("later", "verdict"), [(20, False), (11, True)])
+def test_a_doubtful_level_is_settled_by_further_trials(later, verdict):
+    """Of the planned null trials 8% are significant; of further ones, 1 in `later`."""
+    calls = []
+
+    def scripted(trial):
+        calls.append(trial.truth["drug"])
+        number = calls.count(0)
+        return 0.01 if calls[-1] or (number <= 40 if number <= 500 else number % later == 0) else 0.5
+
+    study = run(analyses={"sound": lambda trial: 0.5, "scripted": scripted}, n=4, replicates=500, null={"drug": 0})
+    assert calls.count(0) == 1500
+    assert study.table["inflated"].tolist() == [False, verdict]
+    assert study.table["type_1_error"].tolist() == [0, 0.08]
+    assert study.sample_size()["calibrated"].tolist() == [False, verdict]
+    assert "In 1,000 further trials" in study.notes[0]
 
 
 def test_the_drift_term_decides_the_level(ipss, ipss_truth):

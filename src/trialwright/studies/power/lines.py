@@ -1,20 +1,17 @@
 """One analysis of one truth and design, over all n: whether its level holds, and the size that it needs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from trialwright.studies.power import sample_sizes
+from trialwright.studies.power import inflation, sample_sizes
 from trialwright.studies.power.outcomes import Outcomes
 from trialwright.studies.power.rejections import UNKNOWN, Interval, Rejections
-from trialwright.studies.power.sample_sizes import Reference
-
-_FALSE_ALARMS = 0.025
+from trialwright.studies.power.sample_sizes import Completion, Reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +19,7 @@ class Line:
     keys: dict[str, Any]
     outcomes: dict[str, Outcomes]  # by the kind of trial
     sizes: Sequence[int]
+    further: Mapping[int, np.ndarray]  # by n, the p-values of further null trials, which serve only to judge the level
 
     def trials(self, kind: str = "effect") -> dict[int, Rejections]:
         effect, own, null = self.outcomes["effect"], self.outcomes[kind], self.outcomes.get("null")
@@ -31,21 +29,28 @@ class Line:
                 own["p_value"][k, own.succeeded[k]],
                 wrong[k, own.succeeded[k]],
                 effect.replicator.alpha,
-                np.sort(null["p_value"][k, null.succeeded[k]]) if null else None,
+                np.sort(np.nan_to_num(null["p_value"][k], nan=np.inf)) if null else None,
+                int(np.count_nonzero(~own.succeeded[k])),
             )
             for k, n in enumerate(self.sizes)
         }
 
+    def doubtful(self) -> list[int]:
+        """The sizes at which the type I error looks too high, but may be so by chance."""
+        if (null := self.outcomes.get("null")) is None:
+            return []
+        p_values, alpha = null["p_value"], null.replicator.alpha
+        doubts = inflation.doubtful((p_values <= alpha).sum(axis=1), p_values.shape[1], alpha)
+        return [n for n, doubt in zip(self.sizes, doubts, strict=True) if doubt]
+
     @cached_property
     def inflated(self) -> dict[int, bool]:
-        """By exact binomial tests: of this n, allowing for how many there are; or of all n, if this one is high too."""
         if (null := self.outcomes.get("null")) is None:
             return dict.fromkeys(self.sizes, False)
         alpha = null.replicator.alpha
-        counts, totals = (null["p_value"] <= alpha).sum(axis=1), null.succeeded.sum(axis=1)
-        alone = special.bdtrc(counts - 1, totals, alpha) < _FALSE_ALARMS / len(self.sizes)
-        pooled = special.bdtrc(counts.sum() - 1, totals.sum(), alpha) < _FALSE_ALARMS
-        return dict(zip(self.sizes, (alone | (pooled & (counts > alpha * totals))).tolist(), strict=True))
+        p_values = [np.append(null["p_value"][k], self.further.get(n, [])) for k, n in enumerate(self.sizes)]
+        counts, totals = np.array([(np.count_nonzero(own <= alpha), len(own)) for own in p_values]).T
+        return dict(zip(self.sizes, inflation.inflated(counts, totals, alpha).tolist(), strict=True))
 
     @property
     def calibrated(self) -> bool:
@@ -63,7 +68,8 @@ class Line:
         return trials.calibrated_power() if self.calibrated else trials.power()
 
     def shift(self, n: int) -> tuple[Interval, Reference]:
-        effect, trials = self.outcomes["effect"], self.trials()[n]
+        """From the trials that did not fail; `completion` allows for the others."""
+        effect, trials = self.outcomes["effect"], self.trials()[n].completed()
         one_sided = effect.replicator.analyses[effect.analysis].alternative != "two-sided"
         reference = Reference(
             trials.alpha, float(effect["degrees"].max()), one_sided, one_sided or bool(effect.direction)
@@ -74,21 +80,32 @@ class Line:
             return sample_sizes.shift_from_power(self.rate(trials), len(trials), reference), reference
         return sample_sizes.shift_from_statistics(trials, reference), reference
 
+    def completion(self, kind: str = "effect") -> Completion:
+        return Completion.of(self.trials(kind))
+
     def nearest(self, target: float) -> int:
-        """The n whose power is nearest the target."""
-        return min(self.trials().items(), key=lambda item: np.nan_to_num(abs(self.rate(item[1])[0] - target), nan=2))[0]
+        """The n at which the trials that did not fail have the power nearest the target."""
+        gaps = {n: abs(self.rate(own.completed())[0] - target) for n, own in self.trials().items()}
+        return min(gaps, key=lambda n: np.nan_to_num(gaps[n], nan=2))
 
     def sample_size(self, target: float, kind: str) -> tuple[Interval, str]:
-        trials = self.trials(kind)
+        interval, method = self._sample_size(target, kind)
+        if interval[0] == math.inf and (completed := self.completion(kind).shares[-1]) <= target:
+            return interval, f"out of reach while {1 - completed:.0%} of trials fail, as at n = {self.sizes[-1]}"
+        return interval, method
+
+    def _sample_size(self, target: float, kind: str) -> tuple[Interval, str]:
+        trials, completion = self.trials(kind), self.completion(kind)
         rates = {n: rate for n, own in trials.items() if not math.isnan(rate := self.rate(own)[0])}
-        by_n = {n: trials[n] for n in rates}
+        by_n = {n: trials[n].completed() for n in rates if len(trials[n].p_values)}
         if rates and min(rates.values()) <= target <= max(rates.values()):
             below, above = max(n for n in rates if rates[n] <= target), min(n for n in rates if rates[n] >= target)
             if kind == "uncertain":  # assurance levels off below 1, so only the nearest sizes are on a line
                 by_n = {n: own for n, own in by_n.items() if min(below, above) <= n <= max(below, above)}
-            if len(by_n) > 1 and (kind == "uncertain" or sum(0.01 < rate < 0.99 for rate in rates.values()) > 1):
-                return sample_sizes.probit_size(by_n, self.calibrated, target), "interpolated"
+            sloping = sum(0.01 < self.rate(own)[0] < 0.99 for own in by_n.values())
+            if len(by_n) > 1 and (kind == "uncertain" or sloping > 1):
+                return sample_sizes.probit_size(by_n, self.calibrated, completion, target), "interpolated"
         if kind == "uncertain":
             return UNKNOWN, "not within the sizes simulated"
         shift, reference = self.shift(n := self.nearest(target))
-        return sample_sizes.scaled_size(shift, n, reference, target), f"scaled from n = {n}"
+        return sample_sizes.scaled_size(shift, n, reference, completion, target), f"scaled from n = {n}"

@@ -1,7 +1,7 @@
 """How often a test rejects, with Monte Carlo intervals, at its own level and at a calibrated one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -25,15 +25,20 @@ def share(count: int, total: int) -> Interval:
 
 @dataclass(frozen=True, eq=False)
 class Rejections:
-    """The trials of one analysis at one n, without those that failed."""
+    """The trials of one analysis at one n. Those that failed count as not significant, as a real trial's would."""
 
-    p_values: np.ndarray
+    p_values: np.ndarray  # of the trials that did not fail
     wrong: np.ndarray  # whether the estimate is on the other side of the null from the truth
     alpha: float
-    null: np.ndarray | None = None  # the sorted p-values of the trials without an effect
+    null: np.ndarray | None = None  # the sorted p-values of the trials without an effect; infinite if failed
+    failed: int = 0
 
     def __len__(self) -> int:
-        return len(self.p_values)
+        return len(self.p_values) + self.failed
+
+    def completed(self) -> "Rejections":
+        """Only the trials that did not fail, held to the same critical value."""
+        return replace(self, failed=0)
 
     def count(self, calibrated: bool = False) -> int:
         if calibrated:
@@ -70,7 +75,7 @@ class Rejections:
     @property
     def critical(self) -> float:
         """The p-value below which a new trial without an effect falls with probability alpha at most."""
-        return float(self.null[self._rank - 1]) if self.null is not None and self._rank else math.nan
+        return min(float(self.null[self._rank - 1]), 1.0) if self.null is not None and self._rank else math.nan
 
     def calibrated_power(self) -> Interval:
         """Its interval allows for the noise in the critical value too."""
@@ -86,4 +91,4 @@ class Rejections:
         if calibrated and self.null is not None:
             ranks = generator.beta(self._rank, len(self.null) + 1 - self._rank, RESAMPLES) * len(self.null)
             counts = self._below(ranks.astype(int))
-        return generator.binomial(len(self), counts / len(self))
+        return generator.binomial(len(self), counts / max(len(self), 1))

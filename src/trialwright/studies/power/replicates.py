@@ -18,9 +18,10 @@ from trialwright.studies.running.runner import generator_for
 
 KINDS = ("effect", "null", "uncertain")  # the truth as given, without its effect, and drawn for each trial
 MEASURES = ("p_value", "statistic", "degrees", "estimate", "se")
+FIRST_P_VALUE = 1  # its place in a row
 _FIRST_FAILURES = 10
 
-Job = tuple[int, int, int]  # the scenario, n, and the replicate's number
+Job = tuple[int, ...]  # the scenario, n, the replicate's number and, if only one is wanted, the analysis's position
 # The numbers, laid out as `Replicator.spans` says; and for some analyses a failure's reason or further values.
 Row = Sequence[Any]
 
@@ -62,9 +63,12 @@ class Replicator:
         return generator_for(self.seed, KINDS.index(self.scenarios[job[0]].kind), job[1], job[2], use)
 
     def __call__(self, job: Job) -> Row:
+        """A job for one analysis gives the row that a study of that analysis alone would."""
         trial, words = self.trial(job), {}
         numbers: list[float] = [trial.screened]
-        for name, analysis in self.analyses.items():
+        for position, (name, analysis) in enumerate(self.analyses.items()):
+            if job[3:] and position != job[3]:
+                continue
             try:
                 finding = analysis.replicate(trial, self._generator(job, 1), self.alpha)
             except Exception as error:  # one odd trial must not end the study; it is counted and shown

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from trialwright.studies.power.lines import Line
 from trialwright.studies.power.outcomes import Outcomes
 from trialwright.studies.power.rejections import Interval
 from trialwright.studies.power.replicates import MEASURES, Job, Replicator, Row
+from trialwright.studies.power.sample_sizes import scaled_power
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +34,8 @@ class PowerStudy(Printed):
     sizes: Sequence[int]
     numbers: Sequence[np.ndarray]  # for each scenario, (sizes, replicates, the entries of a row)
     words: Mapping[tuple[int, int, str], Mapping[int, Mapping[str, Any]]]  # by scenario, n and analysis; by replicate
+    # By scenario and analysis, then by n: the p-values of null trials that were added to settle a doubtful level.
+    further: Mapping[tuple[int, str], Mapping[int, np.ndarray]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -75,32 +78,38 @@ class PowerStudy(Printed):
                 | {"analysis": name},
                 {kind: outcomes[k, name] for kind, k in kinds.items()},
                 self.sizes,
+                self.further.get((kinds.get("null", -1), name), {}),
             )
             for cell, kinds in self.cells.items()
             for name in self.replicator.analyses
         ]
 
+    def _doubts(self) -> list[tuple[int, int, str]]:
+        """The null scenario, n and analysis of each type I error that needs further trials."""
+        found = [
+            (line.outcomes["null"].scenario, n, line.keys["analysis"]) for line in self._lines for n in line.doubtful()
+        ]
+        return list(dict.fromkeys(found))
+
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each analysis and n. `failed` is a count, and `power` the share of the rest that is significant
-        in the direction of the true effect."""
+        """A row for each analysis and n. `power` is the share of all trials that is significant in the direction of
+        the true effect. `failed` is a count of trials, and those are not significant."""
         return pd.DataFrame([row for line in self._lines for row in self._rows(line)])
 
     def _rows(self, line: Line) -> Iterator[dict[str, Any]]:
-        effect, replicates = line.outcomes["effect"], self.numbers[0].shape[1]
+        effect = line.outcomes["effect"]
         screened = any(scenario.design.entry for scenario in self.replicator.scenarios)
         uncertain = line.trials("uncertain") if "uncertain" in line.outcomes else {}
         for k, (n, trials) in enumerate(line.trials().items()):
             row = line.keys | {"n": n} | _ends("power", trials.power())
-            row |= {"failed": replicates - len(trials), "wrong_direction": trials.wrong_direction()}
+            row |= {"failed": trials.failed, "wrong_direction": trials.wrong_direction()}
             if trials.null is not None:
                 row |= _ends("type_1_error", trials.type_1_error())
-                row |= {"failed_null": replicates - len(trials.null), "inflated": line.inflated[n]}
+                row |= {"failed_null": int(np.isinf(trials.null).sum()), "inflated": line.inflated[n]}
                 row |= _ends("calibrated_power", trials.calibrated_power()) | {"critical_p": trials.critical}
             if uncertain:
-                row |= _ends("assurance", line.rate(uncertain[n])) | {
-                    "failed_uncertain": replicates - len(uncertain[n])
-                }
+                row |= _ends("assurance", line.rate(uncertain[n])) | {"failed_uncertain": uncertain[n].failed}
             yield row | ({"screened": effect.numbers[k, :, 0].mean()} if screened else {})
 
     def _each(self) -> Iterator[tuple[dict[str, Any], Outcomes, int, Mapping[int, Mapping[str, Any]]]]:
@@ -164,7 +173,7 @@ class PowerStudy(Printed):
         """For each analysis, the n to randomise for this power (or assurance), with `lower` and `upper`.
 
         It is interpolated if the sizes simulated lie on both sides, and otherwise scaled as in `curve`. It comes from
-        calibrated power where the type I error is too high. An infinite n means that power does not rise.
+        calibrated power where the type I error is too high. An infinite n means that power does not rise that far.
         """
         target, kind = (power, "effect") if assurance is None else (assurance, "uncertain")
         if not isinstance(target, Real) or not self.alpha < target < 1:
@@ -189,7 +198,7 @@ class PowerStudy(Printed):
         parts = []
         for line in self._lines:
             shift, reference = line.shift(source := from_n or line.nearest(0.8))
-            powers: Any = [reference.power(np.minimum(own * np.sqrt(sizes / source), 1e3)) for own in shift]
+            powers: Any = scaled_power(shift, source, reference, line.completion(), sizes[:, None]).T
             columns = {name: [value] * len(sizes) for name, value in line.keys.items()} | {"n": sizes}
             parts.append(pd.DataFrame(columns | _ends("power", powers) | {"calibrated": line.calibrated}))
         return pd.concat(parts, ignore_index=True)
@@ -205,10 +214,19 @@ class PowerStudy(Printed):
                     f"{name}: most significant results have the opposite sign to the truth, and do not count as power. "
                     "If the two models give the parameter opposite meanings, rename it in one."
                 )
+            for n, p_values in line.further.items():
+                notes.append(
+                    f"{name}: the type I error looked high at n = {n}. In {counted(len(p_values), 'further trial')} it "
+                    f"was {100 * np.mean(p_values <= self.alpha):.1f}%"
+                    f"{'' if line.inflated[n] else ', so chance can explain it'}."
+                )
             if any(line.inflated.values()):
                 notes.append(f"{name}: the type I error is too high, so the sample size is from calibrated power.")
         for name, failed in self.failures.groupby("analysis", sort=False)["failure"]:
-            notes.append(f"{name} failed on {counted(len(failed), 'trial')}, most often thus: {failed.mode()[0]}")
+            notes.append(
+                f"{name} failed on {counted(len(failed), 'trial')}, counted as not significant, most often thus: "
+                f"{failed.mode()[0]}"
+            )
         return notes
 
     def summary(self) -> dict[str, Any]:

@@ -1,15 +1,50 @@
-"""Power between and beyond the sizes that were simulated."""
+"""Power between and beyond the sizes that were simulated.
+
+Power is the share of trials that do not fail, times the power among those. Only the second factor follows a law in n.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from trialwright.studies.power.rejections import UNKNOWN, Interval, Rejections
+from trialwright.studies.power.rejections import RESAMPLES, UNKNOWN, Interval, Rejections
 
 _Z = float(special.ndtri(0.975))
+_LARGEST_SIZE = 1e12
+_LARGEST_SHIFT = 1e3  # power is 1 long before, and SciPy's non-central chi-square is slow beyond
+_BISECTIONS = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Completion:
+    """The share of trials that do not fail: linear between the sizes simulated, and constant beyond them."""
+
+    sizes: np.ndarray
+    shares: np.ndarray  # (sizes,) or, for several curves, (curves, sizes)
+    replicates: int
+
+    @classmethod
+    def of(cls, by_n: Mapping[int, Rejections]) -> "Completion":
+        shares = np.array([1 - own.failed / len(own) for own in by_n.values()])
+        return cls(np.array(list(by_n)), shares, max(map(len, by_n.values())))
+
+    def at(self, n: np.ndarray) -> np.ndarray:
+        """`n` is (..., curves)."""
+        weights = np.stack([np.interp(n, self.sizes, unit) for unit in np.eye(len(self.sizes))], axis=-1)
+        return 1 - (weights * (1 - self.shares)).sum(axis=-1)
+
+    def with_ends(self) -> "Completion":
+        """Three curves: the estimate, and the lower and upper ends of its 95% interval."""
+        reach = _Z * np.sqrt(self.shares * (1 - self.shares) / self.replicates)
+        return replace(self, shares=np.clip(self.shares + np.outer([0, -1, 1], reach), 0, 1))
+
+    def with_resamples(self, generator: np.random.Generator) -> "Completion":
+        """The estimate's curve, then those of bootstrap samples."""
+        counts = generator.binomial(self.replicates, self.shares, (RESAMPLES, len(self.sizes)))
+        return replace(self, shares=np.vstack([self.shares, counts / self.replicates]))
 
 
 @dataclass(frozen=True)
@@ -68,14 +103,33 @@ def shift_from_power(power: Interval, trials: int, reference: Reference) -> Inte
     return reference.shift(min(estimate, 1 - 0.5 / trials)), reference.shift(lower), reference.shift(upper)
 
 
-def scaled_size(shift: Interval, n: int, reference: Reference, target: float) -> Interval:
-    """The non-centrality grows in proportion to n."""
-    estimate, upper, lower = (n * (reference.shift(target) / own) ** 2 if not own <= 0 else math.inf for own in shift)
+def scaled_power(shift: Interval, n: int, reference: Reference, completion: Completion, at: np.ndarray) -> np.ndarray:
+    """Power and the ends of its interval, (..., 3), at other sizes. The non-centrality grows in proportion to n."""
+    shifts = np.minimum(np.array(shift) * np.sqrt(at / n), _LARGEST_SHIFT)
+    return completion.with_ends().at(at) * reference.power(shifts)
+
+
+def scaled_size(shift: Interval, n: int, reference: Reference, completion: Completion, target: float) -> Interval:
+    if math.isnan(shift[0]):
+        return UNKNOWN
+    sizes = _reaching(lambda at: scaled_power(shift, n, reference, completion, at), completion.sizes, target)
+    estimate, upper, lower = sizes.tolist()
     return estimate, lower, upper
 
 
-def probit_size(by_n: Mapping[int, Rejections], calibrated: bool, target: float) -> Interval:
-    """From a probit regression of the rejections on the root of n, with a bootstrap interval."""
+def _reaching(power: Callable[[np.ndarray], np.ndarray], simulated: np.ndarray, target: float) -> np.ndarray:
+    """The n at which each curve first reaches the target, by bisection; infinite if it never does."""
+    knots = np.array([0, *simulated, _LARGEST_SIZE])
+    reached = power(knots[1:, None]) >= target
+    low, high = knots[reached.argmax(axis=0)], knots[reached.argmax(axis=0) + 1]
+    for _ in range(_BISECTIONS):
+        enough = power(middle := (low + high) / 2) >= target
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    return np.where(reached.any(axis=0), high, np.inf)
+
+
+def probit_size(by_n: Mapping[int, Rejections], calibrated: bool, completion: Completion, target: float) -> Interval:
+    """From a probit regression of the completed trials' rejections on the root of n, with a bootstrap interval."""
     generator = np.random.default_rng(0)
     counts = np.array([[own.count(calibrated), *own.resampled(calibrated, generator)] for own in by_n.values()]).T
     totals, roots = np.array([len(own) for own in by_n.values()]), np.sqrt(list(by_n))
@@ -91,8 +145,15 @@ def probit_size(by_n: Mapping[int, Rejections], calibrated: bool, target: float)
         spread = (weights * (roots - middle) ** 2).sum(axis=1, keepdims=True)
         slope = (weights * (roots - middle) * working).sum(axis=1, keepdims=True) / spread
         linear = level + slope * (roots - middle)
-    if not slope[0, 0] > 0:
+    completed = completion.with_resamples(generator)
+
+    def power(n: np.ndarray) -> np.ndarray:
+        return completed.at(n) * special.ndtr(level.ravel() + slope.ravel() * (np.sqrt(n) - middle.ravel()))
+
+    # A curve that is above the target from the start, and falls, tells nothing of the size needed.
+    needed = _reaching(power, completion.sizes, target)
+    needed[(slope.ravel() <= 0) & (needed < completion.sizes[0])] = np.inf
+    if slope[0, 0] <= 0 and needed[0] == np.inf:
         return UNKNOWN
-    needed = np.maximum(middle + (special.ndtri(target) - level) / np.where(slope > 0, slope, np.nan), 0).ravel() ** 2
-    lower, upper = np.quantile(np.nan_to_num(needed[1:], nan=np.inf), [0.025, 0.975], method="nearest")
+    lower, upper = np.quantile(needed[1:], [0.025, 0.975], method="nearest")
     return float(needed[0]), float(lower), float(upper)

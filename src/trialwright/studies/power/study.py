@@ -1,9 +1,13 @@
 """`tw.power`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from numbers import Integral, Real
 from typing import Any
+
+import numpy as np
 
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError, suggestion
@@ -11,7 +15,8 @@ from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.truths import Truth
 from trialwright.studies.analyses.analysis import Analysis, OwnAnalysis
-from trialwright.studies.power.replicates import EarlyStop, Replicator, Scenario
+from trialwright.studies.power.inflation import FURTHER
+from trialwright.studies.power.replicates import FIRST_P_VALUE, EarlyStop, Job, Replicator, Row, Scenario
 from trialwright.studies.power.results import PowerStudy
 from trialwright.studies.running.checkpoints import FilePath
 from trialwright.studies.running.fingerprints import fingerprint
@@ -78,11 +83,26 @@ def power(
         raise InputError(f"That would be {total:,} trials, and the limit is {MOST_TRIALS:,}.")
 
     replicator = Replicator(tuple(scenarios.values()), tests, study_seed(seed, checkpoint), float(alpha))
-    jobs = [(k, size, number) for number in range(replicates) for k in range(len(scenarios)) for size in sizes]
-    stop = EarlyStop(replicates * len(sizes))
-    rows = run(replicator, jobs, workers, progress, checkpoint, label="Trials", seed=replicator.seed, watch=stop)
+    jobs: list[Job] = [
+        (k, size, number) for number in range(replicates) for k in range(len(scenarios)) for size in sizes
+    ]
+    running = partial(run, replicator, workers=workers, progress=progress, checkpoint=checkpoint, seed=replicator.seed)
+    rows = running(jobs, label="Trials", watch=EarlyStop(replicates * len(sizes)))
     named = tuple(name for name, given in (("truth", truth), ("design", design)) if isinstance(given, Mapping))
-    return PowerStudy.of(replicator, cells, named, sizes, jobs, rows)
+    return _settled(PowerStudy.of(replicator, cells, named, sizes, jobs, rows), replicates, running)
+
+
+def _settled(study: PowerStudy, replicates: int, running: Callable[..., list[Row]]) -> PowerStudy:
+    """Adds null trials, for that analysis and n alone, wherever a high type I error may be chance."""
+    if not (doubts := study._doubts()):
+        return study
+    names, numbers = list(study.replicator.analyses), range(replicates, (1 + FURTHER) * replicates)
+    jobs = [(scenario, n, number, names.index(name)) for scenario, n, name in doubts for number in numbers]
+    p_values = np.array([row[0][FIRST_P_VALUE] for row in running(jobs, label="Further null trials")])
+    further: dict[tuple[int, str], dict[int, np.ndarray]] = {}
+    for (scenario, n, name), own in zip(doubts, p_values.reshape(len(doubts), -1), strict=True):
+        further.setdefault((scenario, name), {})[n] = own
+    return replace(study, further=further)
 
 
 def _named(option: str, given: Any) -> list[tuple[Any, Any]]:
