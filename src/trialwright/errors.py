@@ -5,7 +5,14 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """A mistake in the data, the model or the options. The message names the cause and what to do."""
+    """A mistake in the data, the model or the options. The message names the cause and what to do.
+
+    `anonymous` is the same message without any subject's label, for a page that gets passed on.
+    """
+
+    def __init__(self, message: object = "", *, anonymous: str | None = None) -> None:
+        super().__init__(message)
+        self.anonymous = str(message) if anonymous is None else anonymous
 
 
 def suggestion(name: str, known: Iterable[object]) -> str:

@@ -22,6 +22,9 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--baseline", metavar="[SCORE=]COLUMN", action="append", help="a column that holds the score at time 0")
     add("--start", metavar="WHEN", help="when treatment began: a time, a date or a column (default: 0)")
     add("--where", metavar="CONDITION", help='the rows to keep, such as "site != 3 and age >= 18"')
+    add("--population", metavar="FLAG", type=_items, help="a flag that is Y for the subjects to keep, such as EFFFL")
+    add("--imputed", action="store_true", help="keep the records that ADaM's DTYPE marks, such as LOCF")
+    add("--factors", metavar="A,B", type=_items, help="columns whose numbers name groups, such as a site's code")
     add("--repeats", action="store_true", help="accept several scores for one subject and time")
     add("--wide", metavar="SCORE:TIME=COLUMN,...", action="append", help="a column per visit, as in bdi:0=pre,2=month2")
     add("--long", metavar="ENDPOINT,VALUE", type=_items, help="a row per endpoint: the columns of its name and value")
@@ -67,7 +70,8 @@ def read_data(arguments: argparse.Namespace, scores: Sequence[str] = ()) -> "Dat
     """Reads the command's file and prints its notes to standard error. A bare baseline is that of the first score."""
     from trialwright.data import read
 
-    same = ("subject", "time", "arm", "start", "where", "repeats", "long", "drop", "dayfirst")
+    same = ["subject", "time", "arm", "start", "where", "population", "imputed", "factors"]
+    same += ["repeats", "long", "drop", "dayfirst"]
     data = read(
         arguments.file,
         baseline=_baseline(arguments.baseline or (), scores),

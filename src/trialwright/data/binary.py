@@ -7,6 +7,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from trialwright.data.cells import stored_as_labels
+from trialwright.data.names import tidy
 from trialwright.data.source import Source, check_size
 from trialwright.errors import InputError
 
@@ -46,7 +48,7 @@ def from_arrow(name: str, table: pa.Table, first_row: int) -> Source:
     # Left to itself pandas turns integers with gaps into floats, which cannot hold an ID of 18 digits.
     integers = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     frame = table.replace_schema_metadata().to_pandas(types_mapper=integers.get, date_as_object=False)
-    return Source(name, frame.set_axis(frame.index + first_row))
+    return Source(name, frame.set_axis(frame.index + first_row), factors=stored_as_labels(frame))
 
 
 def read_statistical(name: str, content: bytes, kind: str, encoding: str | None) -> Source:
@@ -64,4 +66,6 @@ def read_statistical(name: str, content: bytes, kind: str, encoding: str | None)
         raise InputError(f"{name} cannot be read: {error}. Is it damaged, or does it need encoding=?") from error
     single = [column for column, stored in about.readstat_variable_types.items() if stored == "float"]
     frame = frame.astype(dict.fromkeys(single, "float32")).set_axis(frame.index + 1)
-    return Source(name, frame, value_labels=about.variable_value_labels)
+    titles = {column: tidy(label) for column, label in about.column_names_to_labels.items() if label and label.strip()}
+    texts = frozenset(column for column, stored in about.readstat_variable_types.items() if stored == "string")
+    return Source(name, frame, value_labels=about.variable_value_labels, titles=titles, factors=texts)

@@ -44,6 +44,24 @@ def as_text(value: object) -> str:
     return f"{text}0" if re.match(EITHER, text) else text
 
 
+def stored_as_labels(frame: pd.DataFrame) -> frozenset[str]:
+    """The columns that a frame holds as categories, or as text by choice.
+
+    It is no choice if every column is text, or if a dot for a gap or a decimal comma kept a reader from making numbers.
+    """
+    typed = any(dtype.kind != "O" for dtype in frame.dtypes)
+    names = set()
+    for name, column in frame.items():
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            names.add(name)
+        elif typed and column.dtype.kind == "O" and pd.api.types.infer_dtype(column) in ("string", "bytes"):
+            # Words make a factor in any case, so the other rows are looked at only if the first are all numerals.
+            parts = (pc.utf8_trim_whitespace(distinct(_typed(part))[0]) for part in (column.iloc[:100], column))
+            if all(matching(texts, r"^(-?\d+(\.\d+)?)?$").all() for texts in parts):
+                names.add(name)
+    return frozenset(tidy(as_text(name)) for name in names)
+
+
 @dataclass(frozen=True, eq=False)
 class _Text:
     """A column of text, as its distinct values and each row's position among them."""

@@ -30,17 +30,22 @@ def checked_numbers(data: "Data", name: str, rows: np.ndarray | bool = True) -> 
             )
         elif np.isnan(values).all():
             advice = f"Its levels are {listed(map(repr, levels))}; recode= (--recode) gives each a number."
-        raise InputError(f"{name} must be a number, but is {value!r} in {data.place(position, name)}. {advice}")
+        if name in data.subject:
+            raise InputError(f"{name} identifies subjects and is not a number.")
+        raise data.error(
+            lambda place: f"{name} must be a number, but is {value!r} in {place(position, name)}. {advice}"
+        )
     return values
 
 
 def observed_scores(data: "Data", name: str) -> np.ndarray:
     """The column's values on the rows that observe it, and NaN on the others."""
     if name in data.origin.untimed:
-        raise InputError(
-            f"Row {data.origin.untimed[name]} of {data.origin.name} has a value of {name} but no {data.time}. "
-            f'Fill it in, or leave such rows out with where="{data.time} is not None" (--where).'
+        fault = (
+            f"of {data.origin.name} has a value of {name} but no {data.time}. Fill it in, or leave such rows out with "
+            f'where="{data.time} is not None" (--where).'
         )
+        raise InputError(f"Row {data.origin.untimed[name]} {fault}", anonymous=f"A row {fault}")
     rows = data.rows_for(name)
     values = _answers(data, name)
     if values is None:
@@ -69,15 +74,16 @@ def check_scale(
         return
     position = int(wrong.argmax())
     value = plain(scores[position])
-    found = f"{name} is {value} in {data.place(position, name)}"
     others = f" There are {wrong.sum():,} such scores." if wrong.sum() > 1 else ""
-    if not outside.any():
-        raise InputError(f"{found}, which is not a whole number.{others} Correct it, or use a continuous family.")
-    limits = " ".join(f"{word} {plain(limit)}" for word, limit in (("from", low), ("up to", high)) if limit is not None)
-    raise InputError(
-        f"{found}, which is outside the scale's range ({limits}).{others} Correct the value or the range or, if it "
-        f"is a code for a missing value, pass missing=[{value}] (--missing={value})."
-    )
+    fault = f"not a whole number.{others} Correct it, or use a continuous family."
+    if outside.any():
+        ends = (("from", low), ("up to", high))
+        limits = " ".join(f"{word} {plain(limit)}" for word, limit in ends if limit is not None)
+        fault = (
+            f"outside the scale's range ({limits}).{others} Correct the value or the range or, if it is a code for a "
+            f"missing value, pass missing=[{value}] (--missing={value})."
+        )
+    raise data.error(lambda place: f"{name} is {value} in {place(position, name)}, which is {fault}")
 
 
 def repeated_pairs(data: "Data", rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -94,19 +100,19 @@ def check_repeats(data: "Data", name: str, scores: np.ndarray) -> None:
     earlier, later = repeated_pairs(data, observed)
     if not len(later):
         return
-    message = (
-        f"{name} has two scores for one subject and time: {data.place(int(earlier[0]), name)} and "
-        f"{data.place(int(later[0]), name)}."
-    )
-    if len(later) > 1:
-        message += f" There are {len(later):,} such repeats."
+    message = f" There are {len(later):,} such repeats." if len(later) > 1 else ""
     if apart := _telling_apart(data, name, observed):
         subject = [apart[0], *data.subject]
         message += (
             f" They differ in {listed(apart, 4)}. If {apart[0]} is part of what identifies a subject, pass "
             f"subject={subject} (--subject {','.join(subject)}); to keep one of its values, pass where= (--where)."
         )
-    raise InputError(f"{message} If they are true replicates, pass repeats=True (--repeats).")
+    raise data.error(
+        lambda place: (
+            f"{name} has two scores for one subject and time: {place(int(earlier[0]), name)} and "
+            f"{place(int(later[0]), name)}.{message} If they are true replicates, pass repeats=True (--repeats)."
+        )
+    )
 
 
 def _telling_apart(data: "Data", name: str, observed: np.ndarray) -> list[str]:
@@ -122,12 +128,11 @@ def _telling_apart(data: "Data", name: str, observed: np.ndarray) -> list[str]:
     return sorted(sizes, key=sizes.__getitem__)
 
 
-def gap_message(data: "Data", name: str, positions: np.ndarray) -> str:
+def gap_error(data: "Data", name: str, positions: np.ndarray) -> InputError:
     """What to say of a column that is needed on these rows and missing there."""
     first = int(positions[0])
-    message = f"{name} is missing in {data.place(first)}"
-    if len(positions) > 1:
-        message += f" and in {counted(len(positions) - 1, 'other row')}"
+    others = f" and in {counted(len(positions) - 1, 'other row')}" if len(positions) > 1 else ""
+    advice = f'Fill it in, or leave such rows out with where="{name} is not None" (--where).'
     if data.origin.added is not None and data.origin.added[first]:
-        return f"{message}. It changes over time, so its value at baseline is unknown: give it with data.with_columns."
-    return f'{message}. Fill it in, or leave such rows out with where="{name} is not None" (--where).'
+        advice = "It changes over time, so its value at baseline is unknown: give it with data.with_columns."
+    return data.error(lambda place: f"{name} is missing in {place(first)}{others}. {advice}")

@@ -20,6 +20,7 @@ EXACT_DIGITS = 15
 # BLANKS are, since a site can be called NA. "None" is never one: it can be a dose or a grade of severity.
 BLANKS = ("", ".", "#n/a", "#null!", "<na>", "nan", "\\n")
 GAPS = (*BLANKS, "na", "n/a", "n.a.", "null", "-", "--", "\u2013", "\u2014")
+YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -218,3 +219,18 @@ def gaps(column: pd.Series) -> np.ndarray:
         return column.isna().to_numpy()
     values, text = as_numbers(column)
     return column.isna().to_numpy() if text.any() else np.isnan(values)
+
+
+def flagged(column: pd.Series) -> np.ndarray:
+    """Which rows of a flag say yes."""
+    codes, levels = factorize(column)
+    return np.array([*(fold(plain(level)) in YES for level in levels), False])[codes]
+
+
+def group_codes(frame: pd.DataFrame, names: Sequence[str]) -> np.ndarray:
+    """A number from 0 for each combination of these columns' values. A gap counts as a value."""
+    groups = np.zeros(len(frame), dtype=np.int64)
+    for name in names:
+        codes, levels = factorize(frame[name])
+        groups = factorize(pd.Series(groups * (len(levels) + 1) + codes))[0]
+    return groups

@@ -9,12 +9,19 @@ import pandas as pd
 
 from trialwright.data.columns import as_numbers, changes, encode, is_numeric, one_per_group, picked, plain, sorting
 from trialwright.data.events import observation_rows
-from trialwright.data.names import conventional, counted, find_column, fold, listed, match_column
+from trialwright.data.names import conventional, counted, find_column, fold, follows, listed, match_column
 from trialwright.data.trial import Data
 from trialwright.errors import InputError
 
 # The column that names each row's endpoint and the one that holds its value, in ADaM, SDTM and NONMEM.
-_LONG = (("paramcd", "aval"), ("..testcd", "..stresn"), ("..testcd", "..orres"), ("dvid|ytype", "dv"), ("cmt", "dv"))
+_LONG = (
+    ("paramcd", "aval"),
+    ("param", "aval"),
+    ("..testcd", "..stresn"),
+    ("..testcd", "..orres"),
+    ("dvid|ytype", "dv"),
+    ("cmt", "dv"),
+)
 # ADaM's columns that mean something else for each endpoint.
 _PER_ENDPOINT = ("base", "chg", "pchg")
 _MOST_ENDPOINTS = 2_000
@@ -85,6 +92,9 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
             f"{key} has {len(levels):,} values, and the limit is {_MOST_ENDPOINTS:,}. Choose some with where=."
         )
     blocks = np.cumsum(changes(data.row_subjects, data.times, observed) | ~observed)
+    if data.visit is not None:  # One day can be in different windows for different endpoints.
+        visits, names = encode(frame[data.visit])
+        blocks = encode(pd.Series(blocks * (len(names) + 1) + visits))[0]
     repeat = pd.Series(blocks).groupby(blocks * (len(levels) + 1) + codes).cumcount().to_numpy()
     _, leaders, groups = np.unique(blocks * (repeat.max() + 1) + repeat, return_index=True, return_inverse=True)
     own = conventional(frame, _PER_ENDPOINT) if len(levels) > 1 else []
@@ -95,16 +105,19 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
         unlike += [name] if differs.any() else []
         if (first >= 0).any() or not differs.any():
             columns[name] = picked(column, first)
-    rows, index = {}, _nullable(frame.index)
+    rows, index, titles = {}, _nullable(frame.index), dict(data.origin.titles)
+    described = conventional(frame, [fold(key).removesuffix("cd")]) if follows(key, "paramcd|..testcd") else []
     for code, level in enumerate(levels):
         endpoint = endpoint_name(frame, long, level)
         positions = np.full(len(leaders), -1)
         positions[groups[codes == code]] = np.flatnonzero(codes == code)
         rows[endpoint] = _rows(index, positions)
+        if described and len(texts := frame[described[0]][codes == code].dropna()):
+            titles[endpoint] = plain(texts.iloc[0])
         columns[endpoint] = _numbers_if_all(pd.Series(picked(frame[value], positions)))
         for name in dict.fromkeys([*own, *(name for name in baselines if name in unlike)]):
             columns[f"{endpoint}_{name}"] = picked(frame[name], positions)
-    origin = replace(data.origin, long=long, rows=rows)
+    origin = replace(data.origin, long=long, rows=rows, titles=titles)
     data = replace(data, frame=pd.DataFrame(columns, frame.index[leaders]), endpoints=tuple(rows), origin=origin)
     if len(levels) > 1:
         data = data.noting(f"{value} became a column for each {key}: {listed(rows)}.")
@@ -195,18 +208,22 @@ def _baselines_to_add(data: Data, score: str, name: str) -> np.ndarray:
     first, differs = one_per_group(pd.Series(given), subjects, len(data.subjects))
     if differs.any():
         row = int(differs.argmax())
-        raise InputError(
-            f"{name} is {plain(given[first[subjects[row]]])} in {data.place(int(first[subjects[row]]), score)} and "
-            f"{plain(given[row])} in {data.place(row, score)}, but a subject has one baseline."
+        raise data.error(
+            lambda place: (
+                f"{name} is {plain(given[first[subjects[row]]])} in {place(int(first[subjects[row]]), score)} and "
+                f"{plain(given[row])} in {place(row, score)}, but a subject has one baseline."
+            )
         )
     baselines = np.append(given, np.nan)[first]
     scores = data.observed(score)
     baselines[subjects[(data.times <= 0) & (scores == baselines[subjects])]] = np.nan
     if (clash := (data.times == 0) & ~np.isnan(scores + baselines[subjects])).any():
         row = int(clash.argmax())
-        raise InputError(
-            f"{score} is {plain(scores[row])} in {data.place(row, score)}, but the baseline in {name} is "
-            f"{plain(baselines[subjects[row]])}. If that row is after baseline, pass the time at which treatment began "
-            "as start= (--start); if it is the baseline, leave out baseline=."
+        raise data.error(
+            lambda place: (
+                f"{score} is {plain(scores[row])} in {place(row, score)}, but the baseline in {name} is "
+                f"{plain(baselines[subjects[row]])}. If that row is after baseline, pass the time at which treatment "
+                "began as start= (--start); if it is the baseline, leave out baseline=."
+            )
         )
     return baselines

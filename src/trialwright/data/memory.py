@@ -52,7 +52,7 @@ def moved(memory: Memory, column: str, rows: np.ndarray) -> Memory:
     for key, answer in memory.items():
         if memory.get(("column", key[1])) != column:
             continue
-        if key[0] in ("column", "is_text", "level") or (key[0] == "_gaps" and not len(answer)):
+        if key[0] in ("column", "is_text", "is_factor", "level") or (key[0] == "_gaps" and not len(answer)):
             found[key] = answer
         elif key[0] == "numbers":
             found[key] = read_only(answer[rows])

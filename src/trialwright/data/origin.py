@@ -23,6 +23,17 @@ class Origin:
     value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
     # Whether `Data.from_first_row` has set the clock, as it then must for other data that the same fit is to meet.
     from_first_row: bool = False
+    # The file's own labels for columns and endpoints.
+    titles: Mapping[str, str] = field(default_factory=dict)
+    # The columns whose numbers are codes, by how they were stored or by `factors=`.
+    factors: frozenset[str] = frozenset()
+    # See `Data.population`.
+    population: tuple[str, ...] = ()
+    selection_names_subjects: bool = False
+
+    def for_copy(self, name: str) -> "Origin":
+        """The origin of other rows with the same columns, such as those of a simulated trial."""
+        return Origin(name, value_labels=self.value_labels, titles=self.titles, factors=self.factors)
 
     def take(self, positions: np.ndarray) -> "Origin":
         """The origin of these tidy rows."""

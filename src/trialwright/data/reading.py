@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data import checks, events, layouts
+from trialwright.data import adam, checks, events, layouts
 from trialwright.data.cells import clean_columns
 from trialwright.data.columns import as_numbers, changes, encode, find_level, gaps, plain, sorting
 from trialwright.data.names import SUBJECTS, TIMES, conventional, counted, find_column, fold, listed, rows_note
 from trialwright.data.origin import Origin
-from trialwright.data.selection import chosen_rows
+from trialwright.data.population import choose, unused_flags
 from trialwright.data.subjects import check_arms, check_identifiers, subject_codes, with_spellings_merged
 from trialwright.data.tables import as_list, load, missing_codes
 from trialwright.data.timing import elapsed_times
@@ -29,6 +29,9 @@ def read(
     baseline: str | Mapping[str, str] | None = None,
     start: Any = None,
     where: Any = None,
+    population: str | Sequence[str] | None = None,
+    imputed: bool = False,
+    factors: str | Sequence[str] | None = None,
     wide: Mapping[str, Mapping[float, str]] | None = None,
     long: Sequence[str] | None = None,
     missing: Any = None,
@@ -53,6 +56,9 @@ def read(
     baseline: {score: column}, where the score at time 0 is in a column and not in a row.
     start: when treatment began, if not at time 0: a time, a date or a column.
     where: the rows to keep: a formula such as "site != 3", {column: levels}, or a function of the table.
+    population: a flag such as ADaM's EFFFL, which is Y for the subjects to keep.
+    imputed: keep the records that ADaM's DTYPE marks, such as LOCF. The time is then AVISITN.
+    factors: columns whose numbers name groups, such as a site's code.
     wide: {score: {time: column}}, for one row per subject and a column per visit.
     long: (endpoint column, value column), for a row per endpoint under names other than NONMEM's and CDISC's.
     missing: codes for a missing value, such as [-99], or {column: codes}.
@@ -70,20 +76,24 @@ def read(
             tuple(map(source.column, as_list(subject) or source.subject)),
             source.column(time) if time else source.time,
         )
-        if any(option is not None for option in fixed) or keys != (source.subject, source.time):
+        if imputed or any(option is not None for option in fixed) or keys != (source.subject, source.time):
             raise InputError(
                 "These data have been read already. For this option read their source again, or data.frame."
             )
-        return _revise(source, arm, baseline, start, where, repeats)
+        return _with_factors(_revise(source, arm, baseline, start, population, where, repeats), factors)
 
     loaded = load(source, sheet, columns, separator, encoding)
     name, raw = loaded.name, loaded.frame
     raw = raw.drop(columns=[find_column(raw, column) for column in as_list(drop)])
+    time = time or next(iter(conventional(raw, ["avisitn", "avisit"]) if imputed else ()), None)
     subjects, time, notes = _key_columns(raw, subject, time, wide is not None)
     arm = arm and find_column(raw, arm)
     codes = missing_codes(raw, missing, keys=[*subjects, time or "", arm or ""])
     frame, changed = clean_columns(replace(loaded, frame=raw), subjects, codes, decimal)
-    frame, left_out = _rows_to_use(_recoded(frame, recode or {}), where)
+    frame = _recoded(frame, recode or {})
+    stored = loaded.factors - {find_column(frame, column) for column in recode or ()}
+    origin = Origin(name, value_labels=loaded.value_labels, titles=loaded.titles, factors=stored)
+    frame, origin, left_out = _rows_to_use(frame, origin, subjects, time, population, where, imputed)
     notes = [*loaded.notes, *notes, *changed, *left_out]
     if wide is not None and time is not None:
         if not subjects:
@@ -91,30 +101,36 @@ def read(
         frame = layouts.stack_visits(frame, wide, time)
     long_names = layouts.long_columns(frame, long)
     frame, merged = with_spellings_merged(frame, subjects, time)
-    origin = Origin(name, value_labels=loaded.value_labels)
     del loaded, raw  # A large file's cells take more room than its table.
     known = tuple(wide or conventional(frame, ["dv", "aval"]))
     data = Data(frame, subjects, time, arm, (*notes, *merged), repeats=repeats, endpoints=known, origin=origin)
-    data = _in_order(data, start, dayfirst, long_names)
+    data = _in_order(data, start, dayfirst, long_names, from_source=True)
     events.check_events(data)
     if long_names:
         named = baseline.values() if isinstance(baseline, Mapping) else as_list(baseline)
         data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in named])
     data = check_identifiers(events.with_doses_written_out(data))
-    return _with_layout_checked(_with_design(data, baseline))
+    return _with_factors(_with_layout_checked(_with_design(data, baseline)), factors)
 
 
-def _revise(data: Data, arm: str | None, baseline: Any, start: Any, where: Any, repeats: bool) -> Data:
+def _revise(data: Data, arm: str | None, baseline: Any, start: Any, population: Any, where: Any, repeats: bool) -> Data:
     """Data that were read already, with the options that still make sense."""
-    if arm is None and baseline is None and start is None and where is None and not repeats:
+    if all(option is None for option in (arm, baseline, start, population, where)) and not repeats:
         return data
     data = replace(data, arm=data.column(arm) if arm else data.arm, repeats=repeats or data.repeats)
-    if where is not None:
-        rows = chosen_rows(data.frame, where)
-        data = data.take_rows(np.flatnonzero(rows)).noting(f"Left out {counted((~rows).sum(), 'row')} by where=.")
+    if where is not None or population is not None:
+        chosen = choose(data.frame, np.ones(len(data), dtype=bool), data.subject, population, where)
+        data = data.take_rows(np.flatnonzero(chosen.rows)).noting(*chosen.notes)
+        data = data.selected(*chosen.sentences, names_subjects=chosen.names_subjects)
     if start is not None:
-        data = _in_order(data, start, None, None)
+        data = _in_order(data, start, None, None, from_source=False)
     return _with_design(data, baseline)
+
+
+def _with_factors(data: Data, factors: Any) -> Data:
+    if not (names := frozenset(map(data.column, as_list(factors)))):
+        return data
+    return replace(data, origin=replace(data.origin, factors=data.origin.factors | names))
 
 
 def _key_columns(
@@ -149,36 +165,42 @@ def _recoded(frame: pd.DataFrame, recode: Mapping[str, Mapping[Any, float]]) -> 
     return frame
 
 
-def _rows_to_use(frame: pd.DataFrame, where: Any) -> tuple[pd.DataFrame, list[str]]:
-    """The table without its empty rows, those that `where` rejects, and those that ADaM marks as imputed."""
+def _rows_to_use(
+    frame: pd.DataFrame,
+    origin: Origin,
+    subject: Sequence[str],
+    time: str | None,
+    population: Any,
+    where: Any,
+    imputed: bool,
+) -> tuple[pd.DataFrame, Origin, list[str]]:
+    """The table without its empty rows, those that the user rejects, and those that ADaM does not analyse."""
     empty = np.ones(len(frame), dtype=bool)
     for _, column in frame.items():
         if empty.any():
             empty &= column.isna().to_numpy()
-    kept, notes = ~empty, []
-    if where is not None and (rejected := kept & ~chosen_rows(frame, where)).any():
-        notes.append(f"Left out {counted(rejected.sum(), 'row')} by where=.")
-        kept &= ~rejected
-    for name in conventional(frame, ["dtype"]) if conventional(frame, ["aval", "paramcd", "usubjid"]) else ():
-        kinds = frame[name].where(~gaps(frame[name]) & ~frame[name].isin(["NA"]))
-        if (imputed := kept & kinds.notna().to_numpy()).any():
-            notes.append(
-                rows_note(frame.index[imputed], f"as imputed or derived ({name} {listed(kinds[imputed].unique())})")
-            )
-            kept &= ~imputed
-    if not kept.any():
+    chosen = choose(frame, ~empty, subject, population, where)
+    records = adam.analysis_records(frame, chosen.rows, subject, time, imputed, chosen.columns)
+    notes = [*chosen.notes, *records.notes]
+    if not records.rows.any():
         raise InputError(" ".join(["No rows of data are left.", *notes]))
-    return frame if kept.all() else frame[kept], notes
+    sentences = (*chosen.sentences, *records.sentences)
+    origin = replace(origin, population=sentences, selection_names_subjects=chosen.names_subjects)
+    return frame if records.rows.all() else frame[records.rows], origin, notes + unused_flags(frame, chosen, subject)
 
 
-def _in_order(data: Data, start: Any, dayfirst: bool | None, long: tuple[str, str] | None) -> Data:
+def _in_order(data: Data, start: Any, dayfirst: bool | None, long: tuple[str, str] | None, from_source: bool) -> Data:
     """Unsorted rows sorted by subject and time since the start, without those that have no time."""
     frame, name = data.frame, data.origin.name
     subjects = subject_codes(frame, data.subject, name)
     times = np.zeros(len(frame))
     if data.time is not None:
         times, known, notes = elapsed_times(frame, name, data.time, subjects, start, data.arm, dayfirst)
-        data = replace(data.with_columns(**{data.time: times}), start_given=known).noting(*notes)
+        time, data = data.time, replace(data, start_given=known).noting(*notes)
+        data, times, kept = adam.with_flagged_baselines(data, times) if from_source else (data, times, np.True_)
+        data = data.with_columns(**{time: times})
+        if not kept.all():
+            data, subjects, times = data.take_rows(np.flatnonzero(kept)), subjects[kept], times[kept]
     elif start is not None:
         raise InputError("start= needs a time column. Name it with time= (--time).")
     if (untimed := np.isnan(times)).any():
@@ -224,12 +246,16 @@ def _with_layout_checked(data: Data) -> Data:
     earlier, later = checks.repeated_pairs(data, rows)
     if not len(later) or data.repeats:
         return data
-    pair = f"{data.place(int(earlier[0]))} and {data.place(int(later[0]))}"
+    first, second = int(earlier[0]), int(later[0])
     if data.time is None:
-        raise InputError(
-            f"A subject has several rows, such as {pair}, but no column has a usual name for the time. Name it with "
-            f"time= (--time). The columns are: {listed(map(repr, data.frame.columns), 30)}."
+        raise data.error(
+            lambda place: (
+                f"A subject has several rows, such as {place(first)} and {place(second)}, but no column has a usual "
+                "name for the time. Name it with time= (--time). "
+                f"The columns are: {listed(map(repr, data.frame.columns), 30)}."
+            )
         )
     return data.noting(
-        f"The subject and time of an earlier row come again in {counted(len(later), 'row')}, such as {pair}."
+        f"The subject and time of an earlier row come again in {counted(len(later), 'row')}, such as "
+        f"{data.place(first)} and {data.place(second)}."
     )

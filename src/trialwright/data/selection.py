@@ -4,7 +4,7 @@ import ast
 import operator
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
@@ -28,28 +28,48 @@ _TOKEN = re.compile(
 _EXAMPLE = """Write it like: site != 3 and (arm == "placebo" or dose in [5, 10]) and `body weight` is not None"""
 
 
-def chosen_rows(frame: pd.DataFrame, where: Any) -> np.ndarray:
-    """Which rows meet a condition: a formula, a mapping from column to level or levels, or a function of the table."""
+@dataclass(frozen=True, eq=False)
+class Selection:
+    rows: np.ndarray
+    # The columns that the condition names; none for a function.
+    columns: list[str]
+    wording: str
+
+
+def select(frame: pd.DataFrame, where: Any) -> Selection:
+    """The rows that meet a condition: a formula, a mapping from column to levels, or a function of the table."""
     if isinstance(where, Mapping):
+        wanted = {find_column(frame, name): as_list(levels) for name, levels in where.items()}
         rows = np.ones(len(frame), dtype=bool)
-        for name, levels in where.items():
-            rows &= _is_among(frame[find_column(frame, name)], as_list(levels))
+        for name, levels in wanted.items():
+            rows &= _is_among(frame[name], levels)
+        wording = " and ".join(f"{name} is {' or '.join(map(plain, levels))}" for name, levels in wanted.items())
+        selection = Selection(rows, list(wanted), wording)
     elif isinstance(where, str):
         quoted: dict[str, str] = {}
         try:
             formula = ast.parse(_TOKEN.sub(lambda token: _respell(token[0], quoted), where).strip(), mode="eval")
         except (SyntaxError, ValueError) as error:
             raise InputError(f"The condition {where!r} cannot be read. {_EXAMPLE}") from error
-        rows = _Condition(frame, quoted).rows(formula.body)
+        condition = _Condition(frame, quoted)
+        rows = condition.rows(formula.body)
+        selection = Selection(rows, list(dict.fromkeys(condition.columns)), _worded(where))
     else:
         rows = np.asarray(where(frame.copy(deep=False)) if callable(where) else None)
         if rows.dtype != bool or rows.shape != (len(frame),):
             raise InputError(
                 "where= must be a formula, a mapping, or a function that gives true or false for each row."
             )
+        selection = Selection(rows, [], "A condition given as a function")
     if not rows.any():
-        raise InputError(f"No row meets the condition {where!r}.")
-    return rows
+        raise InputError(f"No row meets the condition {where!r}.", anonymous="No row meets the condition.")
+    return selection
+
+
+def _worded(formula: str) -> str:
+    """Such as "EFFFL is Y" for a single equality; any other formula as it was written."""
+    simple = re.fullmatch(r"""\s*(\w+)\s*==?\s*(["']?)([\w.-]+|(?<=["'])[^"']+)\2\s*""", formula)
+    return f"{simple[1]} is {simple[3]}" if simple else f"The condition {formula.strip()}"
 
 
 def _respell(token: str, quoted: dict[str, str]) -> str:
@@ -80,6 +100,7 @@ def _is_among(column: pd.Series, values: list[Any]) -> np.ndarray:
 class _Condition:
     frame: pd.DataFrame
     quoted: Mapping[str, str]
+    columns: list[str] = field(default_factory=list)  # those met so far
 
     def rows(self, node: ast.expr) -> np.ndarray:
         match node:
@@ -95,6 +116,7 @@ class _Condition:
         first, second = self._operand(left), self._operand(right)
         if not isinstance(first, pd.Series) and not isinstance(second, pd.Series):
             first = self.frame[find_column(self.frame, str(first))]  # SQL puts quotes around a name.
+        self.columns.extend(str(operand.name) for operand in (first, second) if isinstance(operand, pd.Series))
         if type(relation) in _ORDERS:
             return _ORDERS[type(relation)](*_comparable(first, second))
         column, other = (first, second) if isinstance(first, pd.Series) else (second, first)

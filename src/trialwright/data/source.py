@@ -19,6 +19,10 @@ class Source:
     separator: str | None = None
     # The names that an SPSS or Stata file gives to each column's numeric codes.
     value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
+    # The file's own label for each column that has one.
+    titles: Mapping[str, str] = field(default_factory=dict)
+    # The columns that were stored as text or as categories, by a source that could have stored them as numbers.
+    factors: frozenset[str] = frozenset()
 
 
 def check_size(name: str, rows: int) -> None:

@@ -86,9 +86,11 @@ def _check_not_stray(data: Data, name: str, row: int) -> None:
     owner = np.all([keys[key] == value for key, value in wanted.items()], axis=0)
     if owner.any() and data.times[row] not in data.times[owner]:
         raise InputError(
-            f"{name} is {label!r} in {data.place(row)} alone, and subject {number} has no row at that time. Correct "
-            f'it, or pass recode={{{name!r}: {{{label!r}: {number!r}}}}} (--recode "{name}:{label}={number}"). '
-            "If it is another subject, give it a number of its own in that way."
+            f"{name} is {label!r} in {data.place(row, labelled=True)} alone, and subject {number} has no row at "
+            "that time. Correct it, "
+            f'or pass recode={{{name!r}: {{{label!r}: {number!r}}}}} (--recode "{name}:{label}={number}"). '
+            "If it is another subject, give it a number of its own in that way.",
+            anonymous=f"{name} in {data.place(row)} looks like another subject's, mistyped. Correct it.",
         )
 
 
@@ -107,9 +109,16 @@ def check_arms(data: Data) -> Data:
     for code, level in enumerate(levels):
         rows = np.flatnonzero(codes == code)
         if len(data.starts) > 3 and subjects[rows[0]] == subjects[rows[-1]] and subjects[rows[0]] in changing:
-            raise InputError(
-                f"{data.arm} is {level!r} in {data.place(int(rows[0]))}, but that subject has another arm on other "
-                f"rows, and nobody else has this one. The arms are {listed(map(repr, levels))}. Correct the row."
-            )
+            raise _stray_arm_error(data, level, int(rows[0]))
     place = data.place(int(differs.argmax()))
     return data.noting(f"{data.arm} changes within {counted(len(changing), 'subject')}, first in {place}.")
+
+
+def _stray_arm_error(data: Data, level: str, row: int) -> InputError:
+    arms = listed(map(repr, data.labels(str(data.arm))[1]))
+    return data.error(
+        lambda place: (
+            f"{data.arm} is {level!r} in {place(row)}, but that subject has another arm on other rows, and nobody "
+            f"else has this one. The arms are {arms}. Correct the row."
+        )
+    )

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from trialwright.data import binary
-from trialwright.data.cells import as_text, clean_columns
+from trialwright.data.cells import as_text, clean_columns, stored_as_labels
 from trialwright.data.columns import is_numeric
 from trialwright.data.names import find_column, fold, tidy
 from trialwright.data.source import Source, check_size
@@ -103,7 +103,7 @@ def _from_pandas(frame: pd.DataFrame) -> Source:
     for level, name in enumerate(frame.index.names):
         if name is not None and name not in frame.columns:
             frame[name] = frame.index.get_level_values(level)
-    return Source("the data", frame.set_axis(frame.index.to_flat_index().rename(None)))
+    return Source("the data", frame.set_axis(frame.index.to_flat_index().rename(None)), factors=stored_as_labels(frame))
 
 
 def _named(frame: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import GAPS, NUMBER, as_numbers, is_numeric, one_per_group, picked, plain
+from trialwright.data.columns import GAPS, NUMBER, as_numbers, flagged, is_numeric, one_per_group, picked, plain
 from trialwright.data.dates import compact_dates, evident_order, parse_dates
 from trialwright.data.names import ARMS, conventional, fold, follows, match_column
 from trialwright.errors import InputError, suggestion
@@ -71,7 +71,7 @@ def _by_convention(frame: pd.DataFrame, time: str, times: np.ndarray) -> tuple[n
         return times - (times > 0), True, [f"Study day 1 of {time} is time 0, so each later day is one less."]
     flags = conventional(frame, ["ablfl", "(qs|rs|ft|lb|vs|eg)(lobx|bl)fl"])
     if flags and follows(time, "avisitn|visitnum"):
-        visits = pd.Series(times[frame[flags[0]].isin(["Y", "y"])]).mode()
+        visits = pd.Series(times[flagged(frame[flags[0]])]).mode()
         if len(visits) and (visit := visits.max()) != 0:
             return times - visit, True, [f"{time} {plain(visit)} is time 0, since {flags[0]} marks it as baseline."]
     return times, False, []

@@ -1,8 +1,8 @@
 """A trial's data: one tidy table, and checked views of its columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from trialwright.data.columns import changes, encode, find_level, gaps, is_numer
 from trialwright.data.memory import Memory, PrivateFrame, moved, read_only, remembered, still_true
 from trialwright.data.names import counted, find_column, fold, listed, match_column
 from trialwright.data.origin import Origin
+from trialwright.data.visits import visit_column
 from trialwright.errors import InputError
 from trialwright.output.text import Printed
 
@@ -71,7 +72,8 @@ class Data(Printed):
         times = self.numbers(self.time)
         in_order = (times[1:] >= times[:-1]) | changes(self.row_subjects)[1:]
         if not in_order.all():
-            raise InputError(f"{self.place(int(in_order.argmin()) + 1)} is out of order. tw.read sorts a table.")
+            row = int(in_order.argmin()) + 1
+            raise self.error(lambda place: f"{place(row)} is out of order. tw.read sorts a table.")
         return times
 
     @cached_property
@@ -98,6 +100,42 @@ class Data(Printed):
     def is_text(self, name: str) -> bool:
         """Whether the column holds labels (or dates) and not numbers."""
         return not is_numeric(self.frame[self.column(name)])
+
+    @remembered
+    def is_factor(self, name: str) -> bool:
+        """Whether the column's values name groups, even if they are numbers; `labels` gives its levels.
+
+        That is so of text, of a column that was stored as text or as categories, of one with value labels for at least
+        half its values, and of those named in `factors=`. One whose values are numbers can still be a score.
+        """
+        name = self.column(name)
+        if self.is_text(name) or name in self.origin.factors:
+            return True
+        known = self.origin.value_labels.get(name)
+        return bool(known and encode(self.frame[name])[1].isin(list(known)).mean() >= 0.5)
+
+    def title(self, name: str) -> str:
+        """The file's own label for an endpoint (ADaM's PARAM) or a column, or else the column's name."""
+        name = self.column(name)
+        return self.origin.titles.get(name, name)
+
+    @cached_property
+    def visit(self) -> str | None:
+        """The column that names each row's scheduled visit, if the file has one by convention: AVISIT, or AVISITN."""
+        return visit_column(self.frame)
+
+    @property
+    def population(self) -> tuple[str, ...]:
+        """Sentences on which subjects and records were selected; none if all were. They name no subject.
+
+        `selection_names_subjects` tells whether the `where=` behind them may name one.
+        """
+        return self.origin.population
+
+    @property
+    def selection_names_subjects(self) -> bool:
+        """Whether `where=` involved a column that identifies subjects, so that a report must not quote it."""
+        return self.origin.selection_names_subjects
 
     @remembered
     def numbers(self, name: str) -> np.ndarray:
@@ -152,7 +190,7 @@ class Data(Printed):
         """Refuses a column that is missing on any row where `rows` is true."""
         gaps = self._gaps(name)
         if len(gaps) and len(needed := gaps[rows[gaps]]):
-            raise InputError(checks.gap_message(self, self.column(name), needed))
+            raise checks.gap_error(self, self.column(name), needed)
 
     def has_baseline(self, endpoint: str) -> bool:
         """Whether any of its scores is at time 0 or before."""
@@ -174,15 +212,27 @@ class Data(Printed):
         """Those that say whose row it is, and when."""
         return [*self.subject, *([self.time] if self.time else [])]
 
-    def place(self, position: int, endpoint: str | None = None) -> str:
-        """Where a row of `frame` is in the user's terms. A long source has a row of its own for each `endpoint`."""
+    def place(self, position: int, endpoint: str | None = None, *, labelled: bool = False) -> str:
+        """Where a row of `frame` is in the user's terms. A long source has a row of its own for each `endpoint`.
+
+        The subject's label is there only on request, so that no message gives one away unawares. See `error`.
+        """
         frame, origin = self.frame, self.origin
-        identity = ", ".join(f"{key} {plain(frame[key].iloc[position])}" for key in self.key_columns)
+        values = {key: plain(frame[key].iloc[position]) for key in self.key_columns}
+        shown = [f"{key} {value}" for key, value in values.items() if labelled or key not in self.subject]
+        source = f"{origin.name} ({', '.join(shown)})" if shown else origin.name
         if origin.added is not None and origin.added[position]:
             columns = origin.baselines.get(endpoint or "") or listed(dict.fromkeys(origin.baselines.values()))
-            return f"the baseline row made from {columns} of {origin.name} ({identity})"
+            return f"the baseline row made from {columns} of {source}"
         row = origin.rows.get(endpoint or "", frame.index)[position]
-        return f"row {frame.index[position] if row is pd.NA else row} of {origin.name} ({identity})"
+        row = frame.index[position] if row is pd.NA else row
+        # A frame's index may be, or hold, the subject's label.
+        gives_away = not isinstance(row, int | np.integer) or any(plain(row) == values[key] for key in self.subject)
+        return f"a row of {source}" if gives_away and not labelled else f"row {row} of {source}"
+
+    def error(self, message: Callable[[Callable[..., str]], str]) -> InputError:
+        """An error that names the subjects of its rows, and whose `anonymous` does not. `message` is given `place`."""
+        return InputError(message(partial(self.place, labelled=True)), anonymous=message(self.place))
 
     def with_columns(self, /, **arrays: Any) -> "Data":
         """The same rows with these columns replaced or added; each has a value for every row of `frame`."""
@@ -233,6 +283,14 @@ class Data(Printed):
     def noting(self, *notes: str) -> "Data":
         """The same data with further notes."""
         return self._keeping_layout(replace(self, notes=(*self.notes, *notes)))
+
+    def selected(self, *sentences: str, names_subjects: bool = False) -> "Data":
+        """The same data with further sentences in `population`."""
+        names_subjects |= self.selection_names_subjects
+        origin = replace(
+            self.origin, population=(*self.population, *sentences), selection_names_subjects=names_subjects
+        )
+        return self._keeping_layout(replace(self, origin=origin))
 
     def _keeping_layout(self, data: "Data") -> "Data":
         """Hands what is known of subjects and times to data that have the same."""
