@@ -43,6 +43,7 @@ _NAMES = {
     "studies.analyses.model_tests": ["LikelihoodRatio", "Wald"],
     "studies.analyses.mmrm": ["MMRM"],
     "studies.power.study": ["power"],
+    "studies.running.checkpoints": ["AsStored"],
     "studies.uncertainty.profile": ["profile"],
     "studies.analyses.randomization": ["RandomizationTest", "randomization_test"],
     "studies.uncertainty.resampling": ["sir"],

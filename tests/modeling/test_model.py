@@ -91,7 +91,7 @@ def test_the_printout_shows_curves_states_and_mixtures():
 
     assert "placebo = exponential(time, pmax, 7)" in str(busy)
     assert "amount starts at 0" in str(busy)
-    assert "responder ~ Bernoulli(0.4)" in str(busy)
+    assert "responder ~ Bernoulli(p_responder)" in str(busy)
 
 
 @pytest.mark.parametrize(

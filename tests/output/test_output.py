@@ -1,4 +1,7 @@
 import json
+import os
+import sys
+import threading
 
 import numpy as np
 import pytest
@@ -49,3 +52,83 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(InputError, match="No space"):
         write_half()
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.txt", "old")]
+
+
+FIT, PAGE, PNG = b'{\n "format": "trialwright fit",\n "version": 1}', b"<!doctype html>\n<html>", b"\x89PNG\r\n"
+ROWS = b"ID,TIME,DV\n1,0,3\n"
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX links, modes and pipes")
+
+
+def write(path, content):
+    with whole_file(path) as scratch:
+        scratch.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("trial.csv", ROWS, FIT),
+        ("trial.XPT", b"HEADER RECORD", PAGE),
+        ("trial", ROWS, FIT),
+        ("model.py", b"import numpy", PAGE),
+        ("trial.json", b'[{"ID": 1}]', FIT),
+        ("settings.json", b'{"format": "other"}', FIT),
+        ("study.json", b'{"format": "trialwright checkpoint"}', FIT),
+        ("fit.json", FIT, PAGE),
+        ("report.html", PAGE, FIT),
+        ("figure.png", PNG, FIT),
+    ],
+)
+def test_another_kind_of_file_is_not_replaced(tmp_path, name, old, new):
+    (path := tmp_path / name).write_bytes(old)
+    with pytest.raises(InputError, match="left as it is"):
+        write(path, new)
+    assert [own.read_bytes() for own in tmp_path.iterdir()] == [old]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("fit.json", b"old", FIT), ("fit.bak", FIT + b" ", FIT), ("empty", b"", FIT), ("a.HTML", PAGE + b" ", PAGE)],
+)
+def test_a_file_of_the_same_kind_is_replaced(tmp_path, name, old, new):
+    (path := tmp_path / name).write_bytes(old)
+    write(path, new)
+    assert [own.read_bytes() for own in tmp_path.iterdir()] == [new]
+
+
+@posix
+def test_permissions_and_links_are_kept(tmp_path):
+    real, link = tmp_path / "real.json", tmp_path / "link.json"
+    link.symlink_to(real)
+    write(link, FIT + b" ")
+    real.chmod(0o600)
+    os.utime(real, (0, 0))
+    with whole_file(link) as scratch:
+        assert scratch.parent.stat().st_mode & 0o077 == 0
+        scratch.write_bytes(FIT)
+    assert link.is_symlink()
+    assert (real.read_bytes(), real.stat().st_mode & 0o777) == (FIT, 0o600)
+    assert real.stat().st_mtime > 0
+
+
+@posix
+def test_a_link_does_not_disguise_data(tmp_path):
+    (data := tmp_path / "trial.csv").write_bytes(ROWS)
+    (tmp_path / "plot.png").symlink_to(data)
+    with pytest.raises(InputError, match=r"a link to .*trial\.csv"):
+        write(tmp_path / "plot.png", PNG)
+    assert data.read_bytes() == ROWS
+
+
+@posix
+def test_a_pipe_is_written_to_and_a_folder_is_refused(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    received = []
+    (reader := threading.Thread(target=lambda: received.append(pipe.read_bytes()), daemon=True)).start()
+    write(pipe, FIT)
+    reader.join(10)
+    assert received == [FIT]
+    assert pipe.is_fifo()
+    for path, message in ((tmp_path, "folder"), (tmp_path / "absent" / "a.json", "No such"), (None, "text or a path")):
+        with pytest.raises(InputError, match=message):
+            write(path, FIT)

@@ -1,5 +1,6 @@
 """Workers and checkpoints. A study's results must not depend on how it was run."""
 
+import importlib
 import os
 import runpy
 import signal
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import trialwright as tw
+from trialwright.kernels.threads import cores
 from trialwright.studies.running.fingerprints import fingerprint
 from trialwright.studies.running.runner import run
 
@@ -50,6 +52,7 @@ def assert_same(study, other):
     assert study.replicates.drop(columns="process").equals(other.replicates.drop(columns="process"))
 
 
+@pytest.mark.filterwarnings("ignore:The checkpoint's p-values")  # each trial notes its process
 def test_a_study_killed_on_two_workers_resumes(script, tmp_path):
     checkpoint, study = tmp_path / "study.jsonl", runpy.run_path(script)["study"]
     with subprocess.Popen(
@@ -124,7 +127,7 @@ def test_a_checkpoint_survives_ctrl_c_and_refuses_another_study(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run(task, range(4), 1, checkpoint=path, study="a")
     results = run(task, range(4), 1, checkpoint=path, study="a")
-    assert calls == [0, 1, 2, 2, 3]
+    assert calls == [0, 1, 2, 1, 0, 2, 3]  # the stored jobs are checked
     np.testing.assert_array_equal(results[1]["values"], [1 / 3, np.nan])
     for text, message in ((path.read_text(), "different study"), ("ID,DV\n", "not a checkpoint")):
         path.write_text(text)
@@ -146,6 +149,41 @@ def test_a_checkpoint_of_the_first_format_still_resumes(tmp_path):
     resumed, fresh = stored_study(checkpoint=path).replicates, stored_study(seed=7).replicates
     assert path.read_bytes() == stored
     np.testing.assert_allclose(resumed[["p_value", "estimate", "sd"]], fresh[["p_value", "estimate", "sd"]], rtol=1e-2)
+
+
+def test_a_worker_of_the_user_s_own_pool_works_alone():
+    code = (
+        "import multiprocessing, time; from trialwright.studies.running import runner; runner._START_SECONDS = 0\n"
+        "def study(_): return sum(runner.run(lambda job: time.sleep(0.01) or job, range(20), workers=2))\n"
+        "with multiprocessing.get_context('fork').Pool(1) as pool: print(pool.map(study, [0]))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[190]\n"
+
+
+def test_the_cores_are_those_of_the_container_s_quota(monkeypatch):
+    monkeypatch.delenv("TRIALWRIGHT_THREADS", raising=False)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    monkeypatch.setattr("trialwright.studies.running.runner._START_SECONDS", 0)
+    assert cores() == 1
+    assert set(run(lambda job: time.sleep(0.01) or os.getpid(), range(10))) == {os.getpid()}
+
+
+def test_waiting_workers_do_not_run_a_module_as_it_was_before_an_edit(tmp_path, monkeypatch):
+    (file := tmp_path / "edited_helper.py").write_text("VALUE = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr("trialwright.studies.running.runner._START_SECONDS", 0)
+    helper = importlib.import_module("edited_helper")
+
+    def values():
+        results = run(lambda job: time.sleep(0.01) or (helper.VALUE, os.getpid()), range(20), workers=2)
+        assert len({process for _, process in results}) == 2
+        return {value for value, _ in results}
+
+    assert values() == {1}
+    file.write_text("VALUE = 22")
+    importlib.reload(helper)
+    assert values() == {22}
 
 
 def test_a_fingerprint_sees_every_change(ipss):

@@ -1,10 +1,12 @@
 """The `trialwright` command."""
 
 import argparse
+import errno
 import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from trialwright import __version__
@@ -46,7 +48,22 @@ def main(words: Sequence[str] | None = None) -> int:
         print(f"trialwright: {printable(error)}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 1
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        print(f"trialwright: Cannot write the output: {error.strerror}.", file=sys.stderr)
+        _discard_output()
+        return 2
+    except MemoryError:
+        print("trialwright: There is not enough memory for this. Try fewer rows, subjects or draws.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
+
+
+def _discard_output() -> None:
+    """Python would try to write what is left as it exits, and fail aloud."""
+    with suppress(OSError):  # it may be no real file
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,6 +1,6 @@
 """The traced value: a node of a graph that records arithmetic instead of doing it."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from functools import partial, reduce
 from numbers import Real
 from typing import Any, NoReturn
@@ -74,7 +74,11 @@ class Expression:
 
     def isin(self, values: Iterable[Value]) -> Value:
         """1 where this equals any of the values, else 0."""
-        return reduce(np.logical_or, [self == value for value in values])
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise InputError(f"isin takes a list, as in isin([{values!r}]).")
+        # A set's order changes between runs, and the graph must not.
+        tests = [self == value for value in (sorted(values, key=repr) if isinstance(values, Set) else values)]
+        return reduce(np.logical_or, tests) if tests else as_expression(0)
 
     def __bool__(self) -> NoReturn:
         raise InputError(
@@ -84,7 +88,10 @@ class Expression:
         )
 
     def __float__(self) -> NoReturn:
-        raise InputError("A value of the model is not one number. Use NumPy's functions: np.exp, not math.exp.")
+        raise InputError(
+            "A value of the model is not one number. Use NumPy's functions (np.exp, not math.exp; np.floor, not int), "
+            "and tw.where in place of an index into a list."
+        )
 
     __index__ = __float__
 
@@ -94,7 +101,13 @@ class Expression:
         return apply(ufunc.__name__, *inputs)
 
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Value:
-        return apply(function.__name__, *inputs, *options.values())
+        if function is np.isin and len(inputs) == 2 and inputs[0] is self and not options:
+            return self.isin(inputs[1])
+        if function is np.clip:
+            return _clip(*inputs, **options)
+        if function is not np.where:
+            raise _unknown(function.__name__)
+        return apply("where", *inputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _last_of, (to_records([self])[0],)
@@ -136,7 +149,10 @@ def is_constant(expression: Expression, value: float) -> bool:
     return expression.operation == "constant" and expression.label == value
 
 
-def _clip(value: Value, low: Value, high: Value) -> Value:
+def _clip(value: Value, a_min: Value = None, a_max: Value = None, **options: Value) -> Value:
+    low, high = options.pop("min", a_min), options.pop("max", a_max)
+    if options:
+        raise InputError("In a model, call np.clip with a value and its two ends alone.")
     value = value if low is None else apply("maximum", value, low)
     return value if high is None else apply("minimum", value, high)
 
@@ -187,21 +203,24 @@ _DERIVED: dict[str, Callable[..., Value]] = {
 
 def apply(operation: str, *inputs: Value) -> Value:
     """Records a function of NumPy or SciPy. A sequence among the inputs gives an array of expressions."""
-    if operation == "isin":
-        return inputs[0].isin(inputs[1])
     if operation == "clip":
         return _clip(*inputs)
+    if operation not in _DERIVED and ARITY.get(operation) != len(inputs):
+        raise _unknown(operation)
     if any(isinstance(item, list | tuple) or getattr(item, "ndim", 0) for item in inputs):
         arrays = np.broadcast_arrays(*(np.array(item, dtype=object) for item in inputs))
         return np.frompyfunc(partial(apply, operation), len(inputs), 1)(*arrays)
     arguments = [as_expression(item) for item in inputs]
     if operation in _DERIVED:
         return _DERIVED[operation](*arguments)
-    if ARITY.get(operation) != len(inputs):
-        raise InputError(f"A model cannot use {operation}() so. It takes: {', '.join(sorted([*ARITY, *_DERIVED]))}.")
     if operation == "where" and arguments[0].operation == "constant":
         return arguments[1] if arguments[0].label else arguments[2]
     return node(operation, arguments)
+
+
+def _unknown(operation: str) -> InputError:
+    known = ", ".join(sorted([*ARITY, *_DERIVED, "clip", "isin"]))
+    return InputError(f"A model cannot use {operation}() so. It takes: {known}.")
 
 
 def walk(roots: Iterable[Expression], stop: Callable[[Expression], bool] | None = None) -> list[Expression]:

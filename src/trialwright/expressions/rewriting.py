@@ -21,17 +21,35 @@ _HARMLESS = {
 }
 
 
+_JUMPS = {"floor", "ceil", "sign", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+
+
 def prepared(roots: Sequence[Expression]) -> list[Expression]:
     """The roots, ready to differentiate."""
     rebuilt: dict[Expression, Expression] = {}
+    compared: dict[Expression, Expression] = {}  # where it differs, the form to use under a jump
     for item in walk(roots):
-        rebuilt[item] = _stable(node(item.operation, [rebuilt[part] for part in item.arguments], item.label))
+        arguments = [rebuilt[part] for part in item.arguments]
+        exact = [compared.get(part, rebuilt[part]) for part in item.arguments]
+        rebuilt[item] = _stable(node(item.operation, exact if item.operation in _JUMPS else arguments, item.label))
+        if "effect" not in item.kinds and not of_data(item):
+            if item.operation == "power":
+                compared[item] = _whole_power(*exact)
+            elif any(part in compared for part in item.arguments):
+                compared[item] = _stable(node(item.operation, exact, item.label))
     return _guarded([rebuilt[root] for root in roots])
 
 
 def of_data(item: Expression) -> bool:
     """Whether the data alone decide it."""
     return item.kinds == {"column"}
+
+
+def jumps_on_arithmetic(roots: Sequence[Expression]) -> bool:
+    """Whether a kernel, and not NumPy, works out a product, quotient or power that decides a jump."""
+    jumps = [item for item in walk(roots) if item.operation in _JUMPS and "effect" not in item.kinds]
+    parts = walk(jumps, stop=of_data)
+    return any(item.operation in ("multiply", "divide", "power") and item.kinds - {"column"} for item in parts)
 
 
 def _stable(item: Expression) -> Expression:
@@ -95,6 +113,14 @@ def _power(base: Expression, exponent: Expression) -> Value:
     size = where(base == 0, exponent == 0, np.exp(exponent * np.log(abs(base))))
     signed = where((base < 0) & (exponent % 2 == 1), -size, size)
     return where((base < 0) & (exponent % 1 != 0), np.nan, where((base == 0) & (exponent < 0), np.inf, signed))
+
+
+def _whole_power(base: Expression, exponent: Expression) -> Expression:
+    """As exp(3 log 2), 2 ** 3 falls short of 8. Rounding mends that, but has no slope: use it under a jump."""
+    value = _stable(node("power", [base, exponent]))
+    if exponent.operation == "constant":
+        return _stable(np.sqrt(base)) if exponent.label == 0.5 else value
+    return as_expression(where((base % 1 == 0) & (exponent % 1 == 0) & (exponent >= 0), np.floor(value + 0.5), value))
 
 
 def _guarded(roots: Sequence[Expression]) -> list[Expression]:

@@ -68,4 +68,9 @@ class Inflated(Wrapper):
         return rest * own + sum(extra * (atom - mean) ** 2 for atom, extra in atoms)
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
-        return super().draw(uniform) if math.isfinite(self.support()[1]) else search_quantile(self, uniform)
+        innermost: Family = self
+        while isinstance(innermost, Wrapper):
+            innermost = innermost.distribution
+        # The search stops early, so it would not see that a user's probabilities fail to sum to 1.
+        summed = math.isfinite(self.support()[1]) or type(innermost).draw is Family.draw
+        return super().draw(uniform) if summed else search_quantile(self, uniform)

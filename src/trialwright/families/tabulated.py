@@ -6,7 +6,7 @@ import numpy as np
 
 from trialwright.expressions.functions import lookup
 from trialwright.expressions.graph import Value, as_expression, walk
-from trialwright.families.family import Family
+from trialwright.families.family import Family, check_sum
 from trialwright.families.threshold import Threshold
 
 _MOST_CATEGORIES = 32
@@ -16,6 +16,7 @@ _MOST_OPERATIONS = 2000  # more take longer to compile than a simulation saves
 class Tabulated(Family):
     probabilities: Sequence[Value]
     low: int
+    name: str  # of the family that it stands for
 
     def support(self) -> tuple[float, float]:
         return self.low, self.low + len(self.probabilities) - 1
@@ -25,6 +26,7 @@ class Tabulated(Family):
 
     def _probabilities(self, shape: tuple[int, ...] = ()) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         table = np.array(np.broadcast_arrays(np.empty(shape), *self.probabilities)[1:])
+        check_sum(self.name, table.sum(axis=0))
         yield self.low + np.arange(len(table), dtype=float).reshape(-1, *[1] * (table.ndim - 1)), table
 
 
@@ -34,4 +36,4 @@ def tabulated(family: Family) -> Family:
     if not family.discrete or isinstance(family, Threshold) or high - low >= _MOST_CATEGORIES:
         return family
     table = tuple(as_expression(np.exp(family.log_probability(k))) for k in range(int(low), int(high) + 1))
-    return Tabulated(table, int(low)) if len(walk(table)) <= _MOST_OPERATIONS else family
+    return Tabulated(table, int(low), type(family).__name__) if len(walk(table)) <= _MOST_OPERATIONS else family

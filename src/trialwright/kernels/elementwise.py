@@ -50,6 +50,7 @@ def _compiled(roots: tuple[Expression, ...], width: int) -> tuple[Kernel, list[E
             "inputs": column([symbols[item] for item in varying]),
         },
         {"outputs": lowered.resolve([lowered.formulas])[0]},
+        exact=["outputs"],  # any of them may be a state, which a later row compares
     )
 
     b = Builder(width)

@@ -1,6 +1,6 @@
 """Straight-line CasADi formulas as vector instructions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import casadi as ca
@@ -62,19 +62,36 @@ _INSTRUCTIONS: dict[int, Callable[..., Register]] = {
     ca.OP_COS: _lane_by_lane("cos"),
     ca.OP_ATAN: _lane_by_lane("atan"),
 }
+# Rounded once each, as NumPy rounds them: with no reciprocal, and no product fused with a sum.
+_EXACT = {ca.OP_ADD: "fadd", ca.OP_SUB: "fsub", ca.OP_MUL: "fmul", ca.OP_DIV: "fdiv"}
+# Operations whose result jumps, so that the last digit of an operand can decide it.
+_JUMPS = {ca.OP_FLOOR, ca.OP_CEIL, ca.OP_SIGN, ca.OP_LT, ca.OP_LE, ca.OP_EQ, ca.OP_NE, ca.OP_NOT, ca.OP_AND, ca.OP_OR}
 
 
 class Program:
-    """Named vectors of outputs from named vectors of inputs, which may arrive in stages."""
+    """Named vectors of outputs from named vectors of inputs, which may arrive in stages.
 
-    def __init__(self, inputs: Mapping[str, SX], outputs: Mapping[str, SX]) -> None:
+    For speed, x / y is x * (1 / y), and products fuse with sums. A model's formulas cannot always bear that: it makes
+    floor(49 / 49) zero. Given `exact`, those outputs and whatever leads to a jump are rounded as NumPy rounds them,
+    unless they depend on the input `continuous`, whose values fall on a jump with probability 0.
+    """
+
+    def __init__(
+        self,
+        inputs: Mapping[str, SX],
+        outputs: Mapping[str, SX],
+        exact: Collection[str] | None = None,
+        continuous: str = "",
+    ) -> None:
         self.sizes = {name: symbols.numel() for name, symbols in inputs.items()}
         self._instructions: list[tuple[int, Any]] = []
         self._needs: list[frozenset[str]] = []  # the inputs that each instruction depends on
         self._known: dict[tuple[int, Any], int] = {}
+        self._quotients: dict[int, tuple[int, ...]] = {}  # the dividend and divisor of each product with a reciprocal
         self._outputs = {name: [0] * formulas.numel() for name, formulas in outputs.items()}
         function = ca.Function("program", list(inputs.values()), [ca.densify(item) for item in outputs.values()])
         self._read(function, list(inputs), list(outputs))
+        self._exact = set() if exact is None else self._make_exact(exact, continuous)
         self._live = self._reachable()
 
     def _read(self, function: ca.Function, inputs: list[str], outputs: list[str]) -> None:
@@ -93,7 +110,9 @@ class Program:
 
     def _operation(self, code: int, *operands: int) -> int:
         if code == ca.OP_DIV:  # derivatives divide by the same thing again and again
-            return self._operation(ca.OP_MUL, operands[0], self._operation(ca.OP_INV, operands[1]))
+            product = self._operation(ca.OP_MUL, operands[0], self._operation(ca.OP_INV, operands[1]))
+            self._quotients[product] = operands
+            return product
         if code in (ca.OP_ADD, ca.OP_MUL):
             operands = tuple(sorted(operands))
         if code == ca.OP_ADD and (selection := self._selection(*operands) or self._selection(*operands[::-1])):
@@ -112,6 +131,20 @@ class Program:
             self._instructions.append((code, detail))
             self._needs.append(needs)
         return self._known[code, detail]
+
+    def _make_exact(self, outputs: Collection[str], continuous: str) -> set[int]:
+        """Turns products with reciprocals back into quotients, and gives the instructions that must not fuse."""
+        roots = [position for name in outputs for position in self._outputs[name]]
+        for code, detail in self._instructions:
+            roots += detail if code in _JUMPS else detail[:1] if code == ca.OP_IF_ELSE_ZERO else ()
+        exact = {position for position in roots if continuous not in self._needs[position]}
+        for position in reversed(range(len(self._instructions))):
+            if position in exact and position in self._quotients:
+                self._instructions[position] = ca.OP_DIV, self._quotients[position]
+            code, detail = self._instructions[position]
+            if position in exact and code not in (ca.OP_INPUT, ca.OP_CONST):
+                exact.update(detail)
+        return exact
 
     def _reachable(self) -> list[int]:
         live = {position for positions in self._outputs.values() for position in positions}
@@ -146,6 +179,9 @@ class Program:
                 values[position] = inputs[detail[0]][detail[1]]
             elif code == ca.OP_CONST:
                 values[position] = detail
+            elif code in _EXACT and position in self._exact:
+                left, right = (builder.cast(values[operand], builder.real) for operand in detail)
+                values[position] = builder.binary(_EXACT[code], left, right)
             else:
                 values[position] = _INSTRUCTIONS[code](builder, *[values[operand] for operand in detail])
         return values

@@ -33,7 +33,9 @@ class _Loop:
     def __init__(self, step: Step, inputs: dict[str, SX], outputs: dict[str, SX]) -> None:
         self._positions = step.positions
         symbols = {name: getattr(step, name) for name in ("shared", "entries", "effects", "columns", "state")}
-        self.program = Program(symbols | inputs, dict(zip(outputs, step.resolve(list(outputs.values())), strict=True)))
+        resolved = dict(zip(outputs, step.resolve(list(outputs.values())), strict=True))
+        # The next state is exact too, since a later row may compare it.
+        self.program = Program(symbols | inputs, resolved, exact={"next"} & outputs.keys(), continuous="effects")
 
     @contextmanager
     def over(self, b: Builder, rows: Rows, inputs: Inputs, backward: bool = False) -> Iterator["_Row"]:

@@ -15,12 +15,20 @@ _alone: ContextVar[bool] = ContextVar("alone", default=False)
 
 
 def cores() -> int:
-    """The cores that this process may use, unless TRIALWRIGHT_THREADS says how many to take."""
+    """The cores that this process may use, within any container's quota, unless TRIALWRIGHT_THREADS says how many."""
     if (setting := os.environ.get("TRIALWRIGHT_THREADS")) is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        import joblib
+
+        return int(joblib.cpu_count())
     if not setting.isdecimal() or int(setting) < 1:
         raise InputError(f"TRIALWRIGHT_THREADS must be a positive whole number, not {setting!r}.")
     return int(setting)
+
+
+@cache
+def _known_cores(process: int, setting: str | None) -> int:
+    """Reading the quota takes as long as a small kernel call."""
+    return cores()
 
 
 @contextmanager
@@ -41,7 +49,9 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def share(run: Callable[[int, int], None], items: int, work: float) -> None:
     """Calls `run(begin, end)` on ranges that cover the items, which should come largest first."""
-    threads = 1 if work < _LEAST_WORK or _alone.get() else min(cores(), items, int(2 * work / _LEAST_WORK))
+    alone = work < _LEAST_WORK or _alone.get()
+    available = 1 if alone else _known_cores(os.getpid(), os.environ.get("TRIALWRIGHT_THREADS"))
+    threads = min(available, items, int(2 * work / _LEAST_WORK))
     if threads <= 1:
         run(0, items)
         return
@@ -52,7 +62,7 @@ def share(run: Callable[[int, int], None], items: int, work: float) -> None:
         for begin, end in pieces:
             run(begin, end)
 
-    others = [_pool(cores() - 1, os.getpid()).submit(drain) for _ in range(threads - 1)]
+    others = [_pool(available - 1, os.getpid()).submit(drain) for _ in range(threads - 1)]
     try:
         drain()
     finally:  # the arrays must outlive every thread that writes to them

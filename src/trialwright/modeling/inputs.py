@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from trialwright.data import Data
+from trialwright.data.names import fold
 from trialwright.errors import InputError
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, as_expression, leaves
@@ -16,6 +17,7 @@ from trialwright.modeling.structure import Structure, column
 
 def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
     """Each endpoint's scores, NaN where it is not observed, once the data have passed the model's checks."""
+    check_defaults(structure, data)
     found = {}
     for name, family in structure.endpoints.items():
         low, high = (end if math.isfinite(end) else None for end in family.support())
@@ -31,6 +33,18 @@ def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
                     row = int(broken.argmax())
                     raise InputError(f"{name} is {found[name][row]:g} in {data.place(row, name)}, but {rule}.")
     return found
+
+
+def check_defaults(structure: Structure, data: Data, further: Iterable[str] = ()) -> None:
+    """Refuses data, with any further columns, in which an argument's default would hide a column of its name."""
+    if not structure.defaults:
+        return
+    columns = set(map(fold, [*data.frame.columns, *further, *(["time"] if data.time else [])]))
+    if hidden := [name for name in structure.defaults if fold(name) in columns]:
+        raise InputError(
+            f"The argument {hidden[0]} of {structure.name} has a default, which would hide the column of that name. "
+            "To use the column, remove the default. To use the default, rename the argument."
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -45,6 +45,7 @@ class Structure:
     states: Mapping[str, Expression]  # what each row hands to the next
     names: tuple[tuple[Expression, str], ...]  # the model function's own names for parts of it
     calls: tuple[tuple[Expression, Expression], ...] = ()  # other parts, as the calls that made them
+    defaults: tuple[str, ...] = ()  # the model function's arguments that kept a default, and so are not columns
 
     def carried(self) -> list[Expression]:
         """What the model function itself hands on. A family's own state moves only where its endpoint is observed."""

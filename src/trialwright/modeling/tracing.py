@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from numbers import Integral, Real
 from types import FrameType
@@ -13,8 +14,9 @@ import numpy as np
 
 from trialwright.errors import InputError, suggestion
 from trialwright.expressions.functions import expit, logit, where
-from trialwright.expressions.graph import Expression, Value, as_expression, leaf
-from trialwright.families.family import MOST_CATEGORIES, Family, map_arguments, open_range
+from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves
+from trialwright.expressions.guards import users_code
+from trialwright.families.family import MOST_CATEGORIES, Family, arguments_of, map_arguments, open_range
 from trialwright.modeling.calls import recording
 from trialwright.modeling.structure import ELAPSED, FIRST_ROW, MOST_EFFECTS, TIME, Parameter, Structure, column
 
@@ -121,6 +123,8 @@ class Tracer:
 
     def state(self, name: str, initial: Value) -> Expression:
         """What the previous row handed on with `carry`; `initial` on the subject's first row."""
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A state's name comes first and is text, not {name!r}.")
         if name in self._states:
             raise InputError(f"The state {name!r} is declared twice.")
         self._states[name] = as_expression(initial)
@@ -135,12 +139,19 @@ class Tracer:
         self._carried[name] = as_expression(value)
 
     def mixture(self, name: str, probability: Value) -> Expression:
-        """1 for the subjects of a hidden class, else 0. The probability is that on the subject's first row."""
+        """1 for the subjects of a hidden class, else 0.
+
+        A number is the start of a new parameter, `p_<name>`. An expression is taken on the subject's first row.
+        """
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A mixture's name comes first and is text, not {name!r}.")
         if name in self._mixtures:
             raise InputError(f"The mixture {name!r} is declared twice.")
         if len(self._mixtures) == _MOST_MIXTURES:
             raise InputError(f"A model can have at most {_MOST_MIXTURES} mixtures.")
-        self._mixtures[name] = as_expression(probability)
+        if not isinstance(probability, Expression):
+            probability = self.parameter(f"p_{name}", probability, 0, 1)
+        self._mixtures[name] = probability
         return column("class", name)
 
     def _declare(self, name: str, parameter: Parameter, value: float) -> Expression:
@@ -159,6 +170,11 @@ class Tracer:
             raise InputError(f'{name} must return a mapping of endpoints to distributions: {{"DV": tw.Normal(...)}}.')
         if forgotten := [state for state in self._states if state not in self._carried]:
             raise InputError(f"The state {forgotten[0]!r} is never handed on. Add m.carry({forgotten[0]!r}, value).")
+        if taken := [(state, own) for state in self._states for own in endpoints if state.startswith(f"{own}.")]:
+            raise InputError(
+                f"Rename the state {taken[0][0]!r}: names that begin with '{taken[0][1]}.' are kept for what that "
+                "endpoint's distribution carries."
+            )
         named = {item: name for name, item in self._individuals.items()}
         for local, item in (self._frame.f_locals if self._frame else {}).items():
             if isinstance(item, Expression) and local not in (*named.values(), *self._parameters, *self._states):
@@ -176,7 +192,11 @@ class Tracer:
             states=self._carried,
             names=tuple(named.items()),
         )
-        return with_endpoints(bare, endpoints), self._values
+        structure = with_endpoints(bare, endpoints)
+        for read in leaves([*arguments_of(list(structure.conditionals.values())), *structure.states.values()], "state"):
+            if read.label not in structure.states:
+                raise InputError(f"The state {read.label!r} is read, but its distribution never carries it.")
+        return structure, self._values
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,22 +212,28 @@ class _History:
         return leaf("state", f"{self.endpoint}.{name}")
 
     def carry(self, name: str, value: Value) -> None:
+        if f"{self.endpoint}.{name}" in self.carried:
+            raise InputError(f"The distribution of {self.endpoint} carries {name!r} twice. Give one another name.")
         self.carried[f"{self.endpoint}.{name}"] = where(column("observed", self.endpoint), value, self.state(name))
 
 
 def with_endpoints(structure: Structure, endpoints: Mapping[str, Family]) -> Structure:
     """The structure with these distributions for its endpoints."""
     written: dict[str, Family] = {}
-    states, conditionals = dict(structure.states), {}
+    carried: dict[str, Expression] = {}
+    conditionals = {}
     for name, family in endpoints.items():
         if not isinstance(name, str) or not isinstance(family, Family):
             raise InputError(f"The endpoint {name!r} needs a distribution such as tw.Normal(...), not {family!r}.")
         if name.casefold() in map(str.casefold, written):
             raise InputError(f"The endpoint {name!r} is there twice; letter case does not tell names apart.")
         written[name] = map_arguments(family, as_expression)
-        history: Any = _History(name, states, *(column(kind, name) for kind in ("score", "seen", "previous", "since")))
-        conditionals[name] = written[name].given(history)
-        as_expression(conditionals[name].log_probability(history.score))  # a mistake shows where the model is written
+        history: Any = _History(name, carried, *(column(kind, name) for kind in ("score", "seen", "previous", "since")))
+        with users_code():  # a mistake shows where the model is written
+            conditionals[name] = written[name].given(history)
+            as_expression(conditionals[name].log_probability(history.score))
+            written[name].requirements(history.score)
+    states = {**structure.states, **carried}
     return replace(structure, endpoints=written, conditionals=conditionals, states=states)
 
 
@@ -215,10 +241,17 @@ def trace(function: Callable[..., Any]) -> tuple[Structure, dict[str, float]]:
     """A model function's structure and starting values. Its arguments after `m` that have no default are columns."""
     name = getattr(function, "__name__", "model")
     arguments = list(inspect.signature(function).parameters.values())
-    if not arguments or any(item.kind in (item.VAR_POSITIONAL, item.VAR_KEYWORD) for item in arguments):
+    by_name = all(item.kind in (item.POSITIONAL_OR_KEYWORD, item.KEYWORD_ONLY) for item in arguments[1:])
+    if not arguments or not by_name or arguments[0].kind in (arguments[0].VAR_POSITIONAL, arguments[0].VAR_KEYWORD):
         raise InputError(f"{name} must take `m` and then columns by name, as in def {name}(m, time, dose).")
     tracer = Tracer(function)
     columns = {item.name: tracer.column(item.name) for item in arguments[1:] if item.default is item.empty}
     with recording() as calls:
-        structure, values = tracer._finish(name, function(tracer, **columns))
-    return replace(structure, calls=tuple(calls.items())), values
+        with users_code():
+            endpoints = function(tracer, **columns)
+        structure, values = tracer._finish(name, endpoints)
+    given = function.keywords if isinstance(function, partial) else {}  # these were set on purpose
+    defaults = tuple(
+        item.name for item in arguments[1:] if item.name not in {*columns, *given} and not callable(item.default)
+    )
+    return replace(structure, calls=tuple(calls.items()), defaults=defaults), values

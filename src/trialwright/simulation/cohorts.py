@@ -14,7 +14,7 @@ from trialwright.data.names import fold
 from trialwright.errors import InputError
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.families.family import arguments_of
-from trialwright.modeling.inputs import column_values, require_columns
+from trialwright.modeling.inputs import check_defaults, column_values, require_columns
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.covariates import Covariates
@@ -63,6 +63,9 @@ class Recruiter:
     entry: Rule | None = None
     dropout: Dropout | Rule | None = None
     recorded: bool = True
+
+    def __post_init__(self) -> None:
+        check_defaults(self.structure, self.template.data, (*self.covariates.names, *self.exposure))
 
     def recruit(
         self, model: Model, places: np.ndarray, generator: np.random.Generator

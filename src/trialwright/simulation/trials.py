@@ -17,6 +17,7 @@ from trialwright.modeling.structure import Structure
 from trialwright.simulation.cohorts import Recruiter
 from trialwright.simulation.design import Design
 from trialwright.simulation.dropout import Rule, as_dropout
+from trialwright.simulation.memory import room_for
 from trialwright.simulation.templates import column_for, data_template, design_template
 from trialwright.simulation.truths import Truth
 
@@ -69,9 +70,23 @@ def simulate_arms(
     model: Model, design: Design, counts: np.ndarray, generator: np.random.Generator, recorded: bool = True
 ) -> SimulatedData:
     """A trial with so many subjects in each arm."""
+    template = _prepared(model.structure, design, recorded)[0].template.data
+    _check_size(
+        scores := int(counts.sum()) * len(template) // (len(template.starts) - 1) * len(model.structure.endpoints)
+    )
+
+    def probe(share: float) -> None:
+        _trial(model, design, np.ceil(share * counts).astype(int), np.random.default_rng(0), recorded)
+
+    with room_for(scores, probe):
+        return _trial(model, design, counts, generator, recorded)
+
+
+def _trial(
+    model: Model, design: Design, counts: np.ndarray, generator: np.random.Generator, recorded: bool
+) -> SimulatedData:
     recruiter, pools, arrays = _prepared(model.structure, design, recorded)
     template, n = recruiter.template.data, int(counts.sum())
-    _check_size(n * len(template) // (len(template.starts) - 1) * len(model.structure.endpoints))
     places = np.concatenate([generator.choice(pool, count) for pool, count in zip(pools, counts, strict=True)])
     cohort, present, screened = recruiter.recruit(model, places, generator)
     kept = slice(None) if present.all() else present
@@ -129,21 +144,22 @@ def simulate_scores(
         raise InputError(f"replicates= is a positive whole number, not {replicates!r}.")
     truth, generator = Truth.of(model, uncertainty), generator_from(seed)
     structure, subjects = truth.model.structure, len(data.starts) - 1
-    _check_size(replicates * len(data) * len(structure.endpoints))
+    _check_size(scores := replicates * len(data) * len(structure.endpoints))
     template = data_template(data, list(structure.endpoints), entry is not None, screening)
     recruiter = Recruiter(
         structure, template, derived=derived or {}, entry=entry, dropout=as_dropout(dropout), recorded=recorded
     )
     together = 1 if truth.uncertain else max(1, _ROWS_AT_ONCE // len(data), _SUBJECTS_AT_ONCE // subjects)
     results: dict[str, np.ndarray] = {}
-    for first in range(0, replicates, together):
-        count = min(together, replicates - first)
-        cohort = recruiter.recruit(truth.draw(generator), np.tile(np.arange(subjects), count), generator)[0]
-        for name, values in cohort.scores.items():
-            if name not in results:
-                results[name] = np.empty((replicates, len(data)))
-            block = values.reshape(count, -1)
-            results[name][first : first + count] = block if template.in_trial.all() else block[:, template.in_trial]
+    with room_for(scores):
+        for first in range(0, replicates, together):
+            count = min(together, replicates - first)
+            cohort = recruiter.recruit(truth.draw(generator), np.tile(np.arange(subjects), count), generator)[0]
+            for name, values in cohort.scores.items():
+                if name not in results:
+                    results[name] = np.empty((replicates, len(data)))
+                block = values.reshape(count, -1)
+                results[name][first : first + count] = block if template.in_trial.all() else block[:, template.in_trial]
     return results
 
 

@@ -177,3 +177,12 @@ def test_the_file_kept_of_each_version_opens_whole(version, tmp_path):
     assert str(tw.load(tmp_path / "again.json").model) == str(fit.model)
     simulated = tw.simulate(fit, fit.data, seed=1).frame
     pd.testing.assert_frame_equal(simulated.isna(), fit.data.frame.isna())
+
+
+def test_a_fit_of_the_first_release_keeps_its_meaning_where_the_rules_have_changed():
+    """Of simulated data, with m.mixture("high", 0.5), a state "y.total", and count % 49 == 0, which was misjudged."""
+    with pytest.warns(UserWarning, match="fit the model again"):
+        fit = tw.load(Path(__file__).parent / "version_1_rounding.json")
+    assert "high ~ Bernoulli(0.5)" in str(fit.model)
+    assert list(fit.values) == ["b", "s"]
+    assert len(fit.data) == 49

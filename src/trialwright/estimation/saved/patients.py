@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from trialwright.estimation.individuals import Hidden, fitted_subjects
 from trialwright.estimation.saved import values
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import leaves
+from trialwright.expressions.rewriting import jumps_on_arithmetic
 from trialwright.modeling.evaluation import distributions, leaf_values, roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
@@ -126,8 +128,15 @@ def matched(entry: dict[str, Any], model: Model, data: Data) -> Hidden:
     hidden = Hidden(modes[:effects], modes[effects : effects + mixtures], modes[effects + mixtures :], np.sort(order))
     stored, found = values.number(entry["log_joint_density"]), log_joint_density(model, data, hidden)
     if not np.isclose(found, stored, rtol=1e-7, atol=1e-5, equal_nan=True):
-        raise InputError(
+        problem = (
             f"The saved model gives these data a log joint density of {found:.6f}, but it was {stored:.6f} when the "
-            "fit was saved. The file was changed, or the data were, in their last digits."
+            "fit was saved."
+        )
+        if not jumps_on_arithmetic(roots_of(model)):
+            raise InputError(f"{problem} The file was changed, or the data were, in their last digits.")
+        warnings.warn(
+            f"{problem} Release 0.1.0 could round a quotient to the wrong side of a comparison, as in count % 49 == 0. "
+            "The estimates are as they were saved; fit the model again.",
+            stacklevel=2,
         )
     return hidden

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from numbers import Integral, Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from trialwright.studies.power.replicates import FIRST_P_VALUE, EarlyStop, Job, 
 from trialwright.studies.power.results import PowerStudy
 from trialwright.studies.running.checkpoints import FilePath
 from trialwright.studies.running.fingerprints import fingerprint
+from trialwright.studies.running.replays import CannotExtend
 from trialwright.studies.running.runner import run, study_seed
 
 MOST_TRIALS = 10_000_000
@@ -86,8 +88,16 @@ def power(
     jobs: list[Job] = [
         (k, size, number) for number in range(replicates) for k in range(len(scenarios)) for size in sizes
     ]
-    running = partial(run, replicator, workers=workers, progress=progress, checkpoint=checkpoint, seed=replicator.seed)
-    rows = running(jobs, label="Trials", watch=EarlyStop(replicates * len(sizes)))
+    running = partial(
+        run,
+        replicator,
+        workers=workers,
+        progress=progress,
+        checkpoint=checkpoint,
+        seed=replicator.seed,
+        essence=itemgetter(0),
+    )
+    rows = running(jobs, label="Trials", watch=EarlyStop(replicates * len(sizes)), kinds=len(scenarios) * len(sizes))
     named = tuple(name for name, given in (("truth", truth), ("design", design)) if isinstance(given, Mapping))
     return _settled(PowerStudy.of(replicator, cells, named, sizes, jobs, rows), replicates, running)
 
@@ -98,7 +108,11 @@ def _settled(study: PowerStudy, replicates: int, running: Callable[..., list[Row
         return study
     names, numbers = list(study.replicator.analyses), range(replicates, (1 + FURTHER) * replicates)
     jobs = [(scenario, n, number, names.index(name)) for scenario, n, name in doubts for number in numbers]
-    p_values = np.array([row[0][FIRST_P_VALUE] for row in running(jobs, label="Further null trials")])
+    try:
+        rows = running(jobs, label="Further null trials")
+    except CannotExtend:
+        rows = running(jobs, label="Further null trials", checkpoint=None)
+    p_values = np.array([row[0][FIRST_P_VALUE] for row in rows])
     further: dict[tuple[int, str], dict[int, np.ndarray]] = {}
     for (scenario, n, name), own in zip(doubts, p_values.reshape(len(doubts), -1), strict=True):
         further.setdefault((scenario, name), {})[n] = own

@@ -22,6 +22,19 @@ def fingerprint(item: Any) -> str:
     return digest.hexdigest()[:32]
 
 
+def runs_users_code(item: Any, within: tuple[int, ...] = ()) -> bool:
+    """Whether the study has a function, class or module that its user could have edited. A model is only a graph."""
+    if item is None or isinstance(item, str | bytes | int | float | range | np.generic) or id(item) in within:
+        return False
+    if isinstance(item, np.ndarray) and item.dtype != object:
+        return False
+    if isinstance(item, FunctionType | ModuleType | type):
+        home = item.__name__ if isinstance(item, ModuleType) else item.__module__ or ""
+        if home.partition(".")[0] not in ("trialwright", "builtins", "numpy", "pandas", "scipy"):
+            return True
+    return any(runs_users_code(part, (*within, id(item))) for part in _contents(item))
+
+
 def _parts(item: Any, within: tuple[int, ...]) -> Iterator[str | bytes]:
     item = item.item() if isinstance(item, np.generic) else item
     if item is None or isinstance(item, str | bytes | int | float | range):

@@ -1,10 +1,11 @@
 """Runs many jobs of one task: the one place that starts workers."""
 
+import multiprocessing
 import secrets
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, closing
 from numbers import Integral
@@ -16,7 +17,7 @@ import numpy as np
 
 from trialwright.errors import InputError
 from trialwright.kernels.threads import cores
-from trialwright.studies.running import checkpoints
+from trialwright.studies.running import checkpoints, replays
 from trialwright.studies.running.fingerprints import fingerprint
 from trialwright.studies.running.workers import Cluster, Processes, in_job, working
 
@@ -41,16 +42,21 @@ def run(
     study: Any = None,
     seed: int | None = None,
     watch: Callable[[Job, Result], None] | None = None,
+    kinds: int = 1,
+    essence: Callable[[Result], Any] = lambda result: result,
 ) -> list[Result]:
     """`task(job)` for each job, in order. An exception in any stops them all.
 
     task: any callable that cloudpickle can carry. Its result must depend on the job alone: see `generator_for`.
     workers: how many processes compute, this one included (None for all cores), or a Dask client. Others start only
-        if enough work is left to repay that, and never from within a job.
+        if enough work is left to repay that, and never from within a job or a worker of the user's own pool.
     progress: whether to show a bar, with this `label`; None shows it if a person is watching and the work is long.
     checkpoint: a file that keeps the results, which must then be numbers, text, lists, dictionaries or arrays.
-        It is refused unless `study` (by default the task) is as it was. `seed` is stored for `study_seed`.
+        It is refused unless `study` (by default the task) is as it was, and some stored jobs, run again, give the same
+        results. `seed` is stored for `study_seed`.
     watch: called here with each job and its result, as they arrive.
+    kinds: the first so many jobs are of different kinds, such as scenarios, and each of them is run again.
+    essence: the part of a result that must be the same when run again. The rest might be a timing.
     """
     jobs, results = list(jobs), {}
     if not (
@@ -61,15 +67,16 @@ def run(
         raise InputError(f"workers= is None, a number from 1 to {_MOST_WORKERS:,} or a Dask client, not {workers!r}.")
     with ExitStack() as stack:
         if checkpoint is not None:
-            identity = fingerprint(task if study is None else study)
-            stored, store = stack.enter_context(checkpoints.opened(checkpoint, identity, seed))
-            keys = [fingerprint(job)[:16] for job in jobs]
-            results = {index: stored[key] for index, key in enumerate(keys) if key in stored}
+            keys, replaying = [fingerprint(job)[:16] for job in jobs], workers if hasattr(workers, "nthreads") else 1
+            replay = replays.Replay(lambda chosen: _results(task, jobs, deque(chosen), replaying), kinds, essence)
+            results = replays.resumed(checkpoint, task if study is None else study, seed, keys, replay)
+            if len(results) < len(jobs):
+                store = stack.enter_context(checkpoints.extending(checkpoint))
         for index, result in results.items() if watch else ():
             watch(jobs[index], result)  # type: ignore[misc]
         advance = _bar(stack, progress, label, len(jobs), len(results))
         waiting = deque(index for index in range(len(jobs)) if index not in results)
-        for index, result in stack.enter_context(closing(_results(task, jobs, waiting, workers))):  # type: ignore[type-var]
+        for index, result in stack.enter_context(closing(_results(task, jobs, waiting, workers))):
             if index not in results:
                 results[index] = result
                 if watch:
@@ -107,10 +114,11 @@ def _bar(stack: ExitStack, progress: bool | None, label: str, total: int, done: 
 
 def _results(
     task: Callable[[Any], Any], jobs: Sequence[Any], waiting: deque[int], workers: Any
-) -> Iterator[tuple[int, Any]]:
+) -> Generator[tuple[int, Any], None, None]:
     """Works alone until the jobs' cost is known, then with others if they would help."""
     clustered = hasattr(workers, "nthreads")
-    others = 0 if clustered or in_job.get() else (workers or cores()) - 1
+    alone = in_job.get() or multiprocessing.current_process().daemon  # which may have no children
+    others = 0 if clustered or alone else (workers or cores()) - 1
     with ExitStack() as stack:
         if not in_job.get():
             stack.enter_context(working())

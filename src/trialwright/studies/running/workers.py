@@ -3,10 +3,11 @@
 import atexit
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,7 +23,7 @@ _ONE_THREAD = dict.fromkeys(
 in_job: ContextVar[bool] = ContextVar("in_job", default=False)
 _tasks: dict[str, Callable[[Any], Any]] = {}
 _turn = threading.Lock()  # tracing and compiling are not safe on several threads, which a Dask worker may have
-_executors: dict[tuple[int, int], Any] = {}
+_executors: dict[tuple[int, int], tuple[Any, float]] = {}  # by owner and size; each with the time of its start
 
 
 @contextmanager
@@ -55,12 +56,13 @@ class Processes:
         from joblib.externals.loky import ProcessPoolExecutor
 
         self._key, self._packed, self._unsent, self._count = key, packed, count, count
-        if (os.getpid(), count) not in _executors:
+        if not self.started(count) or _edited_since(_executors[os.getpid(), count][1]):
             self.abandon()
-            _executors[os.getpid(), count] = ProcessPoolExecutor(
+            executor = ProcessPoolExecutor(
                 count, timeout=_IDLE_SECONDS, env=_ONE_THREAD, initializer=_follow, initargs=(os.getpid(),)
             )
-        self._executor = _executors[os.getpid(), count]
+            _executors[os.getpid(), count] = executor, time.time()
+        self._executor = _executors[os.getpid(), count][0]
 
     @staticmethod
     def started(count: int) -> bool:
@@ -78,12 +80,22 @@ class Processes:
     @staticmethod
     def abandon() -> None:
         while _executors:
-            (owner, _), executor = _executors.popitem()
+            (owner, _), (executor, _) = _executors.popitem()
             if owner == os.getpid():
                 executor.shutdown(wait=False, kill_workers=True)
 
 
 atexit.register(Processes.abandon)  # an executor that outlived the modules would print an error as it goes
+
+
+def _edited_since(moment: float) -> bool:
+    """Whether the file of an imported module has changed. A worker that has waited would still run the old code."""
+    for module in list(sys.modules.values()):
+        with suppress(OSError, AttributeError, KeyError, TypeError):
+            file = vars(module)["__file__"]
+            if "-packages" not in file and os.path.getmtime(file) > moment:
+                return True
+    return False
 
 
 def _follow(parent: int) -> None:
