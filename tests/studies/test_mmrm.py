@@ -108,3 +108,38 @@ def test_what_cannot_be_estimated_is_a_failure_and_a_mistake_an_error():
         tw.MMRM("y", "TRT")(tw.read(trial.frame.assign(TRT=trial.row_subjects % 3 + 1)))
     with pytest.raises(tw.InputError, match="direction of benefit"):
         tw.MMRM("y", margin=1)
+
+
+def steep_lines(seed, noise):
+    """Simulated: 200 subjects on their own lines, so that late visits correlate by 0.99999 and more."""
+    rng, weeks = np.random.default_rng(seed), np.array([0, 2, 6, 12, 24, 36, 52, 70, 88, 104])
+    y = rng.normal(2000, 300, (200, 1)) + rng.normal(-2, 60, (200, 1)) * weeks + rng.normal(0, noise, (200, 10))
+    ids = np.arange(200).repeat(10)
+    return pd.DataFrame({"ID": ids, "TIME": np.tile(weeks, 200), "ARM": ids % 2, "y": y.ravel()})
+
+
+@pytest.mark.parametrize("noise", [10, 0.3])
+@pytest.mark.parametrize("seed", range(4))
+def test_closely_correlated_visits(seed, noise):
+    """With dropout alone the estimate is that of least squares, each visit on the earlier ones (Anderson 1957)."""
+    frame, rng = steep_lines(seed, noise), np.random.default_rng(seed)
+    complete, ancova = (kind("y", arm="ARM")(frame) for kind in (tw.MMRM, tw.ANCOVA))
+    assert [complete.estimate, complete.se] == pytest.approx([ancova.estimate, ancova.se], rel=1e-4)
+
+    frame.loc[frame["TIME"] > rng.uniform(2, 300, 200)[frame["ID"]], "y"] = np.nan
+    y, effects = frame["y"].to_numpy().reshape(200, 10), [0.0]
+    for visit in range(1, 10):
+        x, seen = np.column_stack([np.ones(200), np.arange(200) % 2, y[:, :visit]]), ~np.isnan(y[:, visit])
+        effects.append(np.linalg.lstsq(x[seen], y[seen, visit])[0] @ [0, 1, *effects])
+    dropout = tw.MMRM("y", arm="ARM")(frame)
+    assert dropout.estimate == pytest.approx(effects[-1], abs=1e-3 * dropout.se)
+
+    frame.loc[frame["TIME"].between(6, 70) & (rng.random(len(frame)) < 0.15), "y"] = np.nan
+    assert tw.MMRM("y", arm="ARM")(frame).estimate == pytest.approx(effects[-1], abs=0.2 * dropout.se)
+
+
+def test_a_failure_names_its_cause():
+    frame = steep_lines(0, 300)
+    copied = frame.assign(y=frame["y"].mask(frame["TIME"] == 104).ffill())
+    assert "follow from those at others" in tw.MMRM("y", arm="ARM")(copied).failure
+    assert "too few subjects (10)" in tw.MMRM("y", arm="ARM")(frame[frame["ID"] < 10]).failure
