@@ -94,6 +94,7 @@ def test_nonmems_names():
 
     fit = tw.fit(tw.model(combined).fix(sd_b=0.1, prop=0.05, corr_a_b=0.5), FRAME)
     table, v = fit.nonmem(errors="hessian"), fit.values
+    assert ("se from the Hessian" in str(table), "se from the sandwich" in str(fit.nonmem())) == (True, True)
     assert list(table.index) == [
         "THETA(1)",
         "THETA(2)",

@@ -159,6 +159,24 @@ def test_nodes_hold_as_a_small_effect_grows_beside_one_that_it_is_tied_to():
     assert -nodes(problem.coordinates.locate(moved.values)).value == pytest.approx(expected, abs=1e-4)
 
 
+def test_laplace_where_the_curvature_is_small():
+    """A high score flattens its subject's posterior. The mode is 0, by symmetry, and the
+    curvature there is 1 - 2 sd^2 (y - a): Laplace's formula is then in closed form.
+    """
+    model = tw.model(lambda m: {"y": tw.Normal(m.parameter("a", 0.0) + m.random("u", sd=0.5) ** 2, 1)}).fix("sd_u")
+    y = np.append(np.linspace(-1, 0.5, 40), 1.1)
+    frame = pd.DataFrame({"id": range(len(y)), "y": y})
+
+    def laplace(a):
+        return (stats.norm.logpdf(y - a) - np.log(1 - (y - a) / 2) / 2).sum()
+
+    best = optimize.minimize_scalar(lambda a: -laplace(a), bounds=(-0.7, 0), options={"xatol": 1e-8})
+    assert 1 - (y[-1] - best.x) / 2 < 0.25
+    fit = tw.fit(model, frame, "laplace")
+    assert [fit.values["a"], fit.loglik] == pytest.approx([best.x, -best.fun], abs=2e-4)
+    assert loglik_at(model.update(a=-0.8), frame, "laplace") == pytest.approx(laplace(-0.8), abs=1e-8)
+
+
 class Geometric(tw.Family):
     mean: float
 

@@ -7,7 +7,7 @@ coordinate and may cross 0, and a correlation is the sine of an angle, so that t
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import casadi as ca
@@ -51,6 +51,11 @@ class Coordinates:
         self.unitless = (self.kinds != "plain") & (self.kinds != "sd")
         self.sds, self.angles = self.kinds == "sd", self.kinds == "angle"
         self._held = np.array(list({**model.values, **pinned}.values()))
+
+    @cached_property
+    def start(self) -> np.ndarray:
+        """The coordinates of the model's own values."""
+        return self.locate(self.model.values)
 
     def shared(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernels' shared vector, and the derivatives of its `moving` entries, (coordinates, moving)."""

@@ -22,8 +22,9 @@ class Spectrum:
     @classmethod
     def of(cls, matrix: np.ndarray, diagonal: np.ndarray | None = None) -> "Spectrum":
         diagonal = np.abs(matrix.diagonal()) if diagonal is None else diagonal
-        scale = 1 / np.sqrt(np.where(diagonal > 1e-200, diagonal, 1))
-        return cls(scale, *np.linalg.eigh(matrix * scale * scale[:, None]))
+        scale = 1 / np.sqrt(np.where((diagonal > 1e-200) & (diagonal < math.inf), diagonal, 1))
+        scaled = matrix * scale * scale[:, None]
+        return cls(scale, *np.linalg.eigh(np.where(np.isfinite(scaled), scaled, 0)))
 
     def directions(self, floor: float) -> np.ndarray:
         """Columns that are each one standard error long, and whose errors are uncorrelated."""

@@ -147,8 +147,12 @@ class Fit(Printed):
         return uncertainty.estimates_table(self.values, self.model.structure.parameters, variances, level, degrees)
 
     def nonmem(self, errors: str = "sandwich") -> pd.DataFrame:
-        """The estimates as THETA, OMEGA and SIGMA, by default with the sandwich errors that NONMEM reports."""
-        return nonmem_table(self.model, self.covariance(errors))
+        """The estimates as THETA, OMEGA and SIGMA, by default with the sandwich errors that NONMEM reports.
+
+        The table's heading says which standard errors it has, since they need not be those of `estimates`.
+        """
+        table = nonmem_table(self.model, self.covariance(errors))
+        return table.rename_axis(columns=f"se from {uncertainty.ERRORS[errors]}")
 
     @cached_property
     def hidden(self) -> individuals.Hidden:

@@ -57,9 +57,14 @@ def _notes(solution: Solution, data: Data) -> Iterator[str]:
     if solution.method == "laplace" and len(units := solution.optimum.point.detail.floored):
         floored = np.unique(layout.subjects[units // layout.classes])
         yield (
-            f"Laplace's approximation is unreliable for {counted(len(floored), 'subject')}, whose curvature was nearly "
-            f"singular and was floored: {_named(data, floored)}. The default method needs no floor."
+            f"Laplace's approximation is unreliable for {counted(len(floored), 'subject')}, whose curvature is nearly "
+            f"singular: {_named(data, floored)}. The default method does not depend on it."
         )
+        if solution.objective is solution.laplace and solution.optimum.converged and solution.problem.coordinates.names:
+            yield (
+                "It rises without limit as a curvature turns singular, so the estimates are those with a floor on the "
+                "curvature. The log-likelihood is without the floor."
+            )
     if solution.optimum.ragged:
         yield (
             "The approximation jumps near this optimum, as a subject's mode vanishes. The estimates are good to a "

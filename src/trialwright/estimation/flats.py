@@ -11,8 +11,10 @@ import numpy as np
 from trialwright.estimation.coordinates import Coordinates
 from trialwright.estimation.curvature import Spectrum, score_changes
 from trialwright.estimation.problem import Objective, Point
+from trialwright.estimation.separation import idle
 
 _NO_WORSE = 2e-3  # in log-likelihood
+_RISE = 1e-6
 _EDGE = 0.5
 _CLEARLY_WORSE = 3  # even by a coarse objective
 _VAST = 20  # a standard error in a log or a logit
@@ -43,15 +45,20 @@ def find_flats(
     curvature: np.ndarray,
     noise: float = 0,
     coarse: Objective | None = None,
+    known: Sequence[Flat] = (),
 ) -> list[Flat]:
     """At an ordinary optimum the squared scores add up to the curvature. Where they fall far short, we look.
 
     `noise` is that of the objective's values. `coarse` is a cheaper objective, for the long walk to a plateau's edge.
+    `known` are those of another approximation. They are looked at too, since a curvature that was only estimated from
+    the scores cannot show them.
     """
     information, stiffness = (point.scores**2).sum(axis=1), curvature.diagonal()
     suspects = (
         (information <= 0.1 * np.abs(stiffness)) | (stiffness <= 0) | (coordinates.unitless & (information < 0.05))
     )
+    suspects |= idle(coordinates, point)
+    suspects[[flat.index for flat in known]] = True
     found = (
         _examine(
             objective, coordinates, point, int(index), abs(stiffness[index]), _NO_WORSE + noise, coarse or objective
@@ -120,9 +127,14 @@ def _examine(
         )
         if not -_EDGE < loss(ahead) < slack:
             continue
-        if not coordinates.unitless[index] and (beyond := edge(direction)) is not None and rough_loss(beyond) > 0:
-            continue  # the first probe was only too short
         back = edge(-direction)
+        beyond = None if coordinates.unitless[index] else edge(direction)
+        if (
+            beyond is not None
+            and rough_loss(beyond) > 0
+            and (back is None or abs(beyond - here) < 100 * abs(back - here))
+        ):
+            continue  # the first probe was only too short; much further out, nodes would have lost the posterior
         if back is None:
             back, direction, ahead = edge(direction), -direction, here
         if back is None:
@@ -140,13 +152,14 @@ def find_ridges(
     A ridge may also rise ever more slowly toward infinity, as when Emax and ED50 grow together; it shows as a vast
     error in a log. Ridges curve, so the Hessian sees them poorly, and the scores tell. These also vanish along
     parameters that one subject decides; but then the subjects' curvatures add up, where on a ridge they cancel.
+    They add up on the way to infinity too, as when the control arm has no events; but that way is never downhill.
     """
     block, logs = hessian[np.ix_(among, among)], (coordinates.unitless & ~coordinates.angles)[among]
     few = len(point.values) <= len(among)  # then the scores cannot span all directions
     spectrum = Spectrum.of(block if few else point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
     vast = (np.abs(spectrum.directions(1e-16)[logs]) > _VAST).any(axis=0)
     blind = (
-        spectrum.scale[:, None] * spectrum.vectors[:, vast | (np.abs(spectrum.eigenvalues) < (1e-5 if few else 1e-11))]
+        spectrum.scale[:, None] * spectrum.vectors[:, vast | (np.abs(spectrum.eigenvalues) < (1e-5 if few else 1e-7))]
     )
     ridges = np.zeros((len(point.x), blind.shape[1]))
     if not blind.size:
@@ -154,4 +167,11 @@ def find_ridges(
     ridges[among] = blind @ np.linalg.eigh(blind.T @ block @ blind)[1]
     exact = objective(point.x, point, 1e-14)
     curvatures = np.array([ridge @ score_changes(objective, exact, ridge) for ridge in ridges.T])
-    return ridges[:, few | ~(curvatures.sum(axis=1) > 1e-6 + np.abs(curvatures).sum(axis=1) / 2)]
+    totals = curvatures.sum(axis=1)
+
+    def is_level(ridge: np.ndarray, curvature: float) -> bool:
+        step = ridge * min(curvature**-0.5, 1 / np.abs(ridge / (np.abs(point.x) + 1)).max())
+        return any(objective(point.x + way * step, exact, 1e-8).value < exact.value + _RISE for way in (1, -1))
+
+    cancel = few | ~(totals > 1e-6 + np.abs(curvatures).sum(axis=1) / 2)
+    return ridges[:, [bool(cancel[k]) or is_level(ridges[:, k], totals[k]) for k in range(len(totals))]]

@@ -11,6 +11,8 @@ from trialwright.estimation.problem import Point, Problem
 from trialwright.kernels.machine import address
 
 _LONGEST_MOVE = 2.0  # of a mode, in standard deviations, that a straight line is trusted to predict
+_SINGULAR = 1e-8  # an eigenvalue of the curvature, to which the prior alone gives 1
+_ROUNDING = 1e-10  # added to variances, so that a posterior that is thinner than rounding error still has a root
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +27,23 @@ class Modes:
     curvature: np.ndarray  # of the rows' terms in eta: the lower triangle, by columns
     joint: np.ndarray  # minus the log of the joint density at the mode, less a constant
     values: np.ndarray  # minus each unit's log-likelihood
-    floored: np.ndarray  # the units whose curvature met the floor
+    floored: np.ndarray  # the units whose curvature has an eigenvalue below the floor
 
     def normal(self, units: int) -> tuple[np.ndarray, np.ndarray]:
         """Laplace's picture of each unit's posterior: means, (units, effects), and covariances."""
         mean, covariance = self.mode[:, :units].T, np.moveaxis(self.covariance[:, :, :units], 2, 0)
-        defined = np.isfinite(self.joint[:units])
+        defined = np.isfinite(self.joint[:units] + covariance.sum(axis=(1, 2))) & (
+            covariance.diagonal(0, 1, 2) > 0
+        ).all(1)
+        covariance = covariance * (1 + _ROUNDING * np.eye(len(self.mode)))
         return np.where(defined[:, None], mean, 0), np.where(defined[:, None, None], covariance, np.eye(len(self.mode)))
 
 
 class Laplace:
-    """An `Objective`."""
+    """An `Objective`. Unless `smoothed`, it is Laplace's own formula for every unit whose curvature is positive."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, problem: Problem, smoothed: bool = True) -> None:
+        self.problem, self.smoothed = problem, smoothed
         formula, layout = problem.formula, problem.layout
         self._modes, self._results = mode_sheet(formula), laplace_sheet(formula)
         self._find_modes = mode_kernel(formula, layout.width)
@@ -101,12 +106,13 @@ class Laplace:
         in_eta = np.empty((len(units), formula.effects, formula.effects))
         in_eta[:, *upper] = in_eta[:, *upper[::-1]] = self._curvature(modes)[:, units].T
         eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(factor.T @ in_eta @ factor) + np.eye(formula.effects))
-        above = np.maximum(eigenvalues, EIGENVALUE_FLOOR)
+        raised = np.maximum(eigenvalues, EIGENVALUE_FLOOR)
+        above = raised if self.smoothed else np.where(eigenvalues[:, :1] > _SINGULAR, eigenvalues, raised)
         logs = np.log(above) + ((eigenvalues / above) ** 2 - 1) / 2
         modes[part["log_determinant"].start, units] = logs.sum(axis=1)
         weights = (vectors * (eigenvalues / above**2)[:, None]) @ vectors.mT
         modes[part["weights"], units] = weights.reshape(len(units), -1).T
-        return ((vectors / above[:, None]) @ vectors.mT).reshape(len(units), -1).T
+        return ((vectors / raised[:, None]) @ vectors.mT).reshape(len(units), -1).T
 
     def from_cold(self, point: Point) -> Point:
         """The point again, with each unit at the mode that a start from 0 finds, if it is higher and holds more."""

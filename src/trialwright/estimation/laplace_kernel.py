@@ -86,10 +86,11 @@ def _gather(formula: Formula, given: dict[str, SX]) -> Program:
         slope[i] * mode[j] + through_trace[i, j] + ca.dot(total_slope, motion)
         for (i, j), motion in zip(formula.factor_cells, motions, strict=True)
     ]
-    # The value at the true mode, to first order in the step that was not taken.
+    # The value at the true mode, to first order in the step that was not taken. If that is no small correction, the
+    # derivatives are rounding error, which must count against the point: it could make a likelihood of any height.
     remainder = ca.dot(total_slope - (factor.T @ gradient + mode) / 2, given["step"])
     outputs = {
-        "value": given["joint"] + given["log_determinant"] / 2 + remainder,
+        "value": given["joint"] + given["log_determinant"] / 2 + ca.if_else(remainder > -1, remainder, -remainder),
         "mode": mode + given["step"],
         "scores": column(scores),
         "motion": column(motions),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -126,4 +126,5 @@ def _null_on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None
         return None
     ridges = optimum.ridges[kept][:, : 0 if optimum.on_ridges()[~kept].any() else None]
     refined = Refined(objective, descent.point, descent.curvature, full.integration_error, True)
-    return refined_solution("importance", Laplace(problem), refined, ridges)
+    known = [replace(flat, index=int(kept[: flat.index].sum())) for flat in optimum.flats if kept[flat.index]]
+    return refined_solution("importance", Laplace(problem), refined, ridges, known)

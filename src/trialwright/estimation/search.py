@@ -11,6 +11,7 @@ from trialwright.estimation.descent import Descent, descend, descend_in_logs, li
 from trialwright.estimation.flats import Flat, find_flats, find_ridges
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.problem import Objective, Point
+from trialwright.estimation.separation import drawn_in
 
 _TOLERANCE = 1e-6  # of the Newton decrement: a thousandth of a standard error
 _ROUGH = 1e-3
@@ -30,6 +31,7 @@ class Optimum:
     # Whether the search ended at a cliff, where a subject's mode vanishes. Laplace's approximation jumps there and
     # has no Hessian, so the curvature is the scores' outer product.
     ragged: bool = False
+    separated: bool = False  # completely, so that no parameter has an estimate
 
     def on_ridges(self) -> np.ndarray:
         """Which coordinates take part in a ridge."""
@@ -63,7 +65,7 @@ def settle(laplace: Laplace, point: Point) -> Optimum:
                 return _judged(laplace, lowest, outer_product(lowest, coordinates), True, ragged=True)
             point, curvature = laplace(lowest.x, lowest), None
             continue
-        point, guess = _with_positive_sds(laplace, rough.point, rough.curvature)
+        point, guess = _with_positive_sds(laplace, drawn_in(laplace, coordinates, rough.point), rough.curvature)
         measured = hessian(laplace, coordinates, point, guess)
         spectrum = Spectrum.of(measured)
         curvature = spectrum.positive(1e-8)
@@ -94,6 +96,7 @@ def _approach(laplace: Laplace, point: Point, curvature: np.ndarray | None) -> D
 
 def _judged(laplace: Laplace, point: Point, curvature: np.ndarray, settled: bool, ragged: bool = False) -> Optimum:
     coordinates = laplace.problem.coordinates
+    point = drawn_in(laplace, coordinates, point)
     flats = find_flats(laplace, coordinates, point, curvature, _JUMP if ragged else 0)
     ordinary = np.ones(len(point.x), dtype=bool)
     ordinary[[flat.index for flat in flats]] = False

@@ -1,6 +1,7 @@
 """From a model and data to the maximum of the likelihood, by the method asked for."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,8 @@ from trialwright.estimation import importance, quadrature
 from trialwright.estimation.coordinates import Coordinates
 from trialwright.estimation.curvature import Spectrum
 from trialwright.estimation.cutpoints import settle_cutpoints
-from trialwright.estimation.flats import find_flats, off_flats
+from trialwright.estimation.descent import descend, outer_product
+from trialwright.estimation.flats import Flat, find_flats, off_flats
 from trialwright.estimation.formula import formula_of
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.layout import Layout, arrange
@@ -19,6 +21,7 @@ from trialwright.estimation.nodes import Refined, active_effects
 from trialwright.estimation.problem import Objective, Point, Problem
 from trialwright.estimation.restarts import maximise
 from trialwright.estimation.search import Optimum
+from trialwright.estimation.separation import drawn_in, is_complete
 from trialwright.estimation.starts import untried_starts
 from trialwright.kernels.machine import vector_width
 from trialwright.modeling.model import Model
@@ -30,6 +33,7 @@ _MOST_FOR_QUADRATURE = 3
 _QUADRATURE_TOLERANCE = {1: 1e-6, 2: 2e-5}
 _COARSE_QUADRATURE_TOLERANCE = 1e-3
 _SAMPLING_TOLERANCE = 0.01
+_CERTAINTY = 0.01  # a log-likelihood this near to 0 is at its highest, by any method
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,7 @@ class Solution:
     objective: Objective
     optimum: Optimum
     error: float
+    correction: float = 0.0  # what the log-likelihood has more than the objective gives
 
     @property
     def problem(self) -> Problem:
@@ -48,12 +53,11 @@ class Solution:
 
     @property
     def loglik(self) -> float:
-        """The log of an unbiased estimate is too low by half its variance."""
-        return -self.optimum.point.value + (self.error**2 / 2 if self.method == "importance" else 0)
+        return self.correction - self.optimum.point.value
 
     def modes(self) -> Point:
         """Laplace's approximation at the estimates."""
-        return self.optimum.point if self.objective is self.laplace else self.laplace(self.optimum.point.x)
+        return self.optimum.point if isinstance(self.objective, Laplace) else self.laplace(self.optimum.point.x)
 
 
 def pose(model: Model, data: Data, focei: bool = False) -> Problem:
@@ -90,14 +94,17 @@ def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | 
         raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
     laplace, effects = Laplace(problem), sum(active_effects(problem))
     rough = maximise(laplace, data)
+    if separated := is_complete(problem, rough.point):
+        rough = replace(rough, separated=True, converged=rough.point.value < _CERTAINTY, flats=())
     if not effects or (problem.formula.is_quadratic and method in ("auto", "laplace")):
         return Solution("exact", laplace, laplace, _at_rest(laplace, rough), 0.0)
+    if separated and rough.converged and method != "laplace":
+        return Solution("exact", laplace, laplace, rough, 0.0)
     if method in ("laplace", "focei"):
-        return Solution(method, laplace, laplace, _at_rest(laplace, rough), math.nan)
+        return _unsmoothed(method, laplace, rough)
 
-    moved = laplace(off_flats(rough.point.x, rough.flats), rough.point)
-    curvature = None if rough.flats or not rough.converged else Spectrum.of(rough.curvature).positive(1e-8)
-    used, best = _refine(laplace, moved if math.isfinite(moved.value) else rough.point, curvature, method, tolerance)
+    moved, curvature = _handed_over(laplace, rough)
+    used, best = _refine(laplace, moved, curvature, method, tolerance)
     if not best.converged or best.point.value > rough.point.value + 1 + len(rough.point.values) / 100:
         # Laplace's optimum may be made of its own error, as when one item seems to tell the trait exactly.
         for start in untried_starts(laplace, data):
@@ -109,8 +116,49 @@ def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | 
                     break
     if not math.isfinite(best.point.value):
         return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
-    left_behind = rough.on_ridges() & (np.abs(best.point.x - rough.point.x) > 0.5 * np.abs(rough.point.x) + 1)
-    return refined_solution(used, laplace, best, rough.ridges[:, :0] if left_behind.any() else rough.ridges)
+    if separated and is_complete(problem, laplace(best.point.x)):  # by the random effects, whose spread has no end
+        return Solution("laplace", laplace, laplace, rough, math.nan)
+    move, x = best.point.x - rough.point.x, rough.point.x
+    outward = ~problem.coordinates.unitless & (move * x > 0)
+    left_behind = rough.on_ridges() & (np.abs(move) > 0.5 * np.abs(x) + 1) & ~outward
+    return refined_solution(
+        used, laplace, best, rough.ridges[:, :0] if left_behind.any() else rough.ridges, rough.flats
+    )
+
+
+def _unsmoothed(method: str, laplace: Laplace, rough: Optimum) -> Solution:
+    """The floor on the curvature only steers the search. The log-likelihood is always without it.
+
+    So are the estimates, unless the way on leads up a spike, where a Hessian turns singular and there is no maximum.
+    """
+    plain = Laplace(laplace.problem, smoothed=False)
+    if len(rough.point.detail.floored) and rough.converged and not rough.ragged:
+        curvature = Spectrum.of(rough.curvature).positive(1e-8)
+        descent = descend(plain, plain.problem.coordinates, plain(rough.point.x, rough.point), curvature, 1e-6, 20)
+        if descent.decrement <= 1e-6:
+            return Solution(method, laplace, plain, _at_rest(plain, replace(rough, point=descent.point)), math.nan)
+    optimum = _at_rest(laplace, rough)
+    point = plain(optimum.point.x, optimum.point) if len(optimum.point.detail.floored) else optimum.point
+    return Solution(method, laplace, laplace, optimum, math.nan, optimum.point.value - point.value)
+
+
+def _handed_over(laplace: Laplace, rough: Optimum) -> tuple[Point, np.ndarray | None]:
+    """Where the search of the true likelihood starts, and with what curvature.
+
+    A bound or a plateau may be Laplace's error, so it starts off them. A coefficient that separation has sent off
+    stays, since the data decide that; it is given a curvature, which its vanishing gradients cannot.
+    """
+    coordinates = laplace.problem.coordinates
+    gone = [flat.index for flat in rough.flats if flat.kind == "infinite" and coordinates.kinds[flat.index] == "plain"]
+    moved = laplace(off_flats(rough.point.x, [flat for flat in rough.flats if flat.index not in gone]), rough.point)
+    moved = moved if math.isfinite(moved.value) else rough.point
+    if rough.converged and not rough.flats:
+        return moved, Spectrum.of(rough.curvature).positive(1e-8)
+    if not gone:
+        return moved, None
+    curvature = outer_product(moved, coordinates)
+    curvature[gone, gone] += 1 / (moved.x[gone] ** 2 + 1e-100)
+    return moved, curvature
 
 
 def _refine(
@@ -129,15 +177,27 @@ def _refine(
     return "importance", importance.refine(laplace, anchor, curvature, sampling)
 
 
-def refined_solution(method: str, laplace: Laplace, refined: Refined, ridges: np.ndarray) -> Solution:
+def refined_solution(
+    method: str, laplace: Laplace, refined: Refined, ridges: np.ndarray, known: Sequence[Flat]
+) -> Solution:
     """Sampling noise hides a ridge, so the ridges are those that Laplace's approximation showed."""
     nodes = refined.objective
     coarse = importance.coarser(nodes) if method == "importance" else quadrature.coarser(nodes)
-    flats = find_flats(nodes, laplace.problem.coordinates, refined.point, refined.curvature, coarse=coarse)
-    optimum = Optimum(refined.point, refined.curvature, refined.converged, flats, ridges)
+    coordinates = laplace.problem.coordinates
+    point = drawn_in(nodes, coordinates, refined.point)
+    flats = find_flats(
+        nodes,
+        coordinates,
+        point,
+        refined.curvature,
+        coarse=coarse,
+        known=[flat for flat in known if flat.kind == "infinite"],
+    )
+    optimum = Optimum(point, refined.curvature, refined.converged, flats, ridges)
     if optimum.on_ridges()[[flat.index for flat in flats]].any():  # the flat parameter explains it
         optimum = replace(optimum, ridges=ridges[:, :0])
-    return Solution(method, laplace, refined.objective, _at_rest(refined.objective, optimum), refined.error)
+    bias = refined.error**2 / 2 if method == "importance" else 0  # the log of an unbiased estimate is too low by it
+    return Solution(method, laplace, nodes, _at_rest(nodes, optimum), refined.error, bias)
 
 
 def _at_rest(objective: Objective, optimum: Optimum) -> Optimum:

@@ -68,7 +68,7 @@ def data_scales(laplace: Laplace, data: Data) -> list[float]:
 def defined_start(laplace: Laplace, data: Data) -> Point:
     """The model's own values, moved off the places where a search could not begin: bounds, and an sd of 0."""
     coordinates = laplace.problem.coordinates
-    x = coordinates.locate(coordinates.model.values)
+    x = coordinates.start.copy()
     x[coordinates.sds & (x == 0)] = _SMALL_SD
     first = laplace(x, None, 1e-4)
     if math.isfinite(first.value):

@@ -33,6 +33,8 @@ class Status(str):
 def status_of(solution: Solution) -> Status:
     optimum, coordinates = solution.optimum, solution.problem.coordinates
     names, values = coordinates.names, coordinates.natural(optimum.point.x)[0]
+    if optimum.separated:
+        return Status.of([_separation(list(coordinates.model.estimated), optimum.converged)])
     findings: list[tuple[Kind, list[str], str]] = []
     if not optimum.converged:
         name = names[_unsettled(solution)]
@@ -57,10 +59,25 @@ def status_of(solution: Solution) -> Status:
     return Status.of(findings)
 
 
+def _separation(names: list[str], at_highest: bool) -> tuple[Kind, list[str], str]:
+    if at_highest:
+        sentence = (
+            "The separation is complete: the model predicts every score with certainty as its parameters run off to "
+            "infinity, so none has an estimate. A likelihood-ratio test still works."
+        )
+        return "unidentified", names, sentence
+    sentence = (
+        "Did not converge: the random effects separate the scores completely, as when no subject's score ever changes, "
+        "so their spread runs off to infinity. These are not estimates. Take out a random effect, or analyse one score "
+        "for each subject."
+    )
+    return "not converged", names, sentence
+
+
 def _unsettled(solution: Solution) -> int:
     """The coordinate that pulls hardest. But once a log has run off, the others' gradients are rounding error."""
     point, coordinates = solution.optimum.point, solution.problem.coordinates
-    strayed = np.abs(point.x - coordinates.locate(coordinates.model.values)) * coordinates.unitless
+    strayed = np.abs(point.x - coordinates.start) * coordinates.unitless
     pull = np.abs(point.gradient) / np.sqrt(np.abs(solution.optimum.curvature.diagonal()) + 1e-300)
     return int(np.argmax(strayed if strayed.max() > _RUN_OFF else pull))
 
@@ -87,5 +104,7 @@ def _finding(flat: Flat, name: str, values: dict[str, float]) -> tuple[Kind, lis
             f"{name} is at its boundary ({round(values[name], 4) + 0.0:g}), so it has no standard error. The other "
             "estimates stand; hold it there with model.fix(), or simplify the model.",
         )
-    reason = "it runs off to infinity" if flat.kind == "infinite" else "the likelihood does not depend on it"
+    reason = "the likelihood does not depend on it"
+    if flat.kind == "infinite":
+        reason = f"it runs off to infinity, and {values[name]:.3g} is only where that ceases to matter"
     return "unidentified", [name], f"{name} is unidentified: {reason}. Hold it with model.fix(), or take it out."

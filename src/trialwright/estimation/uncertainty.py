@@ -44,6 +44,8 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     E[s s'] = H_i - H_i inv(H) H_i. "adjusted" adds the last term back, so an arm of one subject gets a true error.
     """
     optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
+    if optimum.separated or not optimum.converged:
+        return np.full((len(coordinates.model.estimated),) * 2, np.nan)
     point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
     guess, ordinary = Spectrum.of(optimum.curvature).positive(1e-8), optimum.determined()
     if optimum.ragged:
@@ -63,7 +65,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     matrix = axes @ filling @ axes.T
 
     values, slopes = coordinates.natural(point.x)
-    unknown = optimum.on_ridges() | (not optimum.converged) | (spectrum.eigenvalues <= 0).any()
+    unknown = optimum.on_ridges() | (spectrum.eigenvalues <= 0).any()
     for flat in optimum.flats:  # a correlation at the limit that the others set still moves with them
         unknown[flat.index] |= not (
             flat.kind == "bound"
