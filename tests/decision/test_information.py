@@ -179,3 +179,10 @@ def test_nested_refuses_to_split_what_a_scenario_ties(normal):
 def test_mistakes_are_named(attempt, message):
     with pytest.raises(InputError, match=message):
         attempt(draws(100, 2))
+
+
+def test_inputs_that_determine_the_outcomes_are_worth_evpi_exactly(normal):
+    normal.computed("square", lambda a: a**2)
+    results = normal.simulate(500, seed=1)
+    assert results.evppi(["a", "b"]).value == results.evpi().value
+    assert results.evppi(["square", "b"]).unexplained > 0

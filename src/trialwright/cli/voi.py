@@ -53,7 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
     for name in (name for members in groups.values() for name in members):
         if find_column(frame, name) in used:
             raise InputError(f"{name!r} is a strategy's outcome, so it cannot also be an input.")
-    values = information(benefit, frame, groups).table
+    worth = information(benefit, frame.drop(columns=list(used)), groups)
+    values = worth.table
     if arguments.population is not None:
         values["population_value"] = values["value"] * numbers(arguments.population, "--population", 0, strict=True)
     strategies = benefit.mean().to_frame("net_benefit").assign(probability_best=best_shares(benefit.to_numpy().T))
@@ -61,10 +62,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         found = values.drop(columns=["measure", "of"]).to_dict("records")
         result = {"draws": len(benefit), "wtp": arguments.wtp, "best": best, "strategies": strategies.to_dict("index")}
-        print(to_json(result | {"evpi": found[0], "evppi": dict(zip(values["of"][1:], found[1:], strict=True))}))
+        result |= {"evpi": found[0], "evppi": dict(zip(values["of"][1:], found[1:], strict=True))}
+        print(to_json(result | {"notes": worth.notes}))
     else:
         print(printable(f"{len(benefit):,} draws. Best on average: {best}\n"))
-        print(f"{table(strategies)}\n\nValue of information, per patient\n{table(values, index=False)}")
+        print(f"{table(strategies)}\n\nValue of information, per patient\n{worth}")
     return 0
 
 

@@ -8,8 +8,9 @@ import pandas as pd
 from scipy import special
 
 from trialwright.decision.checks import numbers, probability, sums_to_one
+from trialwright.decision.from_scipy import from_scipy
 from trialwright.decision.intervals import Span, checked_span, sd_for_interval, tails
-from trialwright.decision.quantiles import Continuous, Distribution, FromScipy
+from trialwright.decision.quantiles import Continuous, Distribution
 from trialwright.errors import InputError
 
 
@@ -215,8 +216,8 @@ def as_distribution(source: Any) -> Distribution:
         return source
     if isinstance(source, Mapping):
         return Discrete(source)
-    if hasattr(source, "ppf"):
-        return FromScipy(source)
+    if found := from_scipy(source):
+        return found
     raise InputError(
         f"Expected a distribution, such as tw.decision.Normal(0, 1) or {{'yes': 0.2, 'no': 0.8}}, not {source!r:.60}."
     )

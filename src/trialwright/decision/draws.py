@@ -16,6 +16,11 @@ def chunks(size: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
+def standard_error(values: np.ndarray) -> float:
+    """The Monte Carlo error of the mean of independent draws."""
+    return float(values.std(ddof=1) / np.sqrt(len(values)))
+
+
 def as_frame(source: Any) -> pd.DataFrame:
     """A frame from a frame, an array, a mapping of columns, or a file."""
     if isinstance(source, pd.DataFrame):

@@ -1,6 +1,6 @@
 """From normal scores to the values of nodes and the outcomes of strategies, a chunk of draws at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -13,6 +13,7 @@ from trialwright.decision.cohorts import Cohort
 from trialwright.decision.draws import chunks
 from trialwright.decision.graph import Graph
 from trialwright.decision.nodes import OUTCOMES, RANDOM
+from trialwright.decision.parts import Part, parts_of
 from trialwright.errors import InputError
 
 Scores = Mapping[str, np.ndarray]  # by random node: (width, draws)
@@ -176,26 +177,48 @@ def outcomes(
 
 
 def node_columns(
-    graph: Graph, names: Iterable[str], scores: Scores, size: int, strategy: Strategy | None = None
-) -> dict[str, dict[Any, np.ndarray]]:
-    """Each node's draws, by part: a mapping's parts are its keys, and a plain node has the one part None."""
-    names = list(names)
-    pieces: dict[str, dict[Any, list[np.ndarray]]] = {name: {} for name in names}
+    graph: Graph,
+    names: Iterable[str],
+    scores: Scores,
+    size: int,
+    strategy: Strategy | None = None,
+    *,
+    strict: bool = True,
+) -> dict[str, dict[Part, np.ndarray]]:
+    """Each node's draws, by part. One that has none, such as a function, is refused, or if not `strict`, left out."""
+    pieces: dict[str, dict[Part, list[np.ndarray]]] = {name: {} for name in names}
     strategy = strategy or {name: graph.nodes[name].options[0] for name in graph.named("decision")}
     for rows in chunks(size, CHUNK):
-        length = rows.stop - rows.start
-        merged: dict[tuple[str, Any], np.ndarray] = {}
-        for taken, values in _followed(graph, strategy, names, rows_of(scores, rows), {}, length):
-            for name in names:
-                for key, value in (values[name] if isinstance(values[name], Mapping) else {None: values[name]}).items():
-                    # A computed node may hold anything, such as a function for a cohort; that has no column.
-                    if np.isscalar(value) or (isinstance(value, np.ndarray) and value.shape in ((), (length,))):
-                        merged[name, key] = np.where(taken, value, merged.get((name, key), value))
-        for (name, key), column in merged.items():
-            pieces[name].setdefault(key, []).append(column)
-    return {name: {key: np.concatenate(parts) for key, parts in pieces.pop(name).items()} for name in list(pieces)}
+        followed = list(_followed(graph, strategy, list(pieces), rows_of(scores, rows), {}, rows.stop - rows.start))
+        for name in list(pieces):
+            if (parts := _merged(graph, name, followed)) is not None:
+                for part, draws in parts.items():
+                    pieces[name].setdefault(part, []).append(draws)
+            elif strict:
+                raise InputError(
+                    f"Node {name!r} has no column of draws. It must give a number or a label for each draw, "
+                    "a mapping of those, an array whose last axis is the draws, or a Cohort."
+                )
+            else:
+                del pieces[name]
+    return {name: {part: np.concatenate(draws) for part, draws in pieces.pop(name).items()} for name in list(pieces)}
 
 
-def column_name(node: str, part: Any) -> str:
-    """What a part of a node is called in a frame."""
-    return node if part is None else f"{node}[{part}]"
+def _merged(
+    graph: Graph, name: str, followed: Sequence[tuple[np.ndarray, Mapping[str, Any]]]
+) -> dict[Part, np.ndarray] | None:
+    """A node's parts, each draw's from the course that it takes. Where that lacks a part: NaN, or for a cost, 0."""
+    found = [parts for taken, values in followed if (parts := parts_of(name, values[name], len(taken))) is not None]
+    if len(found) < len(followed):
+        return None
+    lacking = np.array(0.0 if graph.nodes[name].kind in OUTCOMES else np.nan)
+    merged = {}
+    for part in dict.fromkeys(part for parts in found for part in parts):
+        options = [parts.get(part, lacking) for parts in found]
+        # NumPy would turn numbers into text if they stood beside it.
+        if len({option.dtype.kind == "U" for option in options}) > 1:
+            options = [option.astype(object) for option in options]
+        merged[part] = options[0]
+        for (taken, _), option in zip(followed[1:], options[1:], strict=True):
+            merged[part] = np.where(taken, option, merged[part])
+    return merged

@@ -15,6 +15,9 @@ def likelihood(evidence: Iterable[tuple[str, Any]], values: Mapping[str, Any]) -
     """How well each draw agrees with what is said of some nodes: a level, or a function such as those below."""
     total: Any = 1.0
     for name, seen in evidence:
+        several = isinstance(values[name], Mapping) or np.ndim(values[name]) > 1
+        if several and (not callable(seen) or isinstance(seen, Between | Near | Estimate | Events)):
+            raise InputError(f"{name!r} has several parts. Add a computed node for the one that the scenario is about.")
         agrees = call(seen, f"the scenario for {name!r}", values[name]) if callable(seen) else values[name] == seen
         total = total * probability(agrees, f"The likelihood of the scenario for {name!r}")
     return total

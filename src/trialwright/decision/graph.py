@@ -1,6 +1,6 @@
 """A finished influence diagram: checked, and in an order in which it can be evaluated."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -11,7 +11,7 @@ import numpy as np
 
 from trialwright.data.tables import as_list
 from trialwright.decision.checks import known
-from trialwright.decision.nodes import INPUTS, OUTCOMES, RANDOM, Node
+from trialwright.decision.nodes import INPUTS, OUTCOMES, RANDOM, Node, has_parts
 from trialwright.errors import InputError, suggestion
 
 Evidence = tuple[str, Any]
@@ -55,7 +55,21 @@ class Graph:
 
     def rests_on(self, name: str, *kinds: str) -> bool:
         """Whether the node is of one of these kinds, or descends from one."""
-        return any(self.nodes[ancestor].kind in kinds for ancestor in self.lineage[name])
+        return any(self.nodes[ancestor].kind in kinds for ancestor in self.lineage[self.owner(name)])
+
+    def owner(self, name: str) -> str:
+        """The node of which this names a part, as `b[0]` does of `b`; any other name as it is."""
+        if name in self.nodes or name in self.groups:
+            return name
+        return max((node for node in self.nodes if str(name).startswith(f"{node}[")), key=len, default=name)
+
+    def determines(self, names: Collection[str]) -> bool:
+        """Whether nothing random is left in the outcomes once these nodes are known."""
+        unknown: set[str] = set()
+        for name in self.order:
+            if name not in names and (self.nodes[name].kind in RANDOM or unknown & set(self.nodes[name].parents)):
+                unknown.add(name)
+        return unknown.isdisjoint(self.named("decision", *OUTCOMES))
 
     @cached_property
     def groups(self) -> dict[str, list[str]]:
@@ -66,8 +80,8 @@ class Graph:
         return found
 
     def members(self, names: Any) -> list[str]:
-        """The nodes that one or several names of nodes or groups stand for."""
-        known(as_list(names), [*self.nodes, *self.groups], "node or group")
+        """The nodes, or parts of nodes, that one or several names of those or of groups stand for."""
+        known(map(self.owner, as_list(names)), [*self.nodes, *self.groups], "node or group")
         return list(dict.fromkeys(member for name in as_list(names) for member in self.groups.get(name, [name])))
 
     @cached_property
@@ -144,7 +158,9 @@ def _check_kinds(graph: Graph) -> None:
             raise InputError(f"{group!r} names both a group and a node. Rename one.")
     for pair in graph.correlations:
         known(pair, graph.named(*RANDOM), "random node")
-        if len({graph.nodes[name].kind for name in pair}) > 1 or any(graph.nodes[name].width > 1 for name in pair):
+        if len({graph.nodes[name].kind for name in pair}) > 1 or any(
+            has_parts(graph.nodes[name].source) for name in pair
+        ):
             raise InputError(f"Cannot correlate {' and '.join(sorted(pair))}: they must be single numbers of one kind.")
     known((name for name, _ in graph.evidence), graph.nodes, "node")
     for name, _ in graph.evidence:

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from trialwright.decision.draws import chunks
 from trialwright.decision.evaluation import CHUNK, Scores, Strategy, net_benefit, outcomes
+from trialwright.decision.from_scipy import Multivariate
 from trialwright.decision.graph import Block, Graph
 from trialwright.decision.nodes import OUTCOMES, RANDOM
 from trialwright.decision.sampling import Sample, by_node, stream
@@ -124,6 +125,8 @@ def _inner_draws(graph: Graph, block: Block, drawn: Sample, held: Collection[str
             )
         pool = outer[:, np.argsort(outer[0])]
         return lambda rows, inner, random: pool[:, (_strata(1, rows, inner, random)[0] * drawn.size).astype(np.intp)]
+    if isinstance(source := graph.nodes[block.names[0]].source, Multivariate):  # only a scenario ties it to others
+        return lambda rows, inner, random: source.scores((rows.stop - rows.start) * inner, random)
     cross = block.correlation[np.ix_(~stays, stays)]
     slopes = cross @ np.linalg.inv(block.correlation[np.ix_(stays, stays)])
     spread = np.linalg.cholesky(block.correlation[np.ix_(~stays, ~stays)] - slopes @ cross.T)

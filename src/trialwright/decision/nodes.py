@@ -9,7 +9,8 @@ import numpy as np
 from trialwright.data.tables import as_list
 from trialwright.decision.checks import call, defaulted_arguments, numbers, required_arguments
 from trialwright.decision.distributions import Discrete, as_distribution
-from trialwright.decision.quantiles import Distribution
+from trialwright.decision.from_scipy import Multivariate, Univariate
+from trialwright.decision.quantiles import Continuous, Distribution
 from trialwright.errors import InputError
 
 INPUTS = ("uncertain", "patient")
@@ -47,9 +48,14 @@ class Node:
         if self.kind not in RANDOM:
             return result
         distribution = call(as_distribution, where, result)
-        if distribution.width > 1:
-            raise InputError(f"A Dirichlet cannot depend on other nodes, as it does in {where}.")
+        if has_parts(distribution):
+            raise InputError(f"A Dirichlet or multivariate distribution cannot depend on other nodes, as in {where}.")
         return distribution
+
+
+def has_parts(source: Any) -> bool:
+    """Whether it is a distribution that cannot be drawn from one normal score."""
+    return isinstance(source, Multivariate) or (isinstance(source, Distribution) and source.width > 1)
 
 
 def make_node(name: str, kind: str, source: Any, given: Sequence[str] | str | None, group: str | None = None) -> Node:
@@ -68,7 +74,19 @@ def make_node(name: str, kind: str, source: Any, given: Sequence[str] | str | No
         if isinstance(source, Mapping) and any(isinstance(row, Mapping) for row in source.values()):
             raise InputError(f"The table of {where} needs given=, the nodes that pick its row.")
         source = call(as_distribution, where, source)
+        if isinstance(source, Continuous | Univariate):
+            _check_one_number(source.quantile(0.5), where)
     return Node(name, kind, parents, source, by_position=bool(given), group=group, defaults=defaults)
+
+
+def _check_one_number(median: Any, where: str) -> None:
+    if np.size(median) != 1:
+        raise InputError(
+            f"The distribution of {where} has arrays for parameters. Add a node for each number, "
+            "or use a multivariate distribution such as scipy.stats.multivariate_normal."
+        )
+    if np.isnan(median).any():
+        raise InputError(f"The distribution of {where} has parameters that it cannot take, such as a negative scale.")
 
 
 def _lookup(table: Mapping[Any, Any], parents: tuple[str, ...], of_probabilities: bool) -> Callable[..., Any]:

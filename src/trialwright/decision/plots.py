@@ -70,7 +70,7 @@ def plot_frontier(rows: pd.DataFrame) -> Figure:
 
 
 def plot_tornado(result: Any) -> Figure:
-    rows = result.table.head(_MOST_BARS)
+    rows = result.table.dropna(subset="swing").head(_MOST_BARS)
     names = [
         f"{name} ({' to '.join(number(end, 3) if isinstance(end, float) else str(end) for end in (low, high))})"
         for name, low, high in zip(rows.index, rows["low"], rows["high"], strict=True)

@@ -43,13 +43,3 @@ class Continuous(Distribution):
         position = (inside - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
         cell = position.astype(np.intp)
         return self._table[cell] + (position - cell) * np.diff(self._table)[cell]
-
-
-class FromScipy(Distribution):
-    """A frozen SciPy distribution. It may be one of counts, so its quantiles are not interpolated."""
-
-    def __init__(self, frozen: Any) -> None:
-        self._frozen = frozen
-
-    def draw(self, scores: np.ndarray) -> Any:
-        return self._frozen.ppf(special.ndtr(np.clip(scores[0], -8, 8)))

@@ -6,7 +6,7 @@ this one starts with the smoothest products, and adds those others that the resi
 to form cross-products, so time is linear in their number and the design is never held whole.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
 from math import log, prod
@@ -21,6 +21,7 @@ from trialwright.errors import InputError
 
 FEWEST_DRAWS = 50
 MOST_INPUTS = 200
+WIDEST_TERM = 4  # inputs in a product that is offered before the residuals call for it
 _ROWS = 20_000  # columns are chosen on so many draws, and the rest are read so many at a time
 _CELLS = 130_000  # of the design that exist at once, so that it stays in the processor's cache
 _FIRST_COLUMNS = 260
@@ -39,8 +40,11 @@ class Fitted:
     freedom: float
 
 
-def expected(responses: np.ndarray, inputs: Sequence[np.ndarray]) -> Fitted:
-    """E[responses | inputs] at each draw. Responses are (responses, draws); an input of integers is one of labels."""
+def expected(responses: np.ndarray, inputs: Sequence[np.ndarray], derived: Iterable[np.ndarray] = ()) -> Fitted:
+    """E[responses | inputs] at each draw. Responses are (responses, draws); an input of integers is one of labels.
+
+    `derived` are functions of the inputs, to be regressed on beside them.
+    """
     size = responses.shape[1]
     if size < FEWEST_DRAWS:
         raise InputError(f"Regression needs at least {FEWEST_DRAWS} draws, and thousands to be precise, not {size}.")
@@ -51,7 +55,7 @@ def expected(responses: np.ndarray, inputs: Sequence[np.ndarray]) -> Fitted:
     centered = responses - means
     variances, directions = np.linalg.eigh(centered @ centered.T / size)
     varies = variances > 1e-12 * variances[-1]
-    inputs = [values for values in inputs if np.ptp(values) > 1e-12 * np.abs(values).max()]
+    inputs = varying([*derived, *inputs])
     if not inputs or variances[-1] <= 0:
         return Fitted(np.broadcast_to(means, responses.shape), 0.0)
     spreads = np.sqrt(variances[varies])
@@ -69,6 +73,11 @@ def expected(responses: np.ndarray, inputs: Sequence[np.ndarray]) -> Fitted:
         coefficients, freedom = _fit(functions, columns, products, size)
         fitted = np.hstack([_predict(functions.at(rows), columns, coefficients) for rows in parts])
     return Fitted(means + (directions[:, varies] * spreads) @ _stretched(fitted, components), freedom)
+
+
+def varying(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The inputs that are not constant."""
+    return [values for values in inputs if np.ptp(values) > 1e-12 * np.abs(values).max()]
 
 
 def _stretched(fitted: np.ndarray, responses: np.ndarray) -> np.ndarray:

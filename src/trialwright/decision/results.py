@@ -16,7 +16,6 @@ from trialwright.decision.draws import by_strategy, same_draws
 from trialwright.decision.evaluation import (
     Scores,
     Strategy,
-    column_name,
     courses,
     evaluate,
     net_benefit,
@@ -27,9 +26,11 @@ from trialwright.decision.evaluation import (
 from trialwright.decision.graph import Graph
 from trialwright.decision.nested import inner_mean
 from trialwright.decision.nodes import INPUTS
+from trialwright.decision.parts import named_columns
 from trialwright.decision.perfect_information import Value, Values
 from trialwright.decision.sampling import Sample, stream
 from trialwright.decision.studies import Study
+from trialwright.decision.tornado import Tornado, tornado
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, table
 
@@ -122,22 +123,28 @@ class Results(Printed):
         return self.nodes(self.graph.named(*INPUTS))
 
     def nodes(self, names: Any, strategy: Any = None) -> pd.DataFrame:
-        """The draws of any nodes or groups. Those that depend on a decision need a `strategy`."""
+        """The draws of any nodes, groups, or parts such as `b[0]`. Those that depend on a decision need a `strategy`.
+
+        A cohort's column holds its QALYs; any costs follow in `name[cost]`.
+        """
         members = self.graph.members(names)
-        found = node_columns(self.graph, members, self.drawn.scores, self.drawn.size, self._under(members, strategy))
-        columns = {column_name(name, part): values for name, parts in found.items() for part, values in parts.items()}
+        columns = self._columns(members, self.drawn.scores, self.drawn.size, self._under(members, strategy))
         return pd.DataFrame(columns, index=self.effect.index, copy=False)
 
     def average(self, name: str, strategy: Any = None, *, patients: int = 64) -> np.ndarray:
         """A node's mean over patients in each draw's world, such as the rate of a side effect in a trial."""
-        known([name], self.graph.nodes, "node")
+        owner = self.graph.owner(name)
+        known([owner], self.graph.nodes, "node")
         graph, drawn, under = self.graph, self.drawn, self._under([name], strategy)
 
         def measure(scores: Scores, size: int) -> np.ndarray:
-            return numbers(node_columns(graph, [name], scores, size, under)[name].get(None), f"Node {name!r}")
+            columns = self._columns([name], scores, size, under)
+            if name not in columns:
+                raise InputError(f"{name!r} has several parts. Name one, such as {next(iter(columns))!r}.")
+            return numbers(columns[name], f"Node {name!r}")
 
         inner, random = count(patients, "The number of patients", 1, 100_000), stream(drawn.seed, None, "average")
-        return inner_mean(graph, drawn, graph.named("uncertain"), drawn.size, inner, random, measure, [name])
+        return inner_mean(graph, drawn, graph.named("uncertain"), drawn.size, inner, random, measure, [owner])
 
     def trace(self, strategy: Any) -> pd.DataFrame:
         """The share of the Markov cohort in each state over time, averaged over up to 10,000 draws."""
@@ -166,7 +173,7 @@ class Results(Printed):
         groups = {"gain": new > old, "lose": new < old, "below range": old < new.min(), "above range": old > new.max()}
         return self.profile(groups, nodes, over)
 
-    def tornado(self, strategy: Any = None, over: Any = None, *, coverage: float = 0.95) -> sensitivity.Tornado:
+    def tornado(self, strategy: Any = None, over: Any = None, *, coverage: float = 0.95) -> Tornado:
         """The gain of `strategy` over another (by default the best two), with each input held low and high."""
         known([label for label in (strategy, over) if label is not None], self.strategies, "strategy")
         means = by_strategy(self.net_benefit).mean().sort_values(ascending=False)
@@ -175,8 +182,8 @@ class Results(Printed):
         over = next(spare) if over is None else over
         gains = (self.net_benefit[strategy] - self.net_benefit[over]).to_numpy()
         pair = [self.strategies[strategy], self.strategies[over]]
-        found = sensitivity.swings(self.graph, pair, self.drawn, gains, self.wtp, coverage)
-        return sensitivity.Tornado(found, float(gains.mean()), f"Net benefit of {strategy} over {over}")
+        title = f"Net benefit of {strategy} over {over}"
+        return tornado(self.graph, pair, self.drawn, gains, self.wtp, coverage, title)
 
     def frontier(self) -> economics.Frontier:
         """ICERs, and the strategies that are dominated."""
@@ -236,6 +243,17 @@ class Results(Printed):
     ) -> sample_information.SampleValue:
         """The EVSI of a study; see `tw.decision.evsi`. It sees the uncertain inputs, and what they alone determine."""
         return valuation.value_of_study(self, study, n, strata, seed)
+
+    def _columns(self, names: list[str], scores: Scores, size: int, under: Strategy | None) -> dict[str, np.ndarray]:
+        found = node_columns(self.graph, map(self.graph.owner, names), scores, size, under)
+        columns: dict[str, np.ndarray] = {}
+        for name in names:
+            owner = self.graph.owner(name)
+            own = named_columns({owner: found[owner]})
+            if name != owner:
+                known([name], own, "part")
+            columns |= own if name == owner else {name: own[name]}
+        return columns
 
     def _under(self, names: Sequence[str], strategy: Any) -> Strategy | None:
         if strategy is not None:

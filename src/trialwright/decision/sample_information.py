@@ -10,18 +10,22 @@ import pandas as pd
 from trialwright.data.tables import as_list
 from trialwright.decision.checks import count
 from trialwright.decision.draws import by_strategy, predictor, same_draws
-from trialwright.decision.perfect_information import value_of_knowing
+from trialwright.decision.perfect_information import gains_over_best
 from trialwright.decision.sampling import checked_seed, stream
 from trialwright.decision.studies import Study, as_designs
 from trialwright.errors import InputError
-from trialwright.output.text import Printed, table
+from trialwright.output.text import Printed, printable, table
 
 
 @dataclass(frozen=True, repr=False)
 class SampleValue(Printed):
-    """EVSI for each patient treated later. `table` has a row for each design and size: design, n, evsi, se, failed."""
+    """EVSI for each patient treated later. `table` has a row for each design and size: design, n, evsi, se, failed.
+
+    `notes` say where the regression left a value in doubt.
+    """
 
     table: pd.DataFrame
+    notes: tuple[str, ...] = ()
 
     @property
     def value(self) -> float:
@@ -41,7 +45,8 @@ class SampleValue(Printed):
     def __str__(self) -> str:
         idle = {"design": self.table["design"].nunique() == 1, "failed": not self.table["failed"].any()}
         shown = self.table.drop(columns=[name for name, unused in idle.items() if unused])
-        return f"Expected value of sample information, per patient\n{table(shown, index=False)}"
+        lines = ["Expected value of sample information, per patient", table(shown, index=False)]
+        return "\n".join([*lines, *map(printable, self.notes)])
 
     def plot(self) -> Any:
         """EVSI against n, with 95% bands for the Monte Carlo error."""
@@ -70,14 +75,13 @@ def evsi(
     if not sizes:
         raise InputError("Give at least one size in n=.")
     # Each size starts the same stream afresh, so that their errors are alike and the curve is smooth.
-    tables = [
-        evsi_from_summaries(
-            benefit, {(name, size): design(frame, size, stream(seed, None, "study"))}, strata=strata
-        ).table
+    found = [
+        evsi_from_summaries(benefit, {(name, size): design(frame, size, stream(seed, None, "study"))}, strata=strata)
         for name, design in as_designs(study).items()
         for size in sizes
     ]
-    return SampleValue(pd.concat(tables, ignore_index=True))
+    notes = tuple(note for one in found for note in one.notes)
+    return SampleValue(pd.concat([one.table for one in found], ignore_index=True), notes)
 
 
 def evsi_from_summaries(net_benefit: Any, summaries: Mapping[Any, Any], *, strata: Any = None) -> SampleValue:
@@ -95,7 +99,7 @@ def evsi_from_summaries(net_benefit: Any, summaries: Mapping[Any, Any], *, strat
         kinds = pd.factorize(same_draws(frame, strata, "strata").iloc[:, 0], use_na_sentinel=False)[0]
     if not isinstance(summaries, Mapping) or not summaries:
         raise InputError("The summaries must map each n, or each (design, n), to a table with a row for each draw.")
-    records = []
+    records, notes = [], []
     for key, found in summaries.items():
         design, size = key if isinstance(key, tuple) else ("study", key)
         trials = same_draws(frame, found, f"summaries for n={size}")
@@ -107,18 +111,22 @@ def evsi_from_summaries(net_benefit: Any, summaries: Mapping[Any, Any], *, strat
             )
             for kind in range(kinds.max() + 1)
         ]
-        weighted = np.array(parts) * (np.bincount(kinds) / len(kinds))[:, None]
+        weighted = np.array([part[:2] for part in parts]) * (np.bincount(kinds) / len(kinds))[:, None]
         error = np.sqrt((weighted[:, 1] ** 2).sum())
         records.append((design, count(size, "The size of a study"), weighted[:, 0].sum(), error, int((~whole).sum())))
-    return SampleValue(pd.DataFrame(records, columns=["design", "n", "evsi", "se", "failed"]))
+        where = f"{design}, n = {size}" + (", in one stratum" if kinds.any() else "")
+        notes += [f"{where}: {note}" for *_, note in parts if note]
+    return SampleValue(pd.DataFrame(records, columns=["design", "n", "evsi", "se", "failed"]), tuple(notes))
 
 
-def _stratum_value(benefit: np.ndarray, whole: np.ndarray, seen: Sequence[np.ndarray]) -> tuple[float, float]:
-    """After a failed trial the choice stays as it is now, so those draws gain nothing."""
+def _stratum_value(benefit: np.ndarray, whole: np.ndarray, seen: Sequence[np.ndarray]) -> tuple[float, float, str]:
+    """Value, error and note. After a failed trial the choice stays as it is, so those draws gain nothing."""
+    from trialwright.decision.knowing import value_of_knowing  # SciPy's splines take a while to import
+
     if not whole.any():
-        return 0.0, 0.0
+        return 0.0, 0.0, ""
     means = benefit[:, whole].mean(axis=1)
-    value, error = value_of_knowing(benefit[:, whole], seen)
+    gain = value_of_knowing(gains_over_best(benefit[:, whole]), seen)
     # Trials that succeed may favour another strategy than all draws do; switching to it is part of their value.
     switch = means.max() - means[benefit.mean(axis=1).argmax()]
-    return (value + switch) * whole.mean(), error * whole.mean()
+    return (gain.value + switch) * whole.mean(), gain.se * whole.mean(), gain.note

@@ -9,6 +9,7 @@ import numpy as np
 from trialwright.decision.checks import count
 from trialwright.decision.evaluation import evaluate
 from trialwright.decision.evidence import likelihood
+from trialwright.decision.from_scipy import Multivariate
 from trialwright.decision.graph import Block, Graph
 from trialwright.errors import InputError
 
@@ -61,14 +62,19 @@ def sample(graph: Graph, draws: int, seed: int | None) -> Sample:
             stacked, share = _conditioned(graph, block, size, random)
             size, agreement = stacked.shape[1], agreement * share
         else:
-            stacked = _prior(block, size, random)
+            stacked = _prior(graph, block, size, random)
         scores |= by_node(graph, block, stacked)
     return Sample({name: values[:, :size] for name, values in scores.items()}, size, agreement, seed)
 
 
-def _prior(block: Block, size: int, random: np.random.Generator) -> np.ndarray:
+def _prior(graph: Graph, block: Block, size: int, random: np.random.Generator) -> np.ndarray:
+    """A block's stacked scores (scores, size), before any scenario."""
     independent = random.standard_normal((size, len(block.correlation))).T
-    return independent if len(independent) == 1 else np.linalg.cholesky(block.correlation) @ independent
+    stacked = independent if len(independent) == 1 else np.linalg.cholesky(block.correlation) @ independent
+    for name, scores in by_node(graph, block, stacked).items():
+        if isinstance(source := graph.nodes[name].source, Multivariate):
+            scores[:] = source.scores(size, random)
+    return stacked
 
 
 def _conditioned(graph: Graph, block: Block, size: int, random: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -81,7 +87,7 @@ def _conditioned(graph: Graph, block: Block, size: int, random: np.random.Genera
     found = tried = 0
     patience = max(2_000_000, min(1000 * size, 200_000_000))
     while found < size and tried < (patience if found >= _FEWEST_KEPT else 5_000_000):
-        candidates = _prior(block, _BATCH, random)
+        candidates = _prior(graph, block, _BATCH, random)
         values = evaluate(graph, [name for name, _ in block.evidence], by_node(graph, block, candidates), {})
         kept.append(candidates[:, random.random(_BATCH) < likelihood(block.evidence, values)])
         found, tried = found + kept[-1].shape[1], tried + _BATCH

@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from trialwright.decision import perfect_information, sample_information
 from trialwright.decision.checks import count, known
+from trialwright.decision.draws import by_strategy
+from trialwright.decision.evaluation import node_columns
 from trialwright.decision.graph import Graph
 from trialwright.decision.nested import Halves, conditional_outcomes
 from trialwright.decision.nodes import OUTCOMES, RANDOM
+from trialwright.decision.parts import named_columns
 from trialwright.decision.perfect_information import Value, Values
 from trialwright.decision.studies import Study, as_designs
 from trialwright.errors import InputError
@@ -41,7 +45,7 @@ def measurable(graph: Graph, names: Any) -> list[str]:
     for name in members:
         if not graph.rests_on(name, "patient") or graph.rests_on(name, "decision"):
             raise InputError(f"{name!r} is not a difference between patients. For an uncertain input, use evppi().")
-        if graph.nodes[name].kind not in RANDOM and graph.rests_on(name, "uncertain"):
+        if graph.nodes[graph.owner(name)].kind not in RANDOM and graph.rests_on(name, "uncertain"):
             raise InputError(f"{name!r} also rests on uncertain inputs, so it cannot be measured in a patient.")
     return members
 
@@ -52,8 +56,10 @@ def value_of(
     """The gain from knowing these nodes before choosing."""
     known([method], ("regression", "nested"), "method")
     if method == "regression":
-        columns = results.nodes(names)
-        return replace(perfect_information.evppi(results.net_benefit, columns, list(columns)), measure=measure)
+        if results.graph.determines(names):  # there is nothing left to average over
+            return replace(perfect_information.evpi(results.net_benefit), measure=measure)
+        columns = [values for _, values in results.nodes(names).items()]
+        return perfect_information.by_regression(measure, by_strategy(results.net_benefit), columns, others=True)
     known(names, results.graph.named(*RANDOM), "random node for nested Monte Carlo to hold called")
     halves = nested_outcomes(results, names, [results.wtp], outer, inner)
     ceiling = perfect_information.gains_over_best(results.net_benefit.to_numpy().T).max(axis=0)
@@ -96,9 +102,11 @@ def value_of_study(
 ) -> sample_information.SampleValue:
     graph = results.graph
     for design in as_designs(study).values():
-        learnable(graph, [name for name in getattr(design, "names", ()) if name in graph.nodes])
+        learnable(graph, [name for name in getattr(design, "names", ()) if graph.owner(name) in graph.nodes])
     others = ("decision", "patient", "chance", *OUTCOMES)
-    inputs = results.nodes([name for name in graph.nodes if not graph.rests_on(name, *others)])
+    names = [name for name in graph.nodes if not graph.rests_on(name, *others)]
+    found = node_columns(graph, names, results.drawn.scores, results.drawn.size, strict=False)
+    inputs = pd.DataFrame(named_columns(found), results.effect.index, copy=False)
     strata = results.nodes(strata) if isinstance(strata, str) else strata
     seed = results.drawn.seed if seed is None else seed
     return sample_information.evsi(results.net_benefit, inputs, study, n, strata=strata, seed=seed)
