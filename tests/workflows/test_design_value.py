@@ -1,5 +1,9 @@
 """A linear normal model with a known sd, in which every quantity has a closed form. The pilot is simulated."""
 
+from contextlib import nullcontext
+from typing import ClassVar
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +12,7 @@ from scipy import special, stats
 import trialwright as tw
 from examples import design_value
 from trialwright.decision import Diagram, Normal
+from trialwright.studies.analyses.analysis import OwnAnalysis
 
 SD, PRICE, PER_POINT, PEOPLE, COST = 4.0, 1500.0, 1000.0, 20_000, 8000.0
 DESIGN = tw.Design({"placebo": tw.Arm(TRT=0), "active": tw.Arm(TRT=1)}, [1])
@@ -127,3 +132,37 @@ def test_an_argument_with_a_default_gets_its_draws_too(pilot):
     value = tw.trial_value(pilot, DESIGN, z_test, decision, 30, draws=200, **COSTS)
     gains = value.net_benefit["new"] - value.net_benefit["usual"]
     np.testing.assert_allclose(gains, PER_POINT * value.worlds["drug"] - PRICE, atol=1e-6)
+
+
+def test_progress_false_shows_no_bar_on_a_terminal(pilot, monkeypatch):
+    bars = []
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setattr("tqdm.tqdm", lambda desc, **_: bars.append(desc) or nullcontext(Mock()))
+    tw.trial_value(pilot, DESIGN, z_test, benefit, 30, draws=200, progress=False, **COSTS)
+    assert not bars
+    tw.trial_value(pilot, DESIGN, z_test, benefit, 30, draws=200, **COSTS)
+    assert "Outcomes in points" in bars
+
+
+def test_failed_trials_are_not_significant(pilot):
+    def sure_or_failed(trial):
+        return z_test(trial) | {"p_value": 0.0, "estimate": 1.0} if trial.numbers("y")[0] < 4 else float("nan")
+
+    table = tw.trial_value(pilot, DESIGN, sure_or_failed, lambda drug: benefit(drug), 30, draws=200, **COSTS).table
+    assert 0 < table["failed"][0] == round(200 * (1 - table["assurance"][0]))
+
+
+def test_a_test_that_misses_its_level_is_calibrated(pilot):
+    """A power of the p-value changes no ranks, so calibration must give back the z test's figures."""
+
+    class Liberal(OwnAnalysis):
+        null: ClassVar = {"drug": 0.0}
+
+        def needs_calibration(self):
+            return "It is liberal."
+
+    liberal = Liberal(lambda trial: (found := z_test(trial)) | {"p_value": found["p_value"] ** 4})
+    table = tw.trial_value(pilot, DESIGN, liberal, lambda drug: benefit(drug), 30, draws=600, **COSTS).table
+    error, z = 2 * SD / np.sqrt(30), stats.norm.ppf(0.975)
+    assert table["power"][0] == pytest.approx(stats.norm.cdf(2 / error - z), abs=0.1)
+    assert table["assurance"][0] == pytest.approx(stats.norm.cdf((2 - z * error) / np.hypot(PRIOR, error)), abs=0.1)

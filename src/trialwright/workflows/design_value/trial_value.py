@@ -81,7 +81,7 @@ def trial_value(
     seed = study_seed(seed, checkpoint)
     generator = generator_for(seed)
     parameters = pd.DataFrame([dict(truth.draw(generator).values) for _ in range(draws)])
-    found = valued(decision, parameters, getattr(fit, "fit", fit), outcomes, wtp, seed, workers)
+    found = valued(decision, parameters, getattr(fit, "fit", fit), outcomes, wtp, seed, workers, progress)
     task = Trial(
         truth, parameters.to_numpy(), tuple(designs.values()), tuple(analyses.values()), summaries, seed, alpha
     )
@@ -113,16 +113,20 @@ def trial_value(
     }
 
     values = pd.DataFrame(cells, columns=["design", "n"])
-    values["power"] = np.concatenate([study.table["power"] for study in studies.values()])
+    # A test that is known to miss its level has had null trials too, which give its true critical p-value.
+    powers = pd.concat([study.table for study in studies.values()], ignore_index=True)
+    calibrated = powers.reindex(columns=["calibrated_power", "critical_p"])
+    values["power"] = calibrated["calibrated_power"].fillna(powers["power"])
     values[["assurance", "assurance_lower", "assurance_upper"]] = [
-        _assurance(results[name, size], results[name, sizes[-1]], analyses[name], alpha) for name, size in cells
+        _assurance(results[name, size], results[name, sizes[-1]], analyses[name], level)
+        for (name, size), level in zip(cells, calibrated["critical_p"].fillna(alpha), strict=True)
     ]
     values = values.assign(failed=sample.table["failed"], evsi=trial.table["evsi"], evsi_se=sample.table["se"])
     values = values.join(trial.table[["cost", "enbs", "se"]])
     bound = (
         evppi(found.net_benefit, found.worlds, found.used) if isinstance(decision, Diagram) else evpi(found.net_benefit)
     )
-    notes = _notes(decision, found.used, draws, trial, rows, analyses)
+    notes = (*sample.notes, *_notes(decision, found.used, draws, trial, rows, analyses))
     return DesignValue(
         values,
         _sizes(trial, studies, power),
@@ -161,7 +165,7 @@ def _analyses(analysis: Any, designs: Mapping[Any, Design]) -> dict[Any, Analysi
 def _assurance(results: pd.DataFrame, largest: pd.DataFrame, analysis: Analysis, alpha: float) -> tuple[float, ...]:
     """Significance counts in the direction that most of the largest trials take, which is the pilot's."""
     direction = np.sign(largest[1].median()) if analysis.alternative == "two-sided" and largest[1].notna().any() else 0
-    return share(int(((results[0] <= alpha) & ~(results[1] * direction < 0)).sum()), int(results[0].notna().sum()))
+    return share(int(((results[0] <= alpha) & ~(results[1] * direction < 0)).sum()), len(results))
 
 
 def _sizes(trial: TrialValue, studies: Mapping[Any, PowerStudy], target: float) -> pd.DataFrame:
@@ -183,9 +187,12 @@ def _notes(
     if trial.at_edge:
         notes.append("That is at an end of the sizes tried, so the best may lie beyond: widen n=.")
     if draws < _ENOUGH_DRAWS:
-        notes.append(f"With {draws:,} draws, EVSI is rough and tends to be too low. Use 10,000 for a real decision.")
+        notes.append(f"With {draws:,} draws, EVSI is rough. Use 10,000 for a real decision.")
     if failures := [row[1]["analysis"]["failure"] for row in rows if row[1]]:
         reason = pd.Series(failures).mode()[0]
         notes.append(f"The analysis failed on {counted(len(failures), 'trial')}, which teach nothing. Mostly: {reason}")
     reasons = dict.fromkeys(own.needs_calibration() for own in analyses.values())
-    return (*notes, *(f"{reason} So power and assurance are too high; EVSI stands." for reason in reasons if reason))
+    return (
+        *notes,
+        *(f"{reason} So power and assurance are calibrated on null trials." for reason in reasons if reason),
+    )

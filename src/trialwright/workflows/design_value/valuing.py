@@ -28,7 +28,14 @@ class Valued:
 
 
 def valued(
-    decision: Any, parameters: pd.DataFrame, source: Any, outcomes: Any, wtp: float | None, seed: int, workers: Any
+    decision: Any,
+    parameters: pd.DataFrame,
+    source: Any,
+    outcomes: Any,
+    wtp: float | None,
+    seed: int,
+    workers: Any,
+    progress: bool | None,
 ) -> Valued:
     if isinstance(decision, Diagram):
         required, wanted = [], list(decision.check().named("uncertain"))
@@ -55,7 +62,8 @@ def valued(
     worlds = parameters
     if outcomes and set(used) & set(outcomes.outcomes):
         batches = [parameters.iloc[first : first + _BATCH] for first in range(0, len(parameters), _BATCH)]
-        worlds = parameters.assign(**pd.concat(run(outcomes.under, batches, workers, None, label="Outcomes in points")))
+        points = run(outcomes.under, batches, workers, progress, label="Outcomes in points")
+        worlds = parameters.assign(**pd.concat(points))
     inputs = {name: worlds[name].to_numpy() for name in used}
     if isinstance(decision, Diagram):
         return Valued(worlds, _by_diagram(decision, inputs, len(worlds), wtp, seed), used)
