@@ -234,3 +234,11 @@ def test_a_second_mode_far_away_is_waited_for():
             return np.logaddexp(stats.poisson.logpmf(score, 1), stats.poisson.logpmf(score, self.far)) - np.log(2)
 
     assert TwoModes(np.array([500.0, 6000.0])).expectation() == pytest.approx([250.5, 3000.5])
+
+
+def test_rounding_in_a_built_in_family_s_sum_is_no_fault():
+    """The expected mean is SciPy's, of a negative binomial above 8."""
+    means, counts = np.geomspace(0.01, 3, 60), np.arange(9, 400)[:, None]
+    weights = stats.nbinom.pmf(counts, 0.5, 0.5 / (0.5 + means))
+    expected = (weights * counts).sum(axis=0) / weights.sum(axis=0)
+    assert tw.NegativeBinomial(means, 0.5, low=9).expectation() == pytest.approx(expected, rel=1e-5)

@@ -14,7 +14,8 @@ from trialwright.expressions.graph import Expression, Value
 MOST_CATEGORIES = 2000
 _MOST_TERMS = 1_000_000
 _CELLS_AT_ONCE = 1_000_000
-_MOST_LOST = 1e-6  # of a sum of probabilities
+_MOST_ERROR = 1e-4  # of the sum of a user's probabilities
+_MOST_LOST = 1e-6  # to rounding, in a sum that is complete
 _NEGLIGIBLE = 1e-17
 _LONG_SUM = 4096  # terms
 
@@ -125,7 +126,7 @@ class Family:
             raise InputError(f"{type(self).__name__} must define cumulative(), expectation(), variance() and draw().")
         shape = np.broadcast_shapes(self.shape(), shape)
         batch, total = min(64, max(1, _CELLS_AT_ONCE // max(1, math.prod(shape)))), np.zeros(shape)
-        next_look = 0
+        name, next_look = users_family(self), 0
         for first in range(int(low), int(min(high + 1, low + _MOST_TERMS)), batch):
             scores = np.arange(first, min(first + batch, high + 1), dtype=float).reshape(-1, *[1] * len(shape))
             with np.errstate(all="ignore"):
@@ -134,32 +135,40 @@ class Family:
             total = total + p.sum(axis=0)
             if math.isfinite(high):
                 continue
-            short, terms = total < 1 - 1e-9, first - low + batch
-            check_sum(type(self).__name__, np.maximum(total, 1), "at least ")
+            short, terms = total < 1 - _MOST_LOST, first - low + batch
+            check_sum(name, np.maximum(total, 1), "at least ")
             if not (short | (p[-1] > _NEGLIGIBLE)).any():
                 return
             # A sum that has stalled may have a second mode to come. One row can show that, much sooner than all.
             stalled = short & (((p[-1] < _NEGLIGIBLE * total) & (total > _MOST_LOST)) | (terms > _LONG_SUM))
-            if terms > next_look and stalled.any():
-                self._check_row(shape, int(np.where(stalled, total, 1).argmin()))
+            if name and terms > next_look and stalled.any():
+                self._check_row(name, shape, int(np.where(stalled, total, 1).argmin()))
                 next_look = 8 * int(terms)
         if math.isinf(high):
             raise InputError(f"The first {_MOST_TERMS:,} probabilities of {type(self).__name__} do not sum to 1.")
-        check_sum(type(self).__name__, total)
+        check_sum(name, total)
 
     @np.errstate(all="ignore")
-    def _check_row(self, shape: tuple[int, ...], row: int) -> None:
+    def _check_row(self, name: str, shape: tuple[int, ...], row: int) -> None:
         alone, total = map_arguments(self, lambda values: np.broadcast_to(values, shape).flat[row]), np.zeros(1)
         for first in range(0, _MOST_TERMS, _LONG_SUM):
             total += np.exp(alone.log_probability(self.support()[0] + np.arange(first, first + _LONG_SUM, 1.0))).sum()
             if not total < 1 - _MOST_LOST:
                 break
-        check_sum(type(self).__name__, total)
+        check_sum(name, total)
 
 
-def check_sum(name: str, totals: np.ndarray, bound: str = "") -> None:
-    """Refuses a family whose probabilities do not sum to 1. An undefined sum is its arguments' fault, and passes."""
-    if (wrong := np.abs(totals - 1) > _MOST_LOST).any():
+def users_family(family: Family) -> str | None:
+    """The name of a user's family, if this is one or wraps one."""
+    if not type(family).__module__.startswith("trialwright.families."):
+        return type(family).__name__
+    wrapped = [users_family(part) for part in vars(family).values() if isinstance(part, Family)]
+    return next(filter(None, wrapped), None)
+
+
+def check_sum(name: str | None, totals: np.ndarray, bound: str = "") -> None:
+    """Refuses a user's family whose probabilities do not sum to 1. NaN is its arguments' fault, and passes."""
+    if name and (wrong := np.abs(totals - 1) > _MOST_ERROR).any():
         raise InputError(
             f"The probabilities of {name} do not sum to 1, but to {bound}{np.asarray(totals)[wrong][0]:.7g}. Its "
             "arguments must be in range, log_probability must hold every constant, and support() give the scores' ends."

@@ -6,7 +6,7 @@ import numpy as np
 
 from trialwright.expressions.functions import lookup
 from trialwright.expressions.graph import Value, as_expression, walk
-from trialwright.families.family import Family, check_sum
+from trialwright.families.family import Family, check_sum, users_family
 from trialwright.families.threshold import Threshold
 
 _MOST_CATEGORIES = 32
@@ -16,7 +16,7 @@ _MOST_OPERATIONS = 2000  # more take longer to compile than a simulation saves
 class Tabulated(Family):
     probabilities: Sequence[Value]
     low: int
-    name: str  # of the family that it stands for
+    name: str | None  # of the user's family that it stands for, if any
 
     def support(self) -> tuple[float, float]:
         return self.low, self.low + len(self.probabilities) - 1
@@ -36,4 +36,4 @@ def tabulated(family: Family) -> Family:
     if not family.discrete or isinstance(family, Threshold) or high - low >= _MOST_CATEGORIES:
         return family
     table = tuple(as_expression(np.exp(family.log_probability(k))) for k in range(int(low), int(high) + 1))
-    return Tabulated(table, int(low), type(family).__name__) if len(walk(table)) <= _MOST_OPERATIONS else family
+    return Tabulated(table, int(low), users_family(family)) if len(walk(table)) <= _MOST_OPERATIONS else family
