@@ -23,6 +23,7 @@ plugins:
             members_order: source
 nav:
   - index.md
+  - installing.md
   - tutorial.md
   - Fit: [data.md, models.md, fitting.md, diaries.md, joint.md, uncertainty.md, saving.md]
   - Check: [checks.md, report.md]
