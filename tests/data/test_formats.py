@@ -1,4 +1,9 @@
 import datetime
+import gzip
+import io
+import json
+import lzma
+import zlib
 
 import numpy as np
 import openpyxl
@@ -142,3 +147,94 @@ def test_merged_cells_dates_and_numbers_typed_as_text(tmp_path):
 def test_a_formula_that_failed_is_not_a_gap(tmp_path):
     with pytest.raises(tw.InputError, match=r"'#DIV/0!' in row 4 of book.xlsx"):
         tw.read(workbook(tmp_path, data=[*ROWS, [1, 2, "#DIV/0!"]])).scores("DV")
+
+
+HOURS = pd.DataFrame({"ID": 1.0, "TIME": [-0.5, 0, 12, 30, np.nan], "DV": [2, 3, 4, 5, np.nan]})
+
+
+@pytest.mark.parametrize(
+    ("kind", "form"), [("sav", "TIME8"), ("sav", "DTIME11"), ("xport", "TIME8."), ("por", "TIME8")]
+)
+def test_durations_keep_their_true_lengths(kind, form, tmp_path):
+    write = getattr(pyreadstat, f"write_{kind}")
+    write(HOURS.assign(TIME=HOURS["TIME"] * 3600), tmp_path / "trial", variable_format={"TIME": form})
+    assert tw.read(tmp_path / "trial").times.tolist() == [-0.5, 0, 12, 30]
+
+
+@pytest.mark.parametrize("form", ["[h]:mm", "h:mm"])
+def test_so_do_those_of_a_workbook(form, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["ID", "TIME"])
+    for row, hours in enumerate([0, 12, 24, 30.5, 2000], 2):
+        book.active.append([1, hours / 24])
+        book.active.cell(row, 2).number_format = form
+    book.save(tmp_path / "book.xlsx")
+    assert tw.read(tmp_path / "book.xlsx").times.tolist() == [0, 12, 24, 30.5, 2000]
+
+
+def test_a_stata_date_stored_as_a_float(saved):
+    file = io.BytesIO()
+    pd.DataFrame({"id": 1, "date": np.float32([100, 128])}).to_stata(file, write_index=False, version=118)
+    before, _, after = file.getvalue().rpartition(b"%9.0g")
+    assert tw.read(saved(before + b"%td\0\0" + after), start="1960-04-10").times.tolist() == [0, 28]
+
+
+def test_missing_values_that_the_file_declares_are_counted(tmp_path):
+    frame = pd.DataFrame({"ID": [1, 2, 3], "DV": [5, 98, 99]})
+    pyreadstat.write_sav(frame, tmp_path / "t.sav", missing_ranges={"DV": [{"lo": 90, "hi": 99}]})
+    pyreadstat.write_dta(frame.assign(DV=[5, "a", "b"]), tmp_path / "t.dta", missing_user_values={"DV": ["a", "b"]})
+    for name in ("t.sav", "t.dta"):
+        data = tw.read(tmp_path / name)
+        np.testing.assert_array_equal(data.scores("DV"), [5, np.nan, np.nan])
+        assert data.notes == ("Missing as the file declares: 2 values of DV.",)
+
+
+def test_a_formula_with_no_stored_value_is_missing_and_counted(tmp_path):
+    data = tw.read(workbook(tmp_path, notes=[["=1+1"]], data=[*ROWS, [1, 2, "=C3+1"]]), sheet="data")
+    np.testing.assert_array_equal(data.scores("DV"), [5, 6, np.nan])
+    assert "no stored value: 1 cell." in data.notes[0]
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_transport_file_with_two_data_sets_is_read_by_name(version, clean, tmp_path, saved, assert_clean):
+    parts = []
+    for name, frame in (("DM", clean[["ID"]].iloc[:2]), ("QS", clean)):
+        pyreadstat.write_xport(frame, tmp_path / "one.xpt", table_name=name, file_format_version=version)
+        parts.append((tmp_path / "one.xpt").read_bytes())
+    path = saved(parts[0] + parts[1][240:], "two.xpt")
+    with pytest.raises(tw.InputError, match=r"data sets 'DM', 'QS'.*sheet="):
+        tw.read(path)
+    assert_clean(tw.read(path, sheet="qs"))
+    assert read_table(path, sheet=1).shape == (2, 1)
+
+
+def test_dataset_json_in_each_form(clean, read, assert_clean):
+    table = clean.assign(SITE="701", WT=clean["WT"].astype(str))
+    rows = json.loads(table.to_json(orient="values"))
+    kinds = dict(zip(table, ["integer", "float", "string", "decimal", "float", "string"], strict=True))
+    columns = [{"name": name, "label": name.title(), "dataType": kind} for name, kind in kinds.items()]
+    about = {"datasetJSONVersion": "1.1.0", "records": len(rows), "columns": columns}
+    by_line = "\n".join(map(json.dumps, [about, *rows]))
+    items = [{"name": name, "label": name.title(), "type": kind} for name, kind in kinds.items()]
+    first = {"clinicalData": {"itemGroupData": {"IG.QS": {"items": items, "itemData": rows}}}}
+    for content in (json.dumps(about | {"rows": rows}), by_line, zlib.compress(by_line.encode()), json.dumps(first)):
+        assert_clean(data := read(content))
+        assert (data.is_factor("SITE"), data.is_factor("WT"), data.title("SITE")) == (True, False, "Site")
+    with pytest.raises(tw.InputError, match="8 of its 9 records"):
+        read(by_line.rpartition("\n")[0])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (gzip.compress(b"X\n\0\0\0\3\0\4\3\1"), "R data file"),
+        (lzma.compress(b"RDX3\nX\n\0\0\0\3"), "R data file"),
+        (b"**COMPRESSED** **COMPRESSED**", "CPORT"),
+        (b'[{"ID": 1}]', "JSON, but not one table"),
+        (gzip.compress(b"ID,DV\n1,2\n")[:15], "compressed, and damaged"),
+    ],
+    ids=["rds", "rda", "cport", "json", "gzip"],
+)
+def test_a_kind_that_is_not_read_is_named(content, message, read):
+    with pytest.raises(tw.InputError, match=message):
+        read(content)

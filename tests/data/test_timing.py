@@ -60,8 +60,8 @@ def test_the_start_is_a_number_or_a_column_filled_once_per_subject(read):
     [
         ("ID,visit,DV\n1,Week 10,3\n1,Baseline,5\n1,week 2,4\n", [0, 2, 10]),
         ("ID,TIME,DV\n1,8:00,3\n1,09:30,5\n", [8, 9.5]),
-        ("ID,DATE,TIME,DV\n1,1,23:00,3\n1,2,01:00,5\n", [47, 49]),
-        ("ID,DATE,TIME,DV\n1,10/30/2024,18:00,3\n1,10/31/2024,06:00,5\n", [0, 0.5]),
+        ("ID,DATE,TIME,DV\n1,1,23:00,3\n1,2,01:00,5\n", [0, 2]),
+        ("ID,DATE,TIME,DV\n1,10/30/2024,18:00,3\n1,10/31/2024,06:00,5\n", [0, 12]),
         ("ID,ADY,AVAL\n1,-1,3\n1,1,5\n1,8,4\n", [-1, 0, 7]),
         ("ID,ADY,AVAL\n1,0,3\n1,7,4\n", [0, 7]),
         ("ID,date,DV\n1,20240228,3\n1,20240301,4\n", [0, 2]),
@@ -105,3 +105,15 @@ def test_a_row_with_no_time_is_left_out_only_if_it_has_no_score(read):
     assert data.notes == ("Left out 1 row with no TIME: 3.",)
     with pytest.raises(tw.InputError, match=r"Row 3 of trial.csv has a value of z but no TIME"):
         data.scores("z")
+
+
+def test_offsets_from_utc_give_true_lengths():
+    """Berlin's clocks went forward in the night before 31 March 2024, so noon to noon was 23 hours."""
+    texts = pd.Series(["2024-03-30T12:00+01:00", "2024-03-31T12:00:00+0200", "2024-03-31T23:30+02:00"])
+    zoned = pd.to_datetime(texts, utc=True, format="ISO8601").dt.tz_convert("Europe/Berlin")
+    for dates in (texts, zoned):
+        frame = pd.DataFrame({"ID": 1, "date": dates, "began": dates[0]})
+        for start in (None, "began", "2024-03-30T11:00Z", "2024-03-30 12:00"):
+            assert 24 * tw.read(frame, start=start).times == pytest.approx([0, 23, 34.5])
+        assert tw.read(frame, start="2024-03-30").times.tolist() == [0, 1, 1]
+    assert tw.read(pd.DataFrame({"ID": 1, "date": zoned[:2].dt.normalize()})).times.tolist() == [0, 1]

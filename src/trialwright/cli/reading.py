@@ -14,18 +14,19 @@ if TYPE_CHECKING:
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds FILE and the options of `tw.read`."""
-    parser.add_argument("file", metavar="FILE", help="text, Excel, SAS, SPSS, Stata or Parquet")
+    parser.add_argument("file", metavar="FILE", help="text, Excel, SAS, SPSS, Stata, Parquet or Dataset-JSON")
     add = parser.add_argument_group("the trial's data").add_argument
     add("--subject", metavar="A,B", type=_items, help="the column or columns that identify a subject")
     add("--time", metavar="COLUMN", help="the column of times or dates")
     add("--arm", metavar="COLUMN", help="the column of treatment arms")
     add("--baseline", metavar="[SCORE=]COLUMN", action="append", help="a column that holds the score at time 0")
-    add("--start", metavar="WHEN", help="when treatment began: a time, a date or a column (default: 0)")
+    add("--start", metavar="WHEN", help="when treatment began: a time, a date, a column or first (default: 0)")
     add("--where", metavar="CONDITION", help='the rows to keep, such as "site != 3 and age >= 18"')
     add("--population", metavar="FLAG", type=_items, help="a flag that is Y for the subjects to keep, such as EFFFL")
     add("--imputed", action="store_true", help="keep the records that ADaM's DTYPE marks, such as LOCF")
     add("--factors", metavar="A,B", type=_items, help="columns whose numbers name groups, such as a site's code")
     add("--repeats", action="store_true", help="accept several scores for one subject and time")
+    add("--reused-ids", choices=["same", "new"], help="whether an ID whose time starts again is the same subject")
     add("--wide", metavar="SCORE:TIME=COLUMN,...", action="append", help="a column per visit, as in bdi:0=pre,2=month2")
     add("--long", metavar="ENDPOINT,VALUE", type=_items, help="a row per endpoint: the columns of its name and value")
     add("--recode", metavar="COLUMN:LABEL=NUMBER,...", action="append", help="as in outcome:mild=0,severe=1")
@@ -44,7 +45,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         help="codes for a missing value, as in --missing=-99,999",
     )
-    add("--sheet", help="a workbook's sheet, by name or by number from 1")
+    add("--sheet", help="a workbook's sheet or a transport file's data set, by name or by number from 1")
     add("--columns", metavar="A,B", type=_items, help="the columns' names, for a file with no header")
     add("--separator", metavar="CHARACTER", help="between a text file's values (default: found from the file)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or , (default: found from the file)")
@@ -71,7 +72,7 @@ def read_data(arguments: argparse.Namespace, scores: Sequence[str] = ()) -> "Dat
     from trialwright.data import read
 
     same = ["subject", "time", "arm", "start", "where", "population", "imputed", "factors"]
-    same += ["repeats", "long", "drop", "dayfirst"]
+    same += ["repeats", "reused_ids", "long", "drop", "dayfirst"]
     data = read(
         arguments.file,
         baseline=_baseline(arguments.baseline or (), scores),

@@ -1,14 +1,11 @@
-"""Files that carry their own types: SAS, SPSS, Stata, Parquet and Arrow."""
+"""Telling a file's kind, and reading Parquet and Arrow."""
 
-import io
 import re
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from trialwright.data.cells import stored_as_labels
-from trialwright.data.names import tidy
 from trialwright.data.source import Source, check_size
 from trialwright.errors import InputError
 
@@ -21,10 +18,23 @@ _SIGNATURES = {
     "parquet": rb"PAR1[\x00-\x1f]",
     "arrow": rb"ARROW1\x00",
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "por": rb"(?s).{0,160}SPSS PORT FILE.{200,420}SPSSPORT|.{400,480}SPSSPORT",
+    "json": rb'(\xef\xbb\xbf)?\s*(\{\s*"[^"]*"\s*:|\[\s*[\[{])',
+}
+# Kinds that are not read, with what to do.
+_REFUSED = {
+    rb"RD[XAB][23]\n|[XB]\n\x00\x00\x00[\x02\x03]|A\n[23]\n\d+\n": (
+        "an R data file (.rds or .rda), which is not supported. In R, save the table with write.csv."
+    ),
+    rb"\*\*COMPRESSED\*\*|LIB CONTROL": "a SAS CPORT file, which is not supported. Export it with the XPORT engine.",
 }
 
 
-def binary_kind(content: bytes) -> str | None:
+def binary_kind(name: str, content: bytes) -> str | None:
+    """None for text. Refuses, by name, the kinds that are known and not read."""
+    for signature, kind in _REFUSED.items():
+        if re.match(signature, content):
+            raise InputError(f"{name} is {kind}")
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, content)), None)
 
 
@@ -49,23 +59,3 @@ def from_arrow(name: str, table: pa.Table, first_row: int) -> Source:
     integers = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     frame = table.replace_schema_metadata().to_pandas(types_mapper=integers.get, date_as_object=False)
     return Source(name, frame.set_axis(frame.index + first_row), factors=stored_as_labels(frame))
-
-
-def read_statistical(name: str, content: bytes, kind: str, encoding: str | None) -> Source:
-    import pyreadstat
-
-    def load(**options: Any) -> Any:
-        return getattr(pyreadstat, f"read_{kind}")(io.BytesIO(content), encoding=encoding, **options)
-
-    try:
-        check_size(name, load(metadataonly=True)[1].number_rows or 0)
-        frame, about = load(dates_as_pandas_datetime=True)
-    except UnicodeError as error:
-        raise InputError(f"The text in {name} is not UTF-8. Pass encoding= (--encoding), such as cp1252.") from error
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError, TypeError) as error:
-        raise InputError(f"{name} cannot be read: {error}. Is it damaged, or does it need encoding=?") from error
-    single = [column for column, stored in about.readstat_variable_types.items() if stored == "float"]
-    frame = frame.astype(dict.fromkeys(single, "float32")).set_axis(frame.index + 1)
-    titles = {column: tidy(label) for column, label in about.column_names_to_labels.items() if label and label.strip()}
-    texts = frozenset(column for column, stored in about.readstat_variable_types.items() if stored == "string")
-    return Source(name, frame, value_labels=about.variable_value_labels, titles=titles, factors=texts)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +41,10 @@ def as_text(value: object) -> str:
         return value
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if isinstance(value, timedelta):
+        seconds = round(abs(value.total_seconds()), 3)
+        clock = f"{seconds // 3600:.0f}:{seconds % 3600 // 60:02.0f}:{seconds % 60:06.3f}".removesuffix(".000")
+        return f"-{clock}" if value < timedelta(0) else clock
     text = plain(value)
     return f"{text}0" if re.match(EITHER, text) else text
 
@@ -101,10 +106,15 @@ def clean_columns(
             values = np.full(len(text.texts), np.nan)
             if name in identifiers:
                 values[~text.gaps] = text.numerals.values
+                _check_not_rounded(source, name, text)
             else:
                 values[~text.gaps] = _numbers(source, name, text, frozenset().union(*proof))
             coded = np.isin(values, numbers) | among(text.texts, [fold(code) for code in codes]) if codes else None
-            column = _from_text(text, values, coded, name in identifiers)
+            # Such as the sites 1.1 and 1.10.
+            alike = name in source.factors and len(pd.unique(values[~text.gaps])) < len(text.numerals.texts.unique())
+            column = _from_text(
+                text, values, coded, name in identifiers or (alike and not np.isnan(values[~text.gaps]).any())
+            )
             declared[name] = 0 if coded is None else int(coded[text.codes].sum())
             if column.dtype == "str" and name not in identifiers and _may_merge(text.texts):
                 column, merged = merge_spellings(column)
@@ -124,8 +134,7 @@ def _typed(column: pd.Series) -> pd.Series:
     """A column of any type as int64, float64, dates or text."""
     kind = column.dtype.kind
     if kind == "M":
-        dates = column.astype("datetime64[us]") if column.dt.tz is None else column.dt.tz_localize(None)
-        return dates.astype("datetime64[us]")
+        return column.astype("datetime64[us]" if column.dt.tz is None else pd.DatetimeTZDtype("us", column.dt.tz))
     if kind == "m":
         return column.astype("timedelta64[us]") / pd.Timedelta(days=1)
     if kind == "f" and column.dtype.itemsize == 4:
@@ -176,6 +185,19 @@ def _numbers(source: Source, name: str, text: _Text, marks: frozenset[str]) -> n
         f"be {value.replace(',', '.')} or {re.sub('[.,]', '', value)}. Say which is the decimal mark: pass "
         "decimal='.' or decimal=',' (--decimal)."
     )
+
+
+def _check_not_rounded(source: Source, name: str, text: _Text) -> None:
+    """Refuses an ID such as 1.0100E+05, which has more digits than were written."""
+    texts = text.texts.filter(~only_digits(text.texts) & pc.match_substring(text.texts, "+").to_numpy(False))
+    for value in texts.to_pylist():
+        parts = re.fullmatch(r"\d[.,](\d+)([eE])\+(\d+)", value)
+        # R writes 11000000 as 1.1e+07, and loses nothing.
+        if parts and int(parts[3]) > len(parts[1]) and (parts[2] == "E" or parts[1].endswith("0")):
+            raise InputError(
+                f"{name} in {source.name} has values such as {value}: their last digits are lost, so different "
+                "subjects may look the same. Export the column again, as text or, in NONMEM's $TABLE, with IDFORMAT=I."
+            )
 
 
 def _from_text(text: _Text, values: np.ndarray, coded: np.ndarray | None, identifier: bool) -> pd.Series:

@@ -1,10 +1,13 @@
 """The checks that a column passes before it is used as numbers or as an endpoint's scores."""
 
+import re
+from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from trialwright.data.columns import GAPS, as_numbers, changes, encode, is_numeric, plain
+from trialwright.data.columns import GAPS, NUMBER, as_numbers, changes, encode, is_numeric, plain
 from trialwright.data.names import counted, fold, listed
 from trialwright.errors import InputError
 
@@ -12,6 +15,14 @@ if TYPE_CHECKING:
     from trialwright.data.trial import Data
 
 _ANSWERS = {"no": 0.0, "n": 0.0, "false": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0}
+# Such as <1.0, >= 500, BLQ and "below LLOQ".
+_BEYOND_LIMIT = r"(?i)^[<>\u2264\u2265]|\b(b[lq][lq]|[abul]?l?lo[qd]|alq|bdl|bld|nq|below|undetect\w*|not detect\w*)\b"
+# PsN's code for a missing value, and its like.
+_USUAL_CODES = (-99, -999, -9999)
+HOW_TO_CENSOR = (
+    "For one limit, give such a row the limit as its value, and fit tw.CensoredNormal(mean, sd, low=LIMIT), or "
+    "high=LIMIT, which takes a value at the limit as censored."
+)
 
 
 def checked_numbers(data: "Data", name: str, rows: np.ndarray | bool = True) -> np.ndarray:
@@ -23,7 +34,15 @@ def checked_numbers(data: "Data", name: str, rows: np.ndarray | bool = True) -> 
         value = plain(column.iloc[position])
         advice = f"Correct it or, if it stands for a missing value, pass missing=[{value!r}] (--missing)."
         levels = [level for level in data.labels(name)[1] if fold(level) not in GAPS]
-        if len(levels) == 2 and np.isnan(values).all():
+        if re.search(_BEYOND_LIMIT, value):
+            limit = re.sub(r"^[<>=\u2264\u2265 ]+", "", value)
+            limit, source = limit if re.match(NUMBER, limit) else "LIMIT", _source_column(data, name)
+            advice = (
+                f"A value beyond a limit of measurement is censored, and leaving it out biases a fit. {HOW_TO_CENSOR} "
+                f"The value is set by recode={{{source!r}: {{{value!r}: {limit}}}}} "
+                f'(--recode "{source}:{value}={limit}").'
+            )
+        elif len(levels) == 2 and np.isnan(values).all():
             advice = (
                 f"To count {levels[0]!r} as 1 and the other level as 0, pass recode={{{name!r}: {{{levels[0]!r}: 1, "
                 f'{levels[1]!r}: 0}}}} or the reverse (--recode "{name}:{levels[0]}=1,{levels[1]}=0").'
@@ -36,6 +55,41 @@ def checked_numbers(data: "Data", name: str, rows: np.ndarray | bool = True) -> 
             lambda place: f"{name} must be a number, but is {value!r} in {place(position, name)}. {advice}"
         )
     return values
+
+
+def with_codes_suspected(data: "Data", declared: Collection[str]) -> "Data":
+    """Finds the columns whose only negative values are such as -99, but for those whose codes were `declared`."""
+    suspects = {}
+    for name, column in data.frame.items():
+        if column.dtype.kind in "fi" and name not in (*declared, *data.key_columns, data.arm):
+            values = column.to_numpy()
+            if np.fmin.reduce(values) in _USUAL_CODES and np.isin(values[values < 0], _USUAL_CODES).all():
+                suspects[str(name)] = float(np.fmin.reduce(values))
+    if not suspects:
+        return data
+    found = listed(f"{plain(code)} in {name}" for name, code in suspects.items())
+    data = replace(data, origin=replace(data.origin, suspected_codes=suspects))
+    return data.noting(f"These look like codes for a missing value, and are refused if they are used: {found}.")
+
+
+def check_no_code(data: "Data", name: str, values: np.ndarray) -> None:
+    """Refuses a value such as -99 among others that are not negative."""
+    if name not in data.origin.suspected_codes or not (coded := np.isin(values, _USUAL_CODES)).any():
+        return
+    row = int(coded.argmax())
+    code, source = plain(values[row]), _source_column(data, name)
+    raise data.error(
+        lambda place: (
+            f"{name} is {code} in {place(row, name)}, and has no other negative values. Is {code} a code for a missing "
+            f"value? If so, pass missing={{{source!r}: [{code}]}} (--missing {source}:{code}). If it is a true value, "
+            f"pass missing={{{source!r}: []}} (--missing {source}:)."
+        )
+    )
+
+
+def _source_column(data: "Data", name: str) -> str:
+    """The column's name in the source, which is the one that the options of reading know."""
+    return data.origin.long[1] if data.origin.long and name in data.origin.rows else name
 
 
 def observed_scores(data: "Data", name: str) -> np.ndarray:

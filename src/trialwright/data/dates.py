@@ -9,7 +9,7 @@ import pandas as pd
 from trialwright.data.columns import GAPS, is_numeric, plain
 from trialwright.errors import InputError
 
-_CLOCK = r"(?:[ T:]+(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
+_CLOCK = r"(?:[ T:]+(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)(?: ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?))?)?"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _PART = rf"\d{{1,4}}|(?:{'|'.join(_MONTHS)})[a-z]*"
 _BETWEEN = r"(?:[-/.,] ?| |(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
@@ -19,7 +19,7 @@ _DATE = re.compile(rf"(?i)^({_PART}){_BETWEEN}({_PART}){_BETWEEN}(\d{{1,4}}){_CL
 def parse_dates(column: pd.Series, source: str, dayfirst: bool | None) -> np.ndarray | None:
     """A column as dates and local times of day; None if it holds no dates. Refuses to guess at 01/02/2024."""
     if column.dtype.kind == "M":
-        return column.to_numpy("datetime64[us]")
+        return column.dt.tz_localize(None).to_numpy("datetime64[us]")
     if is_numeric(column):
         return None
     codes, levels = column.mask(column.str.lower().isin(GAPS)).factorize()
@@ -53,6 +53,32 @@ def parse_dates(column: pd.Series, source: str, dayfirst: bool | None) -> np.nda
         raise InputError(f"{place(int(clock.isna().argmax()))}, which has no valid time of day.")
     dates = (whole[0] + (clock - pd.Timestamp("2000-01-01"))).to_numpy("datetime64[us]")
     return np.append(dates, np.datetime64("NaT"))[codes]
+
+
+def utc_offsets(column: pd.Series, local: np.ndarray, source: str) -> np.ndarray | None:
+    """How far ahead of UTC each of a column's dates is; None if it does not say, or if they have no times of day."""
+    if not (local > local.astype("datetime64[D]")).any():
+        return None
+    if column.dtype.kind == "M":
+        return None if column.dt.tz is None else local - column.dt.tz_convert(None).to_numpy("datetime64[us]")
+    codes, levels = column.factorize()
+    parts = levels.str.extract(r"(?i):\d\d(?:\.\d+)?(?: ?[ap]m)? ?(Z|UTC|[+-])(\d\d)?:?(\d\d)?$")
+    stated = np.append(parts[0].notna(), False)[codes]
+    if not stated.any():
+        return None
+    if (lacking := ~stated & ~np.isnat(local)).any():
+        raise InputError(
+            f"{column.name} has no offset from UTC in row {column.index[lacking][0]} of {source}, while other rows "
+            "have one. Give it for all, or for none."
+        )
+    minutes = np.where(parts[0] == "-", -1, 1) * (parts[[1, 2]].astype(float).fillna(0).to_numpy() @ [60, 1])
+    return np.append(minutes, 0).astype("timedelta64[m]")[codes]
+
+
+def without_zones(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table with its dates in local time."""
+    zoned = [name for name, dtype in frame.dtypes.items() if isinstance(dtype, pd.DatetimeTZDtype)]
+    return frame.assign(**{name: frame[name].dt.tz_localize(None) for name in zoned}) if zoned else frame
 
 
 def evident_order(columns: Iterable[pd.Series]) -> bool | None:

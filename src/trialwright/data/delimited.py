@@ -56,7 +56,8 @@ def read_delimited(
                 f"missing), and put quotes around any value that holds a {separator!r}."
             )
         cells = aligned
-    return Source(name, cells, (*notes, *header.notes, *remarks), separator)
+    is_table = text[:100].lstrip().startswith("TABLE NO.")
+    return Source(name, cells, (*notes, *header.notes, *remarks), separator, is_nonmem_table=is_table)
 
 
 def _decode(name: str, content: bytes, given: str | None) -> tuple[str, list[str]]:
@@ -99,6 +100,10 @@ def _header(name: str, text: str, separator: str, columns: Sequence[str] | None)
     extra = {len(record) - len(names) for record in body}
     if extra == {1} and not any(record[-1].strip() for record in body):
         names = [*names, ""]  # A separator ends every row.
+    elif extra == {-1} and names[0] in ("C", "#", "@"):
+        names = names[1:]  # The header's comment mark stands apart, as in "C ID TIME DV".
+    elif "$INPUT" in names[0].upper() and len(names[0].split()) == 1:
+        names = [*names[1:], ""] if extra == {0} else names[1:]  # It was copied from a control stream.
     elif extra == {1} and all(record[0] == str(number) for number, record in enumerate(body, 1)):
         names = ["", *names]  # R's write.table gives its row numbers no name.
     return replace(header, names=names), len("".join(lines[: ends[header.skip]]).encode())

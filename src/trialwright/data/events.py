@@ -1,21 +1,22 @@
 """NONMEM's events: which rows are observations, and which are doses."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from trialwright.data.checks import checked_numbers
-from trialwright.data.columns import as_numbers, encode, sorting
-from trialwright.data.names import counted, match_column
-from trialwright.data.source import check_size
-from trialwright.errors import InputError
+from trialwright.data.checks import HOW_TO_CENSOR, checked_numbers
+from trialwright.data.columns import as_numbers, flagged, gaps, plain
+from trialwright.data.names import conventional, counted, listed, match_column
 
 if TYPE_CHECKING:
     from trialwright.data.trial import Data
 
 
 DECIDING_ITEMS = frozenset({"mdv", "evid", "amt"})  # of which rows are observations
+DOSE_ITEMS = frozenset({"AMT", "EVID", "MDV", "CMT", "ADM", "RATE", "DUR", "TINF", "SS", "ADDL", "II"})
+_BELOW_LIMIT = "blq|bql|bloq"
+_NOT_SUPPORTED = {"SS": "doses at steady state", "RATE": "infusions", "DUR": "infusions", "TINF": "infusions"}
 
 
 def item(frame: pd.DataFrame, name: str) -> np.ndarray | None:
@@ -30,60 +31,118 @@ def observation_rows(frame: pd.DataFrame) -> np.ndarray:
     if flags:
         return ~np.any(flags, axis=0)
     amount = item(frame, "AMT")
-    return np.ones(len(frame), dtype=bool) if amount is None else amount <= 0
+    return np.ones(len(frame), dtype=bool) if amount is None else amount == 0
 
 
-def check_events(data: "Data") -> None:
-    """Refuses the dose items and events that no model here would honour, rather than ignore them."""
-    frame = data.frame
-    for name in ("MDV", "EVID", "AMT"):
-        if match_column(frame, name):
-            data.numbers(name)
-    if (kinds := item(frame, "EVID")) is not None:
-        resets = (kinds == 3) | (kinds == 4)
-        resets[data.starts[:-1]] = False  # There is nothing to reset yet.
-        if resets.any():
-            raise InputError(
-                f"EVID is {kinds[resets][0]:.0f} in {data.place(int(resets.argmax()))}, and resets are not supported. "
-                "Make each occasion a subject of its own (subject=['ID', 'OCC']), or keep one occasion with where=."
-            )
-    if (amounts := item(frame, "AMT")) is None:
+def has_events(frame: pd.DataFrame) -> bool:
+    """Whether the table has NONMEM's items for them."""
+    return any(match_column(frame, name) for name in DECIDING_ITEMS)
+
+
+def check_no_resets(data: "Data", subjects: np.ndarray) -> None:
+    """Refuses a reset that has something to reset. The rows are in the source's order, since time may start again."""
+    if (kinds := item(data.frame, "EVID")) is None or not (resets := (kinds == 3) | (kinds == 4)).any():
         return
-    for name in filter(None, (match_column(frame, name) for name in ("SS", "RATE", "ADDL", "II"))):
-        checked_numbers(data, name, amounts > 0)
-    for name, meaning in (("SS", "doses at steady state"), ("RATE", "infusions")):
-        if (values := item(frame, name)) is not None and (used := (values != 0) & (amounts > 0)).any():
-            raise InputError(
-                f"{name} is not 0 in {data.place(int(used.argmax()))}, and {meaning} are not supported. Write them as "
-                f"single doses or, if the model makes no use of doses, pass drop=[{name!r}] (--drop {name})."
-            )
+    resets[np.unique(subjects, return_index=True)[1]] = False
+    advice = "Make each occasion a subject of its own (subject=['ID', 'OCC']), or keep one occasion with where=."
+    _refuse(data, "EVID", resets, f"resets are not supported. {advice}")
 
 
-def with_doses_written_out(data: "Data") -> "Data":
-    """A row for each dose that ADDL adds, II apart, after any row at the same time; and AMT of 0 for no dose."""
+def check_events(data: "Data") -> "Data":
+    """Refuses the items that no model here would honour, rather than ignore them; notes those left to the model."""
     frame = data.frame
-    if (amounts := item(frame, "AMT")) is None:
-        return data
-    data = data.with_columns(AMT=amounts)
-    if (further := item(frame, "ADDL")) is None or not (further := further * (amounts > 0)).any():
-        return data
-    intervals = item(frame, "II")
-    intervals = np.zeros(len(frame)) if intervals is None else intervals
-    wrong = (further != 0) & ((further < 0) | (further != np.floor(further)) | (intervals <= 0))
-    if wrong.any() or data.time is None:
-        raise InputError(
-            f"ADDL in {data.place(int((wrong if wrong.any() else further > 0).argmax()))} must be a whole number of "
-            "further doses, with a time and with the interval between them in II."
+    for name in sorted(DECIDING_ITEMS):
+        if column := match_column(frame, name):
+            checked_numbers(data, column)
+    amounts, kinds = item(frame, "AMT"), item(frame, "EVID")
+    doses = np.zeros(len(frame), dtype=bool) if amounts is None else amounts != 0
+    if kinds is not None:
+        check_no_resets(data, data.row_subjects)
+        _refuse(
+            data,
+            "EVID",
+            ~np.isin(kinds, range(5)),
+            "only the events 0 to 4 are supported. Write it as a dose (1) or another event (2).",
         )
-    check_size("the data, once ADDL is written out", len(frame) + int(further.sum()))
-    doses = np.repeat(np.arange(len(frame)), further.astype(int))
-    numbers = np.arange(1, len(doses) + 1) - np.searchsorted(doses, doses)
-    rows = np.concatenate([np.arange(len(frame)), doses])
-    times = np.concatenate([data.times, data.times[doses] + numbers * intervals[doses]])
-    order = sorting(data.row_subjects[rows], encode(pd.Series(times))[0])
-    changed: dict[str, Any] = {data.time: times[order], "ADDL": 0, "II": 0}
-    # A further dose observes nothing, even if the row that it repeats has a score.
-    for name in ("EVID", "MDV"):
-        if (flags := item(frame, name)) is not None:
-            changed[name] = np.concatenate([flags, np.ones(len(doses))])[order]
-    return data.take_rows(rows[order]).with_columns(**changed).noting(f"ADDL added {counted(len(doses), 'dose row')}.")
+        _refuse(
+            data,
+            "AMT",
+            doses & ~np.isin(kinds, (1, 4)),
+            "EVID says that the row is no dose. A model would take it for one: set AMT to 0 there, or rename it.",
+        )
+        doses |= np.isin(kinds, (1, 4))
+    notes = _check_doses(data, doses) if amounts is not None or kinds is not None else []
+    # Elsewhere CENS is more likely the endpoint of a survival table.
+    if has_events(frame) or (data.time and conventional(frame, ["dv|y|conc|obs(ervation)?"])):
+        notes += _check_censoring(data)
+    return data.noting(*notes) if notes else data
+
+
+def _refuse(data: "Data", name: str, rows: np.ndarray, reason: str) -> None:
+    """Refuses the item `name` if any of these rows is marked."""
+    if rows.any():
+        row, column = int(rows.argmax()), data.column(name)
+        value = plain(data.frame[column].iloc[row])
+        value = "not 0" if name in _NOT_SUPPORTED else value
+        raise data.error(lambda place: f"{name} is {value} in {place(row)}, and {reason}")
+
+
+def _check_doses(data: "Data", doses: np.ndarray) -> list[str]:
+    frame = data.frame
+    steady, rates = item(frame, "SS"), item(frame, "RATE")
+    if steady is not None and rates is not None:
+        doses = doses | ((steady != 0) & (rates != 0))  # An infusion at steady state has no amount.
+    for name in filter(None, (match_column(frame, name) for name in (*_NOT_SUPPORTED, "ADDL", "II"))):
+        checked_numbers(data, name, doses)
+    for name, meaning in _NOT_SUPPORTED.items():
+        if (values := item(frame, name)) is not None:
+            advice = f"Write them as single doses or, if the model makes no use of doses, pass drop=[{name!r}]"
+            _refuse(data, name, (values != 0) & doses, f"{meaning} are not supported. {advice} (--drop {name}).")
+    if (further := item(frame, "ADDL")) is not None and not match_column(frame, "AMT"):
+        _refuse(data, "ADDL", (further != 0) & doses, "there is no AMT to repeat. Call the doses' column AMT.")
+    return [note for name in ("CMT", "ADM") if match_column(frame, name) for note in _check_route(data, name, doses)]
+
+
+def _check_route(data: "Data", name: str, doses: np.ndarray) -> list[str]:
+    """A model sees all doses in AMT alike, so they must all go to one place."""
+    column = data.frame[data.column(name)]
+    numbers = as_numbers(column)[0]
+    _refuse(data, name, (numbers < 0) & ~data.observation_rows, "compartments cannot be turned off.")
+    if not doses.any() or not match_column(data.frame, "AMT"):
+        return []
+    # NONMEM's 0 is the default compartment, which for a dose is the first.
+    places = column[doses].map(plain).mask((gaps(column) | (numbers == 0))[doses], "1")
+    others = np.zeros(len(doses), dtype=bool)
+    others[doses] = places != places.iloc[0]
+    _refuse(
+        data,
+        name,
+        others,
+        f"doses to several compartments ({listed(places.unique())}) are not supported: a model sees AMT alone. Keep "
+        f"one route with where=. Or copy {name} to a column of another name, for the model to tell the doses apart by, "
+        f"and set {name} to 1 on every dose.",
+    )
+    return [] if places.iloc[0] == "1" else [f"Every dose has {name} {places.iloc[0]}; the model says where AMT goes."]
+
+
+def _check_censoring(data: "Data") -> list[str]:
+    frame = data.frame
+    if not conventional(frame, [f"cens|limit|{_BELOW_LIMIT}"]):
+        return []
+    score = match_column(frame, "DV")
+    rows = data.observation_rows & (~gaps(frame[score]) if score else True)
+    advice = "If the column means something else, rename it."
+    if name := match_column(frame, "CENS"):
+        numbers, text = as_numbers(frame[name])
+        censored = rows & ((np.nan_to_num(numbers) != 0) | (text & flagged(frame[name])))
+        reason = f"censoring by a column is not supported. {HOW_TO_CENSOR} Then pass drop=[{name!r}] (--drop {name})."
+        _refuse(data, "CENS", censored, f"{reason} {advice}")
+    if name := match_column(frame, "LIMIT"):
+        limited = rows & np.isfinite(as_numbers(frame[name])[0])
+        _refuse(data, "LIMIT", limited, f"a limit for each row is not supported. {HOW_TO_CENSOR} {advice}")
+    below = {name: int((rows & flagged(frame[name])).sum()) for name in conventional(frame, [_BELOW_LIMIT])}
+    return [
+        f"{name} marks {counted(count, 'observation')}, which only a model that uses {name} treats as censored."
+        for name, count in below.items()
+        if count
+    ]

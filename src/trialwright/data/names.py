@@ -28,6 +28,7 @@ TIMES: tuple[str, ...] = (
 )
 TIMES += ("visitnum", "adt", "a?visit", "(visit)?date")
 ARMS = ("trt01p", "trtp", "arm", "trt", "treat(ment)?", "therapy")
+_NONMEM_ITEMS = "ID|TIME|DV|MDV|EVID|AMT|RATE|SS|II|ADDL|CMT|DAT[E123]"
 
 _LOOK_ALIKES: dict[int, int | None] = {0x2212: ord("-"), **dict.fromkeys([0, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])}
 _LOOK_ALIKES |= {0xFF00 + offset: 0x20 + offset for offset in range(1, 95)}
@@ -43,6 +44,17 @@ def tidy(text: str) -> str:
 def fold(text: object) -> str:
     """The form in which two names or labels are compared: no regard to case or stray spaces."""
     return tidy(str(text)).casefold()
+
+
+def without_nonmem_marks(name: str, is_first: bool) -> str:
+    """A column's name without a header's comment mark (C ID), or as the item of which it is a synonym (DOSE=AMT)."""
+    if is_first and (marked := re.fullmatch(r"(?i)C (ID|STUDY|SUBJ\w*)", name)):
+        return marked[1]
+    words = [word.strip() for word in name.split("=")]
+    items = [word for word in words if re.fullmatch(_NONMEM_ITEMS, word.upper())]
+    # NONMEM uses a DATE that is marked to be dropped, and no other item.
+    dropped = words[-1].upper() in ("DROP", "SKIP") or words[0].upper() in ("DROP", "SKIP")
+    return items[0] if len(words) == 2 and len(items) == 1 and (not dropped or "DAT" in items[0].upper()) else name
 
 
 def match_column(frame: pd.DataFrame, name: str) -> str | None:

@@ -15,6 +15,8 @@ def _pattern(decimal: str, thousands: str) -> str:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+# Fortran writes D for the E of a double, and no letter at all before an exponent of three digits: 1.2340-100.
+_FORTRAN = r"^[+-]?\d\.(\d+[dD][-+]\d\d|\d{3,}[-+][1-3]\d\d)$"
 # Such as 1.234 and 1,234, which each convention reads in its own way.
 EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
@@ -49,6 +51,9 @@ def parse_numerals(texts: pa.Array, decimal: str | None) -> Numerals:
     values = np.full(len(texts), np.nan)
     if not matching(texts, r"^[-+.,\d]").any():
         return Numerals(texts, values, np.zeros(len(texts), dtype=bool), frozenset())
+    if decimal != "," and (fortran := matching(texts, _FORTRAN)).any():
+        respelt = pc.replace_substring_regex(texts.filter(fortran), r"(\d)[dD]?([-+]\d+)$", r"\1E\2")
+        texts = pc.replace_with_mask(texts, fortran, respelt)
     either = matching(texts, EITHER) & (decimal is None)
     marks = set()
     for mark in decimal or ".,":

@@ -27,6 +27,8 @@ class Origin:
     titles: Mapping[str, str] = field(default_factory=dict)
     # The columns whose numbers are codes, by how they were stored or by `factors=`.
     factors: frozenset[str] = frozenset()
+    # The columns in which a value such as -99 may be a code for a missing one, and that value.
+    suspected_codes: Mapping[str, float] = field(default_factory=dict)
     # See `Data.population`.
     population: tuple[str, ...] = ()
     selection_names_subjects: bool = False

@@ -9,13 +9,16 @@ import pandas as pd
 
 from trialwright.data import adam, checks, events, layouts
 from trialwright.data.cells import clean_columns
-from trialwright.data.columns import as_numbers, changes, encode, find_level, gaps, plain, sorting
-from trialwright.data.names import SUBJECTS, TIMES, conventional, counted, find_column, fold, listed, rows_note
+from trialwright.data.columns import as_numbers, encode, find_level, plain
+from trialwright.data.dates import without_zones
+from trialwright.data.doses import with_doses_written_out
+from trialwright.data.names import SUBJECTS, TIMES, conventional, counted, find_column, fold, listed, match_column
+from trialwright.data.nonmem_tables import with_observations_marked
+from trialwright.data.ordering import counted_from, in_order
 from trialwright.data.origin import Origin
 from trialwright.data.population import choose, unused_flags
-from trialwright.data.subjects import check_arms, check_identifiers, subject_codes, with_spellings_merged
+from trialwright.data.subjects import check_arms, check_identifiers, with_spellings_merged
 from trialwright.data.tables import as_list, load, missing_codes
-from trialwright.data.timing import elapsed_times
 from trialwright.data.trial import Data
 from trialwright.errors import InputError
 
@@ -38,6 +41,7 @@ def read(
     recode: Mapping[str, Mapping[Any, float]] | None = None,
     drop: str | Sequence[str] | None = None,
     repeats: bool = False,
+    reused_ids: str | None = None,
     dayfirst: bool | None = None,
     sheet: str | int | None = None,
     columns: Sequence[str] | None = None,
@@ -47,14 +51,14 @@ def read(
 ) -> Data:
     """Reads a trial's data from a path, an open file, or a pandas, polars or Arrow table.
 
-    Text, Excel, SAS, SPSS, Stata and Parquet files are known by their content, and NONMEM's and CDISC's columns by
-    their names. Whatever is left out is counted in `data.notes`.
+    Text, Excel, SAS, SPSS, Stata, Parquet and Dataset-JSON files are known by their content, and NONMEM's and CDISC's
+    columns by their names. Whatever is left out is counted in `data.notes`.
 
     subject: the column, or columns, that identify a subject.
     time: the column of times or dates. Data with one row per subject need none.
     arm: the column of treatment arms.
     baseline: {score: column}, where the score at time 0 is in a column and not in a row.
-    start: when treatment began, if not at time 0: a time, a date or a column.
+    start: when treatment began, if not at time 0: a time, a date, a column, or "first" for each first row.
     where: the rows to keep: a formula such as "site != 3", {column: levels}, or a function of the table.
     population: a flag such as ADaM's EFFFL, which is Y for the subjects to keep.
     imputed: keep the records that ADaM's DTYPE marks, such as LOCF. The time is then AVISITN.
@@ -65,13 +69,14 @@ def read(
     recode: {column: {label: number}}.
     drop: columns to leave out.
     repeats: accept several scores for one subject and time.
+    reused_ids: whether an ID that comes back, with its time starting again, is the "same" subject or a "new" one.
     dayfirst: whether 01/02/2024 is the first of February.
-    sheet: a workbook's sheet, by name or by number from 1.
+    sheet: a workbook's sheet or a transport file's data set, by name or by number from 1.
     columns: the columns' names, for a file with no header.
     separator, decimal, encoding: those of a text file, where it leaves them in doubt.
     """
     if isinstance(source, Data):
-        fixed = [wide, long, missing, recode, drop, dayfirst, sheet, columns, separator, decimal, encoding]
+        fixed = [wide, long, missing, recode, drop, reused_ids, dayfirst, sheet, columns, separator, decimal, encoding]
         keys = (
             tuple(map(source.column, as_list(subject) or source.subject)),
             source.column(time) if time else source.time,
@@ -89,12 +94,14 @@ def read(
     subjects, time, notes = _key_columns(raw, subject, time, wide is not None)
     arm = arm and find_column(raw, arm)
     codes = missing_codes(raw, missing, keys=[*subjects, time or "", arm or ""])
-    frame, changed = clean_columns(replace(loaded, frame=raw), subjects, codes, decimal)
+    named = frozenset(filter(None, (match_column(raw, column) for column in as_list(factors))))
+    frame, changed = clean_columns(replace(loaded, frame=raw, factors=loaded.factors | named), subjects, codes, decimal)
+    frame, marked = with_observations_marked(frame, name, loaded.is_nonmem_table)
     frame = _recoded(frame, recode or {})
     stored = loaded.factors - {find_column(frame, column) for column in recode or ()}
     origin = Origin(name, value_labels=loaded.value_labels, titles=loaded.titles, factors=stored)
     frame, origin, left_out = _rows_to_use(frame, origin, subjects, time, population, where, imputed)
-    notes = [*loaded.notes, *notes, *changed, *left_out]
+    notes = [*loaded.notes, *notes, *changed, *marked, *left_out]
     if wide is not None and time is not None:
         if not subjects:
             frame, subjects = frame.assign(ID=np.arange(1, len(frame) + 1)), ("ID",)
@@ -104,12 +111,16 @@ def read(
     del loaded, raw  # A large file's cells take more room than its table.
     known = tuple(wide or conventional(frame, ["dv", "aval"]))
     data = Data(frame, subjects, time, arm, (*notes, *merged), repeats=repeats, endpoints=known, origin=origin)
-    data = _in_order(data, start, dayfirst, long_names, from_source=True)
-    events.check_events(data)
+    data = in_order(data, start, dayfirst, long_names, reused_ids)
+    data = events.check_events(replace(data, frame=without_zones(data.frame)))
     if long_names:
-        named = baseline.values() if isinstance(baseline, Mapping) else as_list(baseline)
-        data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in named])
-    data = check_identifiers(events.with_doses_written_out(data))
+        given = baseline.values() if isinstance(baseline, Mapping) else as_list(baseline)
+        data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in given])
+    data = check_identifiers(with_doses_written_out(data))
+    declared = list(codes) if isinstance(missing, Mapping) else []
+    data = checks.with_codes_suspected(
+        data, [*declared, *(data.endpoints if long_names and long_names[1] in declared else ())]
+    )
     return _with_factors(_with_layout_checked(_with_design(data, baseline)), factors)
 
 
@@ -123,7 +134,7 @@ def _revise(data: Data, arm: str | None, baseline: Any, start: Any, population: 
         data = data.take_rows(np.flatnonzero(chosen.rows)).noting(*chosen.notes)
         data = data.selected(*chosen.sentences, names_subjects=chosen.names_subjects)
     if start is not None:
-        data = _in_order(data, start, None, None, from_source=False)
+        data = counted_from(data, start)
     return _with_design(data, baseline)
 
 
@@ -137,9 +148,13 @@ def _key_columns(
     frame: pd.DataFrame, subject: Any, time: str | None, wide: bool
 ) -> tuple[tuple[str, ...], str | None, list[str]]:
     """The subject's columns and the time's, as given or by convention; and a note where there was a choice."""
+    if frame.columns.empty:
+        raise InputError("drop= leaves no columns.")
     subjects = [find_column(frame, name) for name in as_list(subject)] or conventional(frame, SUBJECTS)[:1]
     if wide:
         return tuple(subjects), time or "time", []
+    if not subjects and fold(frame.columns[0]) == "cid" and events.has_events(frame):
+        subjects = [frame.columns[0]]  # The C makes NONMEM take the header for a comment.
     if not subjects:
         raise InputError(
             "No column has a usual name for the subject, such as ID or USUBJID. Name it with subject= (--subject). "
@@ -187,45 +202,6 @@ def _rows_to_use(
     sentences = (*chosen.sentences, *records.sentences)
     origin = replace(origin, population=sentences, selection_names_subjects=chosen.names_subjects)
     return frame if records.rows.all() else frame[records.rows], origin, notes + unused_flags(frame, chosen, subject)
-
-
-def _in_order(data: Data, start: Any, dayfirst: bool | None, long: tuple[str, str] | None, from_source: bool) -> Data:
-    """Unsorted rows sorted by subject and time since the start, without those that have no time."""
-    frame, name = data.frame, data.origin.name
-    subjects = subject_codes(frame, data.subject, name)
-    times = np.zeros(len(frame))
-    if data.time is not None:
-        times, known, notes = elapsed_times(frame, name, data.time, subjects, start, data.arm, dayfirst)
-        time, data = data.time, replace(data, start_given=known).noting(*notes)
-        data, times, kept = adam.with_flagged_baselines(data, times) if from_source else (data, times, np.True_)
-        data = data.with_columns(**{time: times})
-        if not kept.all():
-            data, subjects, times = data.take_rows(np.flatnonzero(kept)), subjects[kept], times[kept]
-    elif start is not None:
-        raise InputError("start= needs a time column. Name it with time= (--time).")
-    if (untimed := np.isnan(times)).any():
-        if untimed.all():
-            raise InputError(f"{data.time} is missing on every row of {name}. Name another column with time= (--time).")
-        data = _without_untimed(data, untimed, long)
-        subjects, times = subjects[~untimed], times[~untimed]
-    if (subjects[1:] >= subjects[:-1]).all() and ((times[1:] >= times[:-1]) | changes(subjects)[1:]).all():
-        return data
-    return data.take_rows(sorting(subjects, encode(pd.Series(times))[0]))
-
-
-def _without_untimed(data: Data, untimed: np.ndarray, long: tuple[str, str] | None) -> Data:
-    """Leaves out visits that never took place. Any score in such a row is remembered, to be refused when it is used."""
-    rows = data.frame[untimed]
-    if (amounts := events.item(rows, "AMT")) is not None and (amounts > 0).any():
-        raise InputError(f"The dose in row {rows.index[amounts > 0][0]} of {data.origin.name} has no {data.time}.")
-    observed = rows[events.observation_rows(rows)]
-    held = {str(name): observed.index[~gaps(column)] for name, column in observed.items()}
-    if long is not None:
-        scored = observed[~gaps(observed[long[1]])]
-        held |= {layouts.endpoint_name(rows, long, level): part.index for level, part in scored.groupby(long[0])}
-    origin = replace(data.origin, untimed={name: index[0] for name, index in held.items() if len(index)})
-    data = replace(data, origin=origin).take_rows(np.flatnonzero(~untimed))
-    return data.noting(rows_note(rows.index, f"with no {data.time}"))
 
 
 def _with_design(data: Data, baseline: Any) -> Data:

@@ -23,7 +23,7 @@ _REASONS = {_COMMENT: "as a comment", _HEADER: "as a repeated header", _FOOTER: 
 def drop_remarks(cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The rows that hold data, and notes on the others."""
     names = [name.strip().lower() for name in cells.columns]
-    suspects = np.flatnonzero(_starts_with(cells.iloc[:, 0], f" \t#@Tt{names[0][:1]}{names[0][:1].upper()}"))
+    suspects = np.flatnonzero(_starts_with(cells.iloc[:, 0], f" \t#@TtCc{names[0][:1]}{names[0][:1].upper()}"))
     kinds = np.zeros(len(cells), dtype=np.int8)
     if len(suspects):
         some = cells.take(suspects)
@@ -62,19 +62,26 @@ def _spells(cells: pd.DataFrame, words: Sequence[str]) -> np.ndarray:
 
 
 def _comments(cells: pd.DataFrame, whole_column: pd.Series) -> np.ndarray:
-    """NONMEM's comments: TABLE NO. lines, rows marked in a first column called C, and rows that start with # or @.
+    """NONMEM's comments: TABLE NO. lines, rows that start with # or @, and rows marked C in a column made for that.
 
-    A mark on a full row counts only if the column is otherwise numbers, so that labels such as #12 or CS36 stay.
+    Where every row starts so, as with the IDs #1 and #2, the mark is part of a label. And C is a mark only in a column
+    that is otherwise numbers, so that CS36 stays.
     """
-    mark = r"^\s*[Cc#@]" if fold(whole_column.name) == "c" else r"^\s*[#@]"
     first, codes = distinct(cells.iloc[:, 0])
     titles = matching(first, r"^\s*TABLE( NO\.|$)")[codes]
-    marked = (matching(first, mark) & ~matching(first, SPREADSHEET_ERROR))[codes]
-    if not marked.any() or marked.sum() == len(whole_column):
+    letter = re.fullmatch(r"c|c ?id|c?com(ment)?", fold(whole_column.name))
+    marked = (matching(first, r"^\s*[Cc#@]" if letter else r"^\s*[#@]") & ~matching(first, SPREADSHEET_ERROR))[codes]
+    if not marked.any():
         return titles
-    if matching(distinct(whole_column)[0], rf"{mark}|^\s*([-+]?[\d.,]*|NA|TABLE.*)\s*$").all():
+    texts = distinct(whole_column)[0]
+    others = texts.filter(~matching(texts, r"^\s*([Cc#@]|TABLE)" if letter else r"^\s*([#@]|TABLE)"))
+    # A column made for the mark is blank on the rows that have none.
+    unmarked = len(others) if fold(whole_column.name) in ("c", "com", "ccom") else matching(others, r"\S").sum()
+    if unmarked and letter and matching(others, r"^\s*([-+]?[\d.,]*([eE][-+]?\d+)?|NA)\s*$").all():
         return titles | marked
-    alone = _spells(cells.iloc[:, 1:], [""] * (cells.shape[1] - 1))
+    if unmarked:
+        titles |= marked & matching(first, r"^\s*[#@]")[codes]
+    alone = _spells(cells.iloc[:, 1:], [""] * (cells.shape[1] - 1)) & (cells.shape[1] > 1)
     return titles | (marked & (alone | matching(first, r"^\s*#(\s|$)")[codes]))
 
 

@@ -23,6 +23,8 @@ class Source:
     titles: Mapping[str, str] = field(default_factory=dict)
     # The columns that were stored as text or as categories, by a source that could have stored them as numbers.
     factors: frozenset[str] = frozenset()
+    # Whether NONMEM's $TABLE wrote it.
+    is_nonmem_table: bool = False
 
 
 def check_size(name: str, rows: int) -> None:

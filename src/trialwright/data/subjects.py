@@ -66,6 +66,7 @@ def check_identifiers(data: Data) -> Data:
         labels = data.subjects.get_level_values(name)
         odd = np.flatnonzero(~only_digits(texts_of(labels)))
         if len(odd) and 4 * len(odd) <= len(labels):
+            _check_not_comments(data, name, labels[odd], int(data.starts[odd[0]]))
             for subject in odd[np.diff(data.starts)[odd] == 1][:_MOST_SUSPECTS]:
                 _check_not_stray(data, name, int(data.starts[subject]))
             data = data.noting(
@@ -73,6 +74,18 @@ def check_identifiers(data: Data) -> Data:
                 f"{listed(map(repr, labels[odd].unique()), 4)}. Check that these are not other subjects, mistyped."
             )
     return data
+
+
+def _check_not_comments(data: Data, name: str, labels: pd.Index, row: int) -> None:
+    """Refuses a few IDs such as C6 among numbers in the first column, which NONMEM's IGNORE=C would leave out."""
+    if name == data.frame.columns[0] and labels.str.fullmatch(r"[Cc] ?\d+").all():
+        label = labels[0]
+        raise InputError(
+            f"{name} is {label!r} in {data.place(row)}, among IDs that are numbers. If the C marks a comment, as in "
+            f'NONMEM, leave such rows out with where="{name} != {label!r}" (--where). If it is a subject, give it a '
+            f'number of its own with recode= (--recode "{name}:{label}=NUMBER").',
+            anonymous=f"{name} in {data.place(row)} starts with C, which may mark a comment.",
+        )
 
 
 def _check_not_stray(data: Data, name: str, row: int) -> None:

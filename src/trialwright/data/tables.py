@@ -1,9 +1,14 @@
 """Any supported file or frame as a plain, clean table."""
 
+import bz2
+import gzip
 import io
+import lzma
 import os
+import re
+import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +19,20 @@ import pyarrow as pa
 from trialwright.data import binary
 from trialwright.data.cells import as_text, clean_columns, stored_as_labels
 from trialwright.data.columns import is_numeric
-from trialwright.data.names import find_column, fold, tidy
+from trialwright.data.dataset_json import read_dataset_json
+from trialwright.data.dates import without_zones
+from trialwright.data.names import find_column, fold, tidy, without_nonmem_marks
 from trialwright.data.source import Source, check_size
 from trialwright.errors import InputError
 
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+# By their first bytes, since R's files and Dataset-JSON's .dsjc are compressed without saying so in their names.
+_COMPRESSIONS: dict[bytes, Callable[[bytes], bytes]] = {
+    rb"\x1f\x8b\x08": gzip.decompress,
+    rb"\x78[\x01\x9c\xda]": zlib.decompress,
+    rb"BZh\d1AY&SY": bz2.decompress,
+    rb"\xfd7zXZ\x00": lzma.decompress,
+    rb"\x28\xb5\x2f\xfd": lambda content: pa.CompressedInputStream(pa.BufferReader(content), "zstd").read(),
+}
 
 
 def read_table(
@@ -37,6 +51,7 @@ def read_table(
     """
     loaded = load(source, sheet, columns, separator, encoding)
     frame, notes = clean_columns(loaded, (), missing_codes(loaded.frame, missing), decimal)
+    frame = without_zones(frame)
     for name, labels in loaded.value_labels.items():
         named = name in frame and frame[name].dropna().isin(list(labels)).all()
         if named and not {"yes", "no"}.issuperset(map(fold, labels.values())):
@@ -60,15 +75,20 @@ def load(
         loaded = binary.from_arrow("the data", pa.table(source), first_row=0)
     else:
         name, content = _content(source)
-        kind = binary.binary_kind(content)
+        content = _unpacked(name, content)
+        kind = binary.binary_kind(name, content)
         if kind == "workbook":
             from trialwright.data.workbooks import read_workbook
 
             loaded = read_workbook(name, content, sheet, columns)
         elif kind in ("parquet", "arrow"):
             loaded = binary.read_arrow(name, content, kind)
+        elif kind == "json":
+            loaded = read_dataset_json(name, content)
         elif kind:
-            loaded = binary.read_statistical(name, content, kind, encoding)
+            from trialwright.data.statistical import read_statistical
+
+            loaded = read_statistical(name, content, kind, encoding, sheet)
         else:
             from trialwright.data.delimited import read_delimited
 
@@ -89,11 +109,19 @@ def _content(source: Any) -> tuple[str, bytes]:
     path = Path(os.path.expanduser(source))
     try:
         content = path.read_bytes()
-        if compression := _COMPRESSIONS.get(path.suffix.lower()):
-            content = pa.CompressedInputStream(pa.BufferReader(content), compression).read()
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     return path.name, content
+
+
+def _unpacked(name: str, content: bytes) -> bytes:
+    for signature, unpack in _COMPRESSIONS.items():
+        if re.match(signature, content):
+            try:
+                return unpack(content)
+            except (OSError, EOFError, ValueError, zlib.error, lzma.LZMAError) as error:
+                raise InputError(f"{name} is compressed, and damaged: {error}.") from error
+    return content
 
 
 def _from_pandas(frame: pd.DataFrame) -> Source:
@@ -110,7 +138,7 @@ def _named(frame: pd.DataFrame) -> pd.DataFrame:
     """Drops columns with neither name nor values. Those that share a name get their numbers, so none is guessed."""
     columns: list[tuple[str, int, pd.Series]] = []
     for number, (written, column) in enumerate(frame.items(), 1):
-        name = tidy(as_text(written))
+        name = without_nonmem_marks(tidy(as_text(written)), number == 1)
         empty = not name and not is_numeric(column) and column.dropna().astype("str").str.strip().eq("").all()
         if not empty and not any(name == other and column.equals(values) for other, _, values in columns):
             columns.append((name, number, column))

@@ -1,63 +1,124 @@
 """The time column as time since treatment began."""
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import GAPS, NUMBER, as_numbers, flagged, is_numeric, one_per_group, picked, plain
-from trialwright.data.dates import compact_dates, evident_order, parse_dates
+from trialwright.data import events
+from trialwright.data.columns import as_numbers, flagged, is_numeric, one_per_group, picked, plain
+from trialwright.data.dates import evident_order, parse_dates, utc_offsets
+from trialwright.data.moments import HOUR, Moments, clock_hours, day_column, is_for_nonmem, read_days, read_moments
 from trialwright.data.names import ARMS, conventional, fold, follows, match_column
 from trialwright.errors import InputError, suggestion
 
 _DAY = np.timedelta64(1, "D")
 _STUDY_DAY = "ady|(qs|rs|ft|lb|vs|eg|pc)dy"
-_DATES = "dat[e123]"
 _FIRST_DOSE = ("trtsdt", "rfxstdtc", "rfstdtc")
+
+
+def date_order(frame: pd.DataFrame, time: str, start: Any, dayfirst: bool | None) -> bool | None:
+    """Whether the day comes first: as given, or as the times and a column of starts show together."""
+    if dayfirst is None and isinstance(start, str) and (column := match_column(frame, start)):
+        return evident_order([frame[time], frame[column]])
+    return dayfirst
 
 
 def elapsed_times(
     frame: pd.DataFrame,
     source: str,
     time: str,
+    moments: Moments,
     subjects: np.ndarray,
     start: Any,
     arm: str | None,
     dayfirst: bool | None,
 ) -> tuple[np.ndarray, bool, list[str]]:
     """Each row's time (NaN if it has none), whether the start of treatment was known, and notes."""
-    if dayfirst is None and isinstance(start, str) and (column := match_column(frame, start)):
-        dayfirst = evident_order([frame[time], frame[column]])
-    times = _moments(frame, source, time, dayfirst)
-    _check_not_time_of_day(frame, source, time, times, subjects, dayfirst)
+    as_nonmem = moments.is_clock and is_for_nonmem(frame)
+    if moments.are_dates and not as_nonmem:
+        _check_no_intervals(frame, time)
+    if isinstance(start, str) and fold(start) == "first" and not match_column(frame, start):
+        times, notes = _since_first(time, moments, subjects)
+        return times, True, notes
     notes = []
-    if times.dtype.kind == "M" and start is None and (start := next(iter(conventional(frame, _FIRST_DOSE)), None)):
-        notes.append(f"Time is in days since {start}.")
-    if start is None and times.dtype.kind == "M":
-        if arm := arm or next(iter(conventional(frame, ARMS)), None):
+    if moments.are_dates and not as_nonmem and start is None:
+        if start := next(iter(conventional(frame, _FIRST_DOSE)), None):
+            notes.append(f"Time is in days since {start}.")
+        elif arm := arm or next(iter(conventional(frame, ARMS)), None):
             raise InputError(
-                f"{time} holds dates, and the trial has arms ({arm}), so the date on which treatment began is needed: "
-                "a screening row must not pass as baseline. Pass start= (--start), a column of dates or one date."
+                f"{moments.days or time} holds dates, and the trial has arms ({arm}), so the date on which treatment "
+                "began is needed: a screening row must not pass as baseline. Pass start= (--start), a column of dates "
+                "or one date; or start='first' if each subject's first row is the baseline."
             )
-        began = pd.Series(times).groupby(subjects).transform("min").to_numpy()
-        return (times - began) / _DAY, False, [f"{time} is counted in days from each subject's first date."]
     if start is None:
-        return _by_convention(frame, time, times)
+        if moments.are_dates or moments.days or as_nonmem:
+            times, notes = _since_first(time, moments, subjects)
+            return times, False, notes
+        if moments.is_clock:
+            _check_one_clock(time, moments.values, subjects)
+        return _by_convention(frame, time, moments.values)
     began = _start(frame, source, subjects, start, dayfirst)
-    if began.dtype.kind != times.dtype.kind:
-        kinds = ("dates", "a number") if times.dtype.kind == "M" else ("numbers", "a date")
+    if began.are_dates and moments.are_dates:
+        times, further = _between_dates(time, moments, began, subjects, HOUR if as_nonmem else _DAY)
+        return times, True, notes + further
+    if (moments.days or as_nonmem) and not began.are_dates and not began.is_clock:
+        return _since_first(time, moments, subjects)[0] - began.values, True, notes
+    if began.are_dates or moments.are_dates:
+        kinds = ("dates", "a number") if moments.are_dates else ("numbers", "a date")
         raise InputError(f"{time} holds {kinds[0]}, but start= gives {kinds[1]}. They must be of one kind.")
-    if times.dtype.kind != "M":
-        if _lacks_day_zero(time, times):
-            times, began = times - (times > 0), began - (began > 0)
-        return times - began, True, notes
-    days = times.astype("datetime64[D]")
-    if (began == began.astype("datetime64[D]")).all() and (times > days).any():
+    times, zero = moments.values, began.values
+    if _lacks_day_zero(time, times):
+        times, zero = times - (times > 0), zero - (zero > 0)
+    return times - zero, True, notes
+
+
+def _since_first(time: str, moments: Moments, subjects: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Time from each subject's first record: in hours for clock times, the unit of II, and in days for dates."""
+    times = moments.values if moments.offsets is None else moments.values - moments.offsets
+    times = times - pd.Series(times).groupby(subjects).transform("min").to_numpy()
+    if moments.is_clock:
+        note = f"{time} is counted in hours from each subject's first record."
+        return times / HOUR if moments.are_dates else times.round(10), [note]
+    if moments.are_dates:
+        return times / _DAY, [f"{time} is counted in days from each subject's first date."]
+    return times, []
+
+
+def _between_dates(
+    time: str, moments: Moments, began: Moments, subjects: np.ndarray, unit: np.timedelta64
+) -> tuple[np.ndarray, list[str]]:
+    times, days = moments.values, moments.values.astype("datetime64[D]")
+    if unit == _DAY and (began.values == began.values.astype("datetime64[D]")).all() and (times > days).any():
         # Otherwise a baseline score from the morning of the first day would count as on treatment.
-        notes.append(f"The start has no time of day, so that of {time} was left out.")
-        times = days
-    return (times - began) / _DAY, True, notes
+        return (days - began.values) / _DAY, [f"The start has no time of day, so that of {time} was left out."]
+    lengths = times - began.values
+    if moments.offsets is not None:
+        zone = began.offsets
+        if zone is None:  # Then the start is on the clock of the subject's nearest row.
+            distances = pd.Series(np.abs(lengths / HOUR)).fillna(np.inf)
+            zone = moments.offsets[distances.groupby(subjects).transform("idxmin")]
+        lengths = lengths - (moments.offsets - zone)
+    return lengths / unit, []
+
+
+def _check_no_intervals(frame: pd.DataFrame, time: str) -> None:
+    if (further := events.item(frame, "ADDL")) is not None and further.any():
+        raise InputError(
+            f"{time} holds dates, so the unit of II, the interval between the doses of ADDL, is not known. Give the "
+            "time as numbers in that unit or, for hours, as a DATE and a TIME like 8:30."
+        )
+
+
+def _check_one_clock(time: str, hours: np.ndarray, subjects: np.ndarray) -> None:
+    """Refuses clock times that could be times of day, at which each subject began at another."""
+    firsts = pd.Series(hours).groupby(subjects).min()
+    if firsts.min() > 0 and firsts.nunique() > 1:
+        raise InputError(
+            f"{time} holds clock times, and subjects begin at different ones. If they are times of day, pass "
+            "start='first' (--start first) to count from each subject's first row, as NONMEM does, or a column of "
+            "starts. If they are lengths of time since treatment began, pass start=0."
+        )
 
 
 def _lacks_day_zero(time: str, times: np.ndarray) -> bool:
@@ -77,88 +138,45 @@ def _by_convention(frame: pd.DataFrame, time: str, times: np.ndarray) -> tuple[n
     return times, False, []
 
 
-def _moments(frame: pd.DataFrame, source: str, name: str, dayfirst: bool | None) -> np.ndarray:
-    """A column as numbers or dates. Clock times are hours, and visits such as Week 2 are their numbers."""
-    column = frame[name]
-    if column.dtype.kind != "M":
-        values, text = as_numbers(column)
-        if not text.any():
-            return values if (dates := compact_dates(values)) is None else dates
-        if is_numeric(column):
-            raise InputError(f"{name} is infinite in row {column.index[text][0]} of {source}. Correct it.")
-    if (dates := parse_dates(column, source, dayfirst)) is not None:
-        return dates
-    codes, levels = column.factorize()
-    labels = [fold(level) for level in levels]
-    hours = _clock_hours(labels)
-    known = hours or _visit_numbers(labels)
-    # Among plain numbers, one such as "about 0" is the odd one out and not a visit's name.
-    if known and sum(label in known for label in labels) >= sum(bool(re.match(NUMBER, label)) for label in labels):
-        text = np.append([label not in known and label not in GAPS for label in labels], False)[codes]
-    if text.any():
-        value = plain(column[text].iloc[0])
-        raise InputError(
-            f"{name} must be a number or a date, but is {value!r} in row {column.index[text][0]} of {source}. Correct "
-            f"it, name another column with time= (--time), or give it a time: recode={{{name!r}: {{{value!r}: 0}}}} "
-            f'(--recode "{name}:{value}=0").'
-        )
-    values = np.append([known.get(label, np.nan) for label in labels], np.nan)[codes]
-    if hours and (days := [day for day in conventional(frame, [_DATES]) if day != name]):
-        # NONMEM's clock times go with a column of dates, or of day numbers.
-        dates = _moments(frame, source, days[0], dayfirst)
-        return dates + pd.to_timedelta(values, unit="h").to_numpy() if dates.dtype.kind == "M" else 24 * dates + values
-    return values
-
-
-def _clock_hours(labels: list[str]) -> dict[str, float]:
-    """The hours of those labels that are like 9:30."""
-    clocks = filter(None, (re.fullmatch(r"(\d+):([0-5]\d)(?::([0-5]\d))?", label) for label in labels))
-    return {clock[0]: int(clock[1]) + int(clock[2]) / 60 + int(clock[3] or 0) / 3600 for clock in clocks}
-
-
-def _visit_numbers(labels: list[str]) -> dict[str, float]:
-    """The numbers of labels such as Week 2, and 0 for Baseline; nothing unless all have one unit."""
-    visits = list(filter(None, (re.fullmatch(r"([^\W\d_]+)[ _]?(-?\d+(?:\.\d+)?)", label) for label in labels)))
-    if len({visit[1] for visit in visits}) != 1:
-        return {}
-    # If every label is like Week-2, the dash could be a hyphen as well as a minus.
-    unclear = all(visit[0] == visit[1] + visit[2] and visit[2].startswith("-") for visit in visits)
-    return {"baseline": 0.0} | ({} if unclear else {visit[0]: float(visit[2]) for visit in visits})
-
-
-def _check_not_time_of_day(
-    frame: pd.DataFrame, source: str, time: str, times: np.ndarray, subjects: np.ndarray, dayfirst: bool | None
+def check_not_time_of_day(
+    frame: pd.DataFrame, source: str, time: str, subjects: np.ndarray, dayfirst: bool | None
 ) -> None:
-    """Refuses NONMEM's hours of the day, such as 8.5 beside a DATE, which would put the days out of order."""
-    days = conventional(frame, [_DATES])
-    if not (days and fold(time) == "time" and is_numeric(frame[time]) and frame[time].dropna().between(0, 24).all()):
+    """Refuses NONMEM's hours of the day, such as 8.5 beside a DATE, which would lose the days between them."""
+    day = day_column(frame)
+    if not (day and fold(time) == "time" and is_numeric(frame[time]) and frame[time].dropna().between(0, 24).all()):
         return
     try:
-        dates = _moments(frame, source, days[0], dayfirst)
+        dates = read_days(frame, source, day, dayfirst)
     except InputError:  # Then they are only labels.
         return
-    rows = pd.DataFrame({"subject": subjects, "date": dates, "time": times}).dropna()
-    rows = rows.sort_values(["subject", "date", "time"])
-    if (back := rows.groupby("subject")["time"].diff() < 0).any():
+    rows = pd.DataFrame({"subject": subjects, "date": dates, "time": frame[time].to_numpy()}).dropna()
+    each = rows.sort_values(["subject", "date", "time"]).groupby("subject")
+    advice = f"If it is the time of day, write it like 8:30. If it is not, pass drop=[{day!r}] (--drop {day})."
+    if (back := each["time"].diff() < 0).any():
         raise InputError(
-            f"{time} goes back in row {frame.index[back.idxmax()]} of {source} although {days[0]} moves on. If it is "
-            f"the time of day, write it like 8:30. If it is not, pass drop=[{days[0]!r}] (--drop {days[0]})."
+            f"{time} goes back in row {frame.index[back.idxmax()]} of {source} although {day} moves on. {advice}"
         )
+    as_nonmem = is_for_nonmem(frame) or dates.dtype.kind != "M"
+    if as_nonmem and rows["time"].min() > 0 and (each["date"].nunique() > 1).any():
+        raise InputError(f"{time} is between 0 and 24 in all of {source}, while {day} moves on. {advice}")
 
 
-def _start(frame: pd.DataFrame, source: str, subjects: np.ndarray, start: Any, dayfirst: bool | None) -> np.ndarray:
+def _start(frame: pd.DataFrame, source: str, subjects: np.ndarray, start: Any, dayfirst: bool | None) -> Moments:
     """When treatment began: one value, or one for each row from a column that has one value for each subject."""
     name = match_column(frame, start) if isinstance(start, str) else None
     if name is None:
         given = pd.Series([plain(start)], name="start")
+        if hours := clock_hours(given.tolist()):
+            return Moments(np.array(list(hours.values())), is_clock=True)
         number = as_numbers(given)[0]
         began = number if np.isfinite(number).all() else parse_dates(given, "the options", dayfirst)
         if began is None:
             raise InputError(
                 f"The start {start!r} is no number, date or column. {suggestion(str(start), frame.columns)}"
             )
-        return began
-    column = pd.Series(_moments(frame, source, name, dayfirst))
+        return Moments(began, utc_offsets(given, began, "the options") if began.dtype.kind == "M" else None)
+    given_starts = read_moments(frame, source, name, dayfirst)
+    column = pd.Series(given_starts.values)
     first, differs = one_per_group(column, subjects, subjects.max() + 1)
     if differs.any():
         rows = frame.index[[first[subjects[differs.argmax()]], differs.argmax()]]
@@ -170,4 +188,5 @@ def _start(frame: pd.DataFrame, source: str, subjects: np.ndarray, start: Any, d
             f"{name} is missing for the subject in row {frame.index[unknown.argmax()]} of {source}. Fill it in, or "
             f'leave out those who never started with where="{name} is not None" (--where).'
         )
-    return np.asarray(picked(column, first[subjects]))
+    offsets = None if given_starts.offsets is None else given_starts.offsets[first[subjects]]
+    return Moments(np.asarray(picked(column, first[subjects])), offsets, given_starts.is_clock)

@@ -140,7 +140,9 @@ class Data(Printed):
     @remembered
     def numbers(self, name: str) -> np.ndarray:
         """The column as floats, NaN where missing."""
-        return read_only(checks.checked_numbers(self, self.column(name)))
+        values = checks.checked_numbers(self, self.column(name))
+        checks.check_no_code(self, self.column(name), values)
+        return read_only(values)
 
     @remembered
     def labels(self, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -168,6 +170,8 @@ class Data(Printed):
         checks.check_scale(self, name, scores, low, high, whole)
         if not self.repeats:
             checks.check_repeats(self, name, scores)
+        if low is None:
+            checks.check_no_code(self, name, scores)
         return scores
 
     @remembered

@@ -1,7 +1,12 @@
 """Excel and OpenDocument workbooks."""
 
+import datetime
 import io
+import re
+import zipfile
 from collections.abc import Sequence
+from typing import Any
+from xml.etree import ElementTree
 
 import pandas as pd
 from python_calamine import (
@@ -16,10 +21,13 @@ from python_calamine import (
 
 from trialwright.data.cells import as_text
 from trialwright.data.header import SAMPLE_ROWS, find_header, is_numeral
-from trialwright.data.names import SUBJECTS, conventional, fold, listed
+from trialwright.data.names import SUBJECTS, conventional, counted, fold, listed
 from trialwright.data.remarks import drop_remarks
 from trialwright.data.source import Source
 from trialwright.errors import InputError, suggestion
+
+# A cell with a formula and no value. One whose value is the empty text has the type "str".
+_UNCOMPUTED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f\b[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
 
 
 def read_workbook(name: str, content: bytes, sheet: str | int | None, columns: Sequence[str] | None) -> Source:
@@ -29,7 +37,40 @@ def read_workbook(name: str, content: bytes, sheet: str | int | None, columns: S
         source = _table(name, _sheet(book, chosen), columns)
     except CalamineError as error:
         raise InputError(f"{name} is not a workbook that can be read: {error}. Is it damaged or locked?") from error
+    if (source.frame == "").any(axis=None) and (count := _uncomputed_formulas(content, chosen)):
+        notes.append(
+            f"Missing, as a formula with no stored value: {counted(count, 'cell')}. To fill them in, open the workbook "
+            "in a spreadsheet program and save it."
+        )
     return Source(name, source.frame, (*notes, *source.notes))
+
+
+def _uncomputed_formulas(content: bytes, title: str) -> int:
+    """How many an .xlsx sheet has. Programs that write formulas do not compute them, and the cells read as empty."""
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        return 0
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        try:
+            sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            (entry,) = (sheet for sheet in sheets if sheet.get("name") == title)
+            (key,) = (value for attribute, value in entry.items() if attribute.endswith("}id"))
+            (path,) = (link.attrib["Target"] for link in links if link.get("Id") == key)
+            cells = archive.read(path[1:] if path.startswith("/") else f"xl/{path}")
+        except (KeyError, ValueError, ElementTree.ParseError):  # Another kind of workbook, such as OpenDocument.
+            return 0
+    return len(_UNCOMPUTED.findall(cells)) if b"<f" in cells else 0
+
+
+def _restore_durations(rows: list[list[Any]]) -> None:
+    """Among times of day, a cell of 24 hours or more comes as a date in 1900, where Excel's days begin."""
+    for number, column in enumerate(zip(*rows, strict=True)):
+        kinds = set(map(type, column))
+        for row in rows if datetime.time in kinds and len(kinds) > 1 else ():
+            if isinstance(cell := row[number], datetime.date) and cell.year < 1904:
+                # Excel counts a 29 February 1900.
+                zero = "1899-12-31" if (cell.year, cell.month) < (1900, 3) else "1899-12-30"
+                row[number] = pd.Timestamp(cell) - pd.Timestamp(zero)
 
 
 def _sheet(book: CalamineWorkbook, title: str) -> CalamineSheet:
@@ -82,6 +123,7 @@ def _table(name: str, sheet: CalamineSheet, columns: Sequence[str] | None, most:
     """A sheet's cells as text, so that they are understood just as those of a text file are."""
     top, left = sheet.start or (0, 0)
     values = sheet.to_python(nrows=most, preserve_errors=True)
+    _restore_durations(values)
     rows = [[cell.value if isinstance(cell, CellError) else as_text(cell) for cell in row] for row in values]
     # Cells merged down a column, such as an ID over its visits, all hold the value that is shown.
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
