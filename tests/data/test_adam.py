@@ -80,6 +80,9 @@ def test_two_baselines_are_refused_unless_they_are_those_of_periods(read):
         ("AVISITN", ["0", "4", "8", "99"], [0, 4, 8]),
         ("AVISITN", ["0", "12", "24", "98", "999"], [0, 12, 24]),
         ("AVISITN", ["1", "43", "85", "99"], [1, 43, 85, 99]),
+        ("AVISITN", ["8", "99"], [8]),
+        ("AVISITN,ADY", ["0,1", "4,29", "8,57", "900,30", "999,57"], [0, 4, 8]),
+        ("AVISITN,ADY", ["0,1", "7,8", "14,15", "100,101"], [0, 7, 14, 100]),
         ("visit", ["0", "1", "2", "99"], [0, 1, 2]),
         ("week", ["0", "1", "2", "99"], [0, 1, 2, 99]),
         ("AVISITN,AVISIT", ["0,Baseline", "7,Week 1", "98,Week 14"], [0, 7, 98]),
@@ -90,7 +93,24 @@ def test_two_baselines_are_refused_unless_they_are_those_of_periods(read):
     ],
 )
 def test_only_scheduled_visits_are_times(header, visits, times, read):
-    assert read(f"USUBJID,{header},AVAL\n" + "".join(f"A,{visit},5\n" for visit in visits)).times.tolist() == times
+    content = f"USUBJID,{header},AVAL\n" + "".join(f"A,{visit},5\n" for visit in visits)
+    assert read(content, time=header.split(",")[0]).times.tolist() == times
+
+
+def test_a_visit_with_a_doubtful_name_can_be_given_a_time(read):
+    content = "USUBJID,AVISIT,AVISITN,AVAL\nA,Baseline,0,5\nA,Week 4,4,5\nA,End of Treatment,8,3\nA,NA,9,3\n"
+    assert read(content, recode={"AVISIT": {"End of Treatment": 8}}).times.tolist() == [0, 4, 8]
+
+
+@pytest.mark.parametrize(
+    ("header", "value"), [("PARAMCD,AVALC,AVAL", "AVAL"), ("PCTESTCD,PCORRES,PCSTRESN", "PCSTRESN")]
+)
+def test_a_result_below_the_limit_is_not_taken_for_a_missing_one(header, value, read):
+    content = f"USUBJID,ADY,{header}\nA,1,X,<1,\nA,2,X,5,5\nA,2,Y,7,7\n"
+    assert read(content).scores("Y")[1] == 7
+    with pytest.raises(tw.InputError, match=f"'<1'.*censored.*{value}:<1=1"):
+        read(content).scores("X")
+    assert read(content, recode={value: {"<1": 1}}).scores("X").tolist() == [1, 5]
 
 
 def test_what_the_file_says_of_itself_survives_changes(read):

@@ -182,11 +182,13 @@ def test_a_stata_date_stored_as_a_float(saved):
 def test_missing_values_that_the_file_declares_are_counted(tmp_path):
     frame = pd.DataFrame({"ID": [1, 2, 3], "DV": [5, 98, 99]})
     pyreadstat.write_sav(frame, tmp_path / "t.sav", missing_ranges={"DV": [{"lo": 90, "hi": 99}]})
-    pyreadstat.write_dta(frame.assign(DV=[5, "a", "b"]), tmp_path / "t.dta", missing_user_values={"DV": ["a", "b"]})
+    tagged = frame.assign(DV=[5, "a", "b"], born=[datetime.date(1970, 1, 2), "a", None])
+    pyreadstat.write_dta(tagged, tmp_path / "t.dta", missing_user_values={"DV": ["a", "b"], "born": ["a"]})
     for name in ("t.sav", "t.dta"):
         data = tw.read(tmp_path / name)
         np.testing.assert_array_equal(data.scores("DV"), [5, np.nan, np.nan])
-        assert data.notes == ("Missing as the file declares: 2 values of DV.",)
+        assert data.notes[0].startswith("Missing as the file declares: 2 values of DV")
+    assert data.labels("born")[1] == ("1970-01-02",)
 
 
 def test_a_formula_with_no_stored_value_is_missing_and_counted(tmp_path):

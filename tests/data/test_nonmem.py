@@ -175,3 +175,16 @@ def test_a_likely_code_for_a_missing_value_is_asked_about(code, read):
     assert read(content).numbers("CHG").tolist() == [-3, code]
     assert_array_equal(read(content, missing=[code]).numbers("WT"), [70, nan])
     assert read(content, missing={"wt": []}).numbers("WT").tolist() == [70, code]
+
+
+def test_the_answers_about_a_code_hold_for_a_column_per_visit(read):
+    content, wide = "ID,a,b\n1,1,-99\n", {"y": {0: "a", 1: "b"}}
+    assert_array_equal(read(content, wide=wide, missing={"y": [-99]}).scores("y"), [1, nan])
+    assert read(content, wide=wide, missing={"y": []}).scores("y").tolist() == [1, -99]
+
+
+def test_further_doses_need_the_unit_of_durations():
+    frame = pd.DataFrame({"ID": 1, "TIME": pd.to_timedelta([0], unit="h"), "AMT": 5, "ADDL": 1, "II": 12, "MDV": 0})
+    with pytest.raises(tw.InputError, match="the unit of II"):
+        tw.read(frame)
+    assert tw.read(frame.assign(II=pd.Timedelta(hours=12))).times.tolist() == [0, 0.5]

@@ -63,6 +63,7 @@ def test_the_start_is_a_number_or_a_column_filled_once_per_subject(read):
         ("ID,DATE,TIME,DV\n1,1,23:00,3\n1,2,01:00,5\n", [0, 2]),
         ("ID,DATE,TIME,DV\n1,10/30/2024,18:00,3\n1,10/31/2024,06:00,5\n", [0, 12]),
         ("ID,ADY,AVAL\n1,-1,3\n1,1,5\n1,8,4\n", [-1, 0, 7]),
+        ("ID,DATE,TIME,DV\n1,1,12:30 AM,3\n1,1,1:00 PM,5\n", [0, 12.5]),
         ("ID,ADY,AVAL\n1,0,3\n1,7,4\n", [0, 7]),
         ("ID,date,DV\n1,20240228,3\n1,20240301,4\n", [0, 2]),
         ("ID,visit,DV\n1,Day-7,3\n1,Day1,4\n", [-7, 1]),

@@ -75,6 +75,8 @@ def analysis_records(
         off |= unnamed & (_share_of_parameter(frame, unnamed & rows, rows) < 0.5)
     reason = f"at no scheduled visit{f' ({listed(names, 4)})' if names else ''}"
     if left_out := leave_out(off, reason):
+        if names and (visit := visit_column(frame)) and frame[visit].dtype == "str":
+            notes.append(f'If such a visit is a scheduled one, give it a time: --recode "{visit}:{names[-1]}=TIME".')
         sentences.append(f"Left out: {counted(left_out, 'record')} {reason}.")
     return Records(rows, notes, sentences)
 

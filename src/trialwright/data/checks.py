@@ -1,14 +1,16 @@
 """The checks that a column passes before it is used as numbers or as an endpoint's scores."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from itertools import product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from trialwright.data.columns import GAPS, NUMBER, as_numbers, changes, encode, is_numeric, plain
-from trialwright.data.names import counted, fold, listed
+from trialwright.data.names import conventional, counted, fold, listed
 from trialwright.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,14 +59,30 @@ def checked_numbers(data: "Data", name: str, rows: np.ndarray | bool = True) -> 
     return values
 
 
-def with_codes_suspected(data: "Data", declared: Collection[str]) -> "Data":
-    """Finds the columns whose only negative values are such as -99, but for those whose codes were `declared`."""
+def with_limits_shown(frame: pd.DataFrame) -> pd.DataFrame:
+    """CDISC leaves a numeric result blank where its text is such as <1.0. This puts the text there, to be refused."""
+    for numeric, written in (("aval", "avalc"), ("..stresn", "..stresc|..orres")):
+        for name, other in product(conventional(frame, [numeric]), conventional(frame, [written])):
+            texts = frame[other][frame[name].isna().to_numpy()]
+            beyond = [text for text in texts.dropna().unique() if re.search(_BEYOND_LIMIT, str(text))]
+            if beyond:
+                rows = frame[name].isna().to_numpy() & frame[other].isin(beyond).to_numpy()
+                spelt = frame[name].map(plain, na_action="ignore").astype("str")
+                frame = frame.assign(**{name: pd.array(np.where(rows, frame[other], spelt), dtype="str")})
+    return frame
+
+
+def with_codes_suspected(data: "Data", missing: Any) -> "Data":
+    """Finds the columns whose only negative values are such as -99, unless `missing` says that they have no codes."""
+    given = missing.items() if isinstance(missing, Mapping) else ()
+    cleared = {fold(name) for name, codes in given if np.ndim(codes) and not any(map(plain, codes))}
     suspects = {}
     for name, column in data.frame.items():
-        if column.dtype.kind in "fi" and name not in (*declared, *data.key_columns, data.arm):
+        if column.dtype.kind in "fi" and name not in (*data.key_columns, data.arm):
             values = column.to_numpy()
-            if np.fmin.reduce(values) in _USUAL_CODES and np.isin(values[values < 0], _USUAL_CODES).all():
-                suspects[str(name)] = float(np.fmin.reduce(values))
+            if len(negative := values[values < 0]) and np.isin(negative, _USUAL_CODES).all():
+                suspects[str(name)] = float(negative[0])
+    suspects = {name: code for name, code in suspects.items() if fold(_source_column(data, name)) not in cleared}
     if not suspects:
         return data
     found = listed(f"{plain(code)} in {name}" for name, code in suspects.items())
@@ -89,7 +107,9 @@ def check_no_code(data: "Data", name: str, values: np.ndarray) -> None:
 
 def _source_column(data: "Data", name: str) -> str:
     """The column's name in the source, which is the one that the options of reading know."""
-    return data.origin.long[1] if data.origin.long and name in data.origin.rows else name
+    if data.origin.long and name in data.origin.rows:
+        return data.origin.long[1]
+    return next((name.removeprefix(f"{each}_") for each in data.origin.rows if name.startswith(f"{each}_")), name)
 
 
 def observed_scores(data: "Data", name: str) -> np.ndarray:

@@ -24,7 +24,7 @@ def with_doses_written_out(data: Data) -> Data:
     frame = data.frame
     if (amounts := item(frame, "AMT")) is None:
         return data
-    data = data.with_columns(AMT=amounts)
+    data = data.with_columns(AMT=amounts.astype(float))
     if (further := item(frame, "ADDL")) is None or not (further := further * (amounts != 0)).any():
         return data
     intervals = item(frame, "II")

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data.checks import HOW_TO_CENSOR, checked_numbers
-from trialwright.data.columns import as_numbers, flagged, gaps, plain
-from trialwright.data.names import conventional, counted, listed, match_column
+from trialwright.data.columns import GAPS, as_numbers, factorize, flagged, gaps, plain
+from trialwright.data.names import conventional, counted, fold, listed, match_column
 
 if TYPE_CHECKING:
     from trialwright.data.trial import Data
@@ -22,7 +22,10 @@ _NOT_SUPPORTED = {"SS": "doses at steady state", "RATE": "infusions", "DUR": "in
 def item(frame: pd.DataFrame, name: str) -> np.ndarray | None:
     """One of NONMEM's data items, with 0 for a gap as NONMEM has it; None if the table lacks it."""
     column = match_column(frame, name)
-    return None if column is None else np.nan_to_num(as_numbers(frame[column])[0])
+    if column is None:
+        return None
+    values = frame[column]
+    return values.to_numpy() if values.dtype == np.int64 else np.nan_to_num(as_numbers(values)[0])
 
 
 def observation_rows(frame: pd.DataFrame) -> np.ndarray:
@@ -58,19 +61,20 @@ def check_events(data: "Data") -> "Data":
     doses = np.zeros(len(frame), dtype=bool) if amounts is None else amounts != 0
     if kinds is not None:
         check_no_resets(data, data.row_subjects)
+        dosing = (kinds == 1) | (kinds == 4)
         _refuse(
             data,
             "EVID",
-            ~np.isin(kinds, range(5)),
+            (kinds < 0) | (kinds > 4) | (kinds != np.floor(kinds)),
             "only the events 0 to 4 are supported. Write it as a dose (1) or another event (2).",
         )
         _refuse(
             data,
             "AMT",
-            doses & ~np.isin(kinds, (1, 4)),
+            doses & ~dosing,
             "EVID says that the row is no dose. A model would take it for one: set AMT to 0 there, or rename it.",
         )
-        doses |= np.isin(kinds, (1, 4))
+        doses |= dosing
     notes = _check_doses(data, doses) if amounts is not None or kinds is not None else []
     # Elsewhere CENS is more likely the endpoint of a survival table.
     if has_events(frame) or (data.time and conventional(frame, ["dv|y|conc|obs(ervation)?"])):
@@ -106,23 +110,24 @@ def _check_doses(data: "Data", doses: np.ndarray) -> list[str]:
 def _check_route(data: "Data", name: str, doses: np.ndarray) -> list[str]:
     """A model sees all doses in AMT alike, so they must all go to one place."""
     column = data.frame[data.column(name)]
-    numbers = as_numbers(column)[0]
-    _refuse(data, name, (numbers < 0) & ~data.observation_rows, "compartments cannot be turned off.")
+    _refuse(data, name, (as_numbers(column)[0] < 0) & ~data.observation_rows, "compartments cannot be turned off.")
     if not doses.any() or not match_column(data.frame, "AMT"):
         return []
     # NONMEM's 0 is the default compartment, which for a dose is the first.
-    places = column[doses].map(plain).mask((gaps(column) | (numbers == 0))[doses], "1")
+    codes, levels = factorize(column[doses])
+    names = ["1" if fold(plain(level)) in ("0", *GAPS) else plain(level) for level in [*levels, 0]]
+    places = list(dict.fromkeys(names[code] for code in pd.unique(codes)))
     others = np.zeros(len(doses), dtype=bool)
-    others[doses] = places != places.iloc[0]
+    others[doses] = (np.array(names) != places[0])[codes]
     _refuse(
         data,
         name,
         others,
-        f"doses to several compartments ({listed(places.unique())}) are not supported: a model sees AMT alone. Keep "
+        f"doses to several compartments ({listed(places)}) are not supported: a model sees AMT alone. Keep "
         f"one route with where=. Or copy {name} to a column of another name, for the model to tell the doses apart by, "
         f"and set {name} to 1 on every dose.",
     )
-    return [] if places.iloc[0] == "1" else [f"Every dose has {name} {places.iloc[0]}; the model says where AMT goes."]
+    return [] if places[0] == "1" else [f"Every dose has {name} {places[0]}; the model says where AMT goes."]
 
 
 def _check_censoring(data: "Data") -> list[str]:

@@ -55,6 +55,14 @@ def stack_visits(frame: pd.DataFrame, wide: Any, time: str) -> pd.DataFrame:
     return stacked
 
 
+def missing_by_visit(missing: Any, wide: Any) -> Any:
+    """`missing=` with the codes for a score of `wide` given to each of its columns."""
+    if not isinstance(missing, Mapping) or not isinstance(wide, Mapping):
+        return missing
+    columns = {fold(score): visits.values() for score, visits in wide.items() if isinstance(visits, Mapping)}
+    return {plain(column): codes for name, codes in missing.items() for column in columns.get(fold(name), [name])}
+
+
 def long_columns(frame: pd.DataFrame, long: Any) -> tuple[str, str] | None:
     """The columns that hold each row's endpoint and its value; None if each endpoint has its own column."""
     if long is not None:

@@ -97,11 +97,14 @@ def read_days(frame: pd.DataFrame, source: str, name: str, dayfirst: bool | None
 
 def clock_hours(labels: list[str]) -> dict[str, float]:
     """The hours of those labels that are like 9:30."""
-    clocks = filter(None, (re.fullmatch(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", label) for label in labels))
-    return {
-        clock[0]: (-1 if clock[1] else 1) * (int(clock[2]) + int(clock[3]) / 60 + float(clock[4] or 0) / 3600)
-        for clock in clocks
-    }
+    clocks = filter(
+        None, (re.fullmatch(r"(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?", label) for label in labels)
+    )
+    hours = {}
+    for clock in clocks:
+        hour = int(clock[2]) % 12 + 12 * (clock[5] == "pm") if clock[5] else int(clock[2])
+        hours[clock[0]] = (-1 if clock[1] else 1) * (hour + int(clock[3]) / 60 + float(clock[4] or 0) / 3600)
+    return hours
 
 
 def _visit_numbers(labels: list[str]) -> dict[str, float]:

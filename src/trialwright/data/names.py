@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 import pandas as pd
 
@@ -76,6 +77,7 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     return found
 
 
+@lru_cache(maxsize=4096)
 def follows(name: str, pattern: str) -> bool:
     """Whether a name fits a convention's pattern, whatever its case and whatever stands between its words."""
     return re.fullmatch(pattern, re.sub(r"[\s_.-]", "", str(name)).casefold()) is not None

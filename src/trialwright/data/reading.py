@@ -19,6 +19,7 @@ from trialwright.data.origin import Origin
 from trialwright.data.population import choose, unused_flags
 from trialwright.data.subjects import check_arms, check_identifiers, with_spellings_merged
 from trialwright.data.tables import as_list, load, missing_codes
+from trialwright.data.timing import check_no_intervals
 from trialwright.data.trial import Data
 from trialwright.errors import InputError
 
@@ -93,11 +94,14 @@ def read(
     time = time or next(iter(conventional(raw, ["avisitn", "avisit"]) if imputed else ()), None)
     subjects, time, notes = _key_columns(raw, subject, time, wide is not None)
     arm = arm and find_column(raw, arm)
-    codes = missing_codes(raw, missing, keys=[*subjects, time or "", arm or ""])
+    codes = missing_codes(raw, layouts.missing_by_visit(missing, wide), keys=[*subjects, time or "", arm or ""])
     named = frozenset(filter(None, (match_column(raw, column) for column in as_list(factors))))
     frame, changed = clean_columns(replace(loaded, frame=raw, factors=loaded.factors | named), subjects, codes, decimal)
     frame, marked = with_observations_marked(frame, name, loaded.is_nonmem_table)
-    frame = _recoded(frame, recode or {})
+    durations = {fold(column) for column, dtype in raw.dtypes.items() if dtype.kind == "m"}
+    if fold(time) in durations and "ii" not in durations:
+        check_no_intervals(frame, str(time))
+    frame = _recoded(checks.with_limits_shown(frame), recode or {})
     stored = loaded.factors - {find_column(frame, column) for column in recode or ()}
     origin = Origin(name, value_labels=loaded.value_labels, titles=loaded.titles, factors=stored)
     frame, origin, left_out = _rows_to_use(frame, origin, subjects, time, population, where, imputed)
@@ -117,10 +121,7 @@ def read(
         given = baseline.values() if isinstance(baseline, Mapping) else as_list(baseline)
         data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in given])
     data = check_identifiers(with_doses_written_out(data))
-    declared = list(codes) if isinstance(missing, Mapping) else []
-    data = checks.with_codes_suspected(
-        data, [*declared, *(data.endpoints if long_names and long_names[1] in declared else ())]
-    )
+    data = checks.with_codes_suspected(data, missing)
     return _with_factors(_with_layout_checked(_with_design(data, baseline)), factors)
 
 

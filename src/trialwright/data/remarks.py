@@ -23,7 +23,7 @@ _REASONS = {_COMMENT: "as a comment", _HEADER: "as a repeated header", _FOOTER: 
 def drop_remarks(cells: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """The rows that hold data, and notes on the others."""
     names = [name.strip().lower() for name in cells.columns]
-    suspects = np.flatnonzero(_starts_with(cells.iloc[:, 0], f" \t#@TtCc{names[0][:1]}{names[0][:1].upper()}"))
+    suspects = np.flatnonzero(_starts_with(cells.iloc[:, 0], f" \t#@Tt{names[0][:1]}{names[0][:1].upper()}"))
     kinds = np.zeros(len(cells), dtype=np.int8)
     if len(suspects):
         some = cells.take(suspects)

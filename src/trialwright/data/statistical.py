@@ -29,8 +29,10 @@ def read_statistical(name: str, content: bytes, kind: str, encoding: str | None,
 
     try:
         check_size(name, load(metadataonly=True)[1].number_rows or 0)
-        frame, about = load(dates_as_pandas_datetime=True, **codes)
+        frame, about = load(**codes)
         notes = _blank_missing_codes(frame, about)
+        for column in [column for column, values in frame.items() if _holds(values, datetime.date)]:
+            frame[column] = frame[column].astype("datetime64[us]")
         if clocks := [column for column, values in frame.items() if _holds(values, datetime.time)]:
             # As times of day they would start again at 24 hours. Stata counts milliseconds, the others seconds.
             stored = load(usecols=clocks, disable_datetime_conversion=True)[0] / (1000 if kind == "dta" else 1)

@@ -37,7 +37,7 @@ def elapsed_times(
     """Each row's time (NaN if it has none), whether the start of treatment was known, and notes."""
     as_nonmem = moments.is_clock and is_for_nonmem(frame)
     if moments.are_dates and not as_nonmem:
-        _check_no_intervals(frame, time)
+        check_no_intervals(frame, time)
     if isinstance(start, str) and fold(start) == "first" and not match_column(frame, start):
         times, notes = _since_first(time, moments, subjects)
         return times, True, notes
@@ -102,11 +102,12 @@ def _between_dates(
     return lengths / unit, []
 
 
-def _check_no_intervals(frame: pd.DataFrame, time: str) -> None:
+def check_no_intervals(frame: pd.DataFrame, time: str) -> None:
+    """Refuses further doses where the time was made into days, since II is more often in hours."""
     if (further := events.item(frame, "ADDL")) is not None and further.any():
         raise InputError(
-            f"{time} holds dates, so the unit of II, the interval between the doses of ADDL, is not known. Give the "
-            "time as numbers in that unit or, for hours, as a DATE and a TIME like 8:30."
+            f"{time} holds dates or durations, so the unit of II, the interval between the doses of ADDL, is not "
+            "known. Give the time as numbers in that unit or, for hours, as a DATE and a TIME like 8:30."
         )
 
 

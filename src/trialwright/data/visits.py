@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import as_numbers, factorize, gaps, plain
+from trialwright.data.columns import GAPS, as_numbers, factorize, plain
 from trialwright.data.names import conventional, fold, follows
 
 _POINT = r"(?:(?:visit|v|cycle|hour|day|d|week|wk|w|month|m|year)[ _]?[-+]?\d+(?:\.\d+)? ?)+"
@@ -39,7 +39,9 @@ def off_schedule(frame: pd.DataFrame, time: str | None, kept: np.ndarray) -> tup
         is_point = np.array([*(bool(re.fullmatch(rf"{_POINT}|-?[\d.]+", text)) for text in labels), False])[codes]
     if number:
         numbers = as_numbers(frame[number])[0]
-        off |= np.isin(numbers, _codes(frame, numbers, kept & ~off)) & ~is_point
+        # A round number can be a day. It is a code only where it would be the time, and a label or the day can tell.
+        any_round = number == time and bool(label or conventional(frame, ["ady"]))
+        off |= np.isin(numbers, _codes(frame, numbers, kept & ~off, any_round)) & ~is_point
     off &= kept
     return off, [plain(level) for level in frame[called][off].dropna().unique()]
 
@@ -47,7 +49,10 @@ def off_schedule(frame: pd.DataFrame, time: str | None, kept: np.ndarray) -> tup
 def outside_windows(frame: pd.DataFrame) -> np.ndarray:
     """Which rows ADaM has given no analysis visit."""
     name = visit_column(frame)
-    return np.zeros(len(frame), dtype=bool) if name is None else gaps(frame[name])
+    if name is None:
+        return np.zeros(len(frame), dtype=bool)
+    codes, levels = factorize(frame[name])
+    return np.array([*(fold(level) in GAPS for level in levels), True])[codes]
 
 
 def _visit_columns(frame: pd.DataFrame, time: str | None) -> tuple[str | None, str | None]:
@@ -65,16 +70,20 @@ def _is_at_any_time(label: str) -> bool:
     return bool(re.search(_AT_ANY_TIME, label)) and not re.search(rf"\b{_POINT}", label)
 
 
-def _codes(frame: pd.DataFrame, numbers: np.ndarray, rows: np.ndarray) -> list[float]:
+def _codes(frame: pd.DataFrame, numbers: np.ndarray, rows: np.ndarray, any_round: bool) -> list[float]:
     """The visit numbers such as 99 that stand apart from the schedule, unless the study day shows day or week 99."""
-    values = pd.unique(numbers[rows & np.isfinite(numbers)])
-    suspects = [value for value in values[values >= 77] if re.fullmatch(_CODE, plain(value))]
-    schedule = np.setdiff1d(values, suspects)
-    days = [as_numbers(frame[name])[0] for name in conventional(frame, ["ady"])[:1]] if suspects else []
-    codes = []
-    for value in suspects:
-        earlier = schedule[schedule < value]
-        if len(earlier) < 2 or value - earlier[-1] <= _APART * np.diff(earlier).max():
+    values = np.sort(pd.unique(numbers[rows & np.isfinite(numbers)]))
+    days = [as_numbers(frame[name])[0] for name in conventional(frame, ["ady"])[:1]]
+    codes: list[float] = []
+    for value in values[values >= 77]:
+        usual = re.fullmatch(_CODE, plain(value))
+        if not usual and not (any_round and value % 100 == 0):
+            continue
+        earlier = np.setdiff1d(np.append(values[values < value], 0), codes)
+        if (
+            np.count_nonzero(earlier > 0) < (1 if usual else 2)
+            or value - earlier[-1] <= _APART * np.diff(earlier).max()
+        ):
             continue
         day = pd.Series(days[0][numbers == value]).dropna().median() if days else np.nan
         if not (abs(day - value) <= _WINDOW_DAYS or abs(day - 7 * value) <= 2 * _WINDOW_DAYS):
