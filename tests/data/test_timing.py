@@ -87,6 +87,7 @@ def test_other_ways_to_write_time(content, times, read):
         ("ID,visit,DV\n1,Baseline,3\n1,Week-2,4\n1,Week-4,4\n", None, "'Week-2' in row 3 .*recode="),
         ("ID,DATE,TIME,DV\n1,1,8,3\n1,1,20.5,4\n1,2,9,4\n", None, "TIME goes back in row 4 .* time of day"),
         ("ID,month,DV\n1,about 0,3\n1,2.5,4\n1,4,4\n", None, "'about 0' in row 2"),
+        (dated("45300", "45314"), None, "wrote as numbers of days. Pass start="),
         (dated("2024-01-05"), 0, "holds dates, but start= gives a number"),
         ("ID,TIME,T0\n1,0,1\n1,1,2\n", "T0", "T0 differs between rows 2 and 3"),
         ("ID,TIME,T0\n1,0,1\n2,1,\n", "T0", "T0 is missing for the subject in row 3"),

@@ -14,6 +14,7 @@ from trialwright.errors import InputError, suggestion
 
 _DAY = np.timedelta64(1, "D")
 _STUDY_DAY = "ady|(qs|rs|ft|lb|vs|eg|pc)dy"
+_LEAST_SERIAL = 10_000  # 1927 in a spreadsheet, and 1987 in SAS
 _FIRST_DOSE = ("trtsdt", "rfxstdtc", "rfstdtc")
 
 
@@ -57,6 +58,11 @@ def elapsed_times(
             return times, False, notes
         if moments.is_clock:
             _check_one_clock(time, moments.values, subjects)
+        if follows(time, "adt|(visit)?date") and pd.Series(moments.values).min() > _LEAST_SERIAL:
+            raise InputError(
+                f"{time} looks like dates that a spreadsheet or SAS wrote as numbers of days. Pass start= (--start): "
+                "a column of the same kind, one such number, or 'first' for each subject's first row."
+            )
         return _by_convention(frame, time, moments.values)
     began = _start(frame, source, subjects, start, dayfirst)
     if began.are_dates and moments.are_dates:
