@@ -58,7 +58,8 @@ def elapsed_times(
             return times, False, notes
         if moments.is_clock:
             _check_one_clock(time, moments.values, subjects)
-        if follows(time, "adt|(visit)?date") and pd.Series(moments.values).min() > _LEAST_SERIAL:
+        serials = follows(time, "adt|(visit)?date") and pd.Series(moments.values).min() > _LEAST_SERIAL
+        if serials and len(subjects) > subjects.max() + 1:  # With a row for each subject, time plays no part.
             raise InputError(
                 f"{time} looks like dates that a spreadsheet or SAS wrote as numbers of days. Pass start= (--start): "
                 "a column of the same kind, one such number, or 'first' for each subject's first row."
