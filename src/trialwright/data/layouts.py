@@ -108,6 +108,9 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
     own = conventional(frame, _PER_ENDPOINT) if len(levels) > 1 else []
     columns, unlike = {}, []
     for name, column in frame.drop(columns=[key, value, *own]).items():
+        if len(leaders) == len(frame):  # No rows merge.
+            columns[name] = picked(column, leaders)
+            continue
         first, differs = one_per_group(column, groups, len(leaders))
         first[groups[differs]] = -1
         unlike += [name] if differs.any() else []

@@ -63,8 +63,8 @@ def unused_flags(frame: pd.DataFrame, chosen: Population, subject: Sequence[str]
     if not names or set(names) & set(chosen.columns):
         return []
     subjects = _subjects(frame, subject)
-    count = len(np.unique(subjects[chosen.rows]))
-    sizes = {name: len(np.unique(subjects[chosen.rows & flagged(frame[name])])) for name in names}
+    count = int(np.count_nonzero(np.bincount(subjects, chosen.rows)))
+    sizes = {name: np.count_nonzero(np.bincount(subjects, chosen.rows & flagged(frame[name]))) for name in names}
     if not (smaller := [name for name, size in sizes.items() if 0 < size < count]):
         return []
     return [
