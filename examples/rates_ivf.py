@@ -32,7 +32,7 @@ def sweep(results, lams, replicates, generator):
     """The paper's question: had the same rates come from more oocytes, would they have been significant?
 
     Its answer keeps the observed rates and correlation, and changes only the variance factor. Beside it stands what
-    a trial with such sizes would achieve, by the jackknife's power under the assumed truth.
+    a trial with such sizes would achieve, by the default test's power under the assumed truth.
     """
     rows = []
     for lam in lams:
@@ -46,7 +46,7 @@ def sweep(results, lams, replicates, generator):
         study = rates.power(
             n=COUPLES, cluster_size=sizes, method="simulation", replicates=replicates, seed=generator, **TRUTH
         )
-        rows.append(row | {"power, jackknife": study.power})
+        rows.append(row | {"power, default": study.power})
     return pd.DataFrame(rows)
 
 

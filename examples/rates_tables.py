@@ -25,7 +25,8 @@ ANALYSES = {
     "I (mean)": rates.Analysis(variance="ztpb-cautious", estimator="mean"),
     "II (pooled)": rates.Analysis(variance="ztpb-cautious"),
     "II exact": rates.Analysis(variance="ztpb"),
-    "jackknife": rates.Analysis(),
+    "jackknife": rates.Analysis(variance="jackknife"),
+    "default": rates.Analysis(),
 }
 
 

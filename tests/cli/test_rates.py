@@ -34,7 +34,7 @@ def run(path, capsys):
 def test_the_result_is_printed_and_what_was_left_out_goes_to_standard_error(run):
     status, out, err = run("--side-by-side")
     assert status == 0
-    assert "new against usual: parallel arms, pooled rate, jackknife variance" in out
+    assert "new against usual: parallel arms, pooled rate, cautious jackknife variance" in out
     assert "ztpb-cautious" in out
     assert "Left out 1 subject with no trials: 1 in 'usual', 0 in 'new' (row 7)." in err
 

@@ -18,7 +18,7 @@ def arrays(frame):
 
 
 def test_weils_litters_match_values_computed_apart(compare, weil):
-    result = compare(weil)
+    result = compare(weil, variance="jackknife")
     assert result.difference == pytest.approx(-0.1263, abs=5e-5)
     assert [result.statistic, result.p_value] == pytest.approx([-1.702, 0.105], abs=5e-4)
     assert result.df == pytest.approx(19.4, abs=0.05)
@@ -44,7 +44,7 @@ def test_jackknife_matches_leaving_subjects_out_one_by_one(compare, counts, pair
     slopes = [-1, 1] * (LINKS[scale](seen + 1e-6) - LINKS[scale](seen - 1e-6)) / 2e-6
     natural = np.asarray if scale == "difference" else np.exp
 
-    result = compare(frame, subject="id" if paired else None, estimator=estimator, scale=scale)
+    result = compare(frame, subject="id" if paired else None, estimator=estimator, scale=scale, variance="jackknife")
     assert getattr(result, scale) == pytest.approx(natural(np.diff(LINKS[scale](seen))[0]))
     assert result.se == pytest.approx(np.sqrt(slopes @ covariance @ slopes))
     # No effect is one hypothesis on every scale.

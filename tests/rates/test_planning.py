@@ -20,10 +20,12 @@ def simulated(replicates=20_000, **options):
 
 
 @pytest.mark.parametrize(("options", "expected"), [({"icc": 0, "paired": True}, 57), ({"icc": 0}, 56), ({}, 126)])
-def test_sample_sizes_match_guenthers_formula(options, expected):
-    # (z_alpha + z_beta)^2 V / difference^2, plus z_alpha^2 / 2 for pairs or z_alpha^2 / 4 for each arm.
-    assert rates.sample_size(**USUAL | options, power=0.8).n_per_arm == expected
-    assert rates.sample_size(**USUAL | options, alternative="greater", alpha=0.025).n_per_arm == expected
+def test_sample_sizes_are_guenthers_or_one_more(options, expected):
+    # (z_alpha + z_beta)^2 V / difference^2, plus z_alpha^2 / 2 for pairs or z_alpha^2 / 4 for each arm. That takes the
+    # variance under the alternative for the test's too, which at the hypothesis is a little larger.
+    size = rates.sample_size(**USUAL | options, power=0.8).n_per_arm
+    assert size - expected in (0, 1)
+    assert rates.sample_size(**USUAL | options, alternative="greater", alpha=0.025).n_per_arm == size
 
 
 def test_power_of_the_mean_of_rates_matches_scipys_noncentral_t():
@@ -63,8 +65,8 @@ def test_the_jackknife_keeps_the_pooled_rates_gain_over_the_t_test():
 @pytest.mark.parametrize("design", DESIGNS)
 @pytest.mark.parametrize("icc", [0, 0.05, 0.2, 0.4])
 @pytest.mark.parametrize("lam", [1, 3, 6.5, 12])
-def test_planned_power_level_and_coverage_hold_over_the_grid(lam, icc, design):
-    options = {"cluster_size": ZeroTruncatedPoisson(lam), "icc": icc, **DESIGNS[design]}
+def test_the_jackknifes_planned_power_level_and_coverage_hold_over_the_grid(lam, icc, design):
+    options = {"cluster_size": ZeroTruncatedPoisson(lam), "icc": icc, "variance": "jackknife", **DESIGNS[design]}
     planned = rates.sample_size(**USUAL | options, method="formula")
     assert simulated(10_000, **options, n=planned.n)["power"] == pytest.approx(planned.power, abs=0.02)
     for scale in ("difference", "ratio", "odds_ratio"):
@@ -162,7 +164,23 @@ def test_power_rises_to_one_and_says_when_the_formula_is_rough():
     assert "rough" not in str(chosen)
     assert not rates.power(**USUAL, n=252).notes
     # Too rare for the formula, and too large to simulate unasked.
-    assert "rough" in str(rates.power(**USUAL | {"control": 1e-5, "treated": 1e-4}, n=10**5))
+    assert "rough" in str(rates.power(**USUAL | {"control": 1e-5, "treated": 1e-4}, n=10**6))
+
+
+def test_a_large_trial_of_rare_events_is_simulated_with_fewer_replicates(monkeypatch):
+    monkeypatch.setattr("trialwright.rates.methods._MOST_UNASKED", 10**6)
+    options = {"control": 0.0007, "treated": 0.007, "n": 1000}
+    result = rates.power(**USUAL | options)
+    assert result.replicates == 1000
+    assert "1,000 trials" in result.notes[0]
+    assert result.power == pytest.approx(simulated(2000, **options)["power"], abs=0.05)
+
+
+@given(st.integers(2, 500), st.sampled_from([1 / 3, 0.5, 1, 1.5, 3]))
+def test_a_planned_total_is_split_as_it_was_planned(controls, allocation):
+    plan = rates.make_plan(**USUAL, allocation=allocation)
+    if controls * allocation >= 2:
+        assert plan.split(sum(plan.beside(controls))) == plan.beside(controls)
 
 
 def test_a_pilot_supplies_the_design(compare, weil):

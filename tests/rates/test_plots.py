@@ -19,7 +19,7 @@ def test_variance_factors_lie_between_their_bounds():
 
 def test_plans_draw_their_own_numbers():
     size = rates.sample_size(**USUAL)
-    assert size.plot().axes[0].lines[-1].get_xydata().tolist() == [[252, size.power]]
+    assert size.plot().axes[0].lines[-1].get_xydata().tolist() == [[size.n, size.power]]
     study = rates.power(**USUAL, n=[200, 300])
     assert study.plot().axes[0].lines[0].get_ydata()[[0, -1]] == pytest.approx(study.power)
     screening = rates.screening(**USUAL)

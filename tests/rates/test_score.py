@@ -1,4 +1,4 @@
-"""The default test away from a hypothesis of no effect between like arms."""
+"""The jackknife's test, alone and within the default, away from a hypothesis of no effect between like arms."""
 
 import numpy as np
 import pytest

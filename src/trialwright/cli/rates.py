@@ -30,7 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("analysis").add_argument
     add("--estimator", help="pooled (the default), or mean: the mean of subjects' rates")
-    add("--variance", default="jackknife", help="jackknife (the default), ztpb, ztpb-cautious or t")
+    add(
+        "--variance",
+        default="jackknife-cautious",
+        help="jackknife-cautious (the default), jackknife, ztpb, ztpb-cautious or t",
+    )
     add("--scale", default="difference", help="what is tested: difference (the default), ratio or odds_ratio")
     add("--alternative", default="two-sided", help="two-sided (the default), or that treated is greater or less")
     add("--margin", type=float, help="for non-inferiority: how much worse treated may be, or the worst ratio")

@@ -12,7 +12,9 @@ from trialwright.rates.checks import one_of, whole, within
 from trialwright.rates.factors import ESTIMATORS
 from trialwright.rates.sizes import LARGEST_LAMBDA
 
+DEFAULT_VARIANCE = "jackknife-cautious"
 VARIANCES = {
+    DEFAULT_VARIANCE: "cautious jackknife variance",
     "jackknife": "jackknife variance",
     "ztpb": "ZTPB variance",
     "ztpb-cautious": "cautious ZTPB variance",
@@ -26,7 +28,7 @@ ALTERNATIVES = ("two-sided", "greater", "less")
 class Analysis:
     """How two arms are compared. `compare` describes the fields."""
 
-    variance: str = "jackknife"
+    variance: str = DEFAULT_VARIANCE
     estimator: str = ""
     scale: str = "difference"
     alternative: str = "two-sided"
@@ -59,6 +61,11 @@ class Analysis:
     def binomial(self) -> bool:
         """Whether the variance presumes that all subjects of an arm have one true rate."""
         return self.variance.startswith("ztpb")
+
+    @property
+    def cautious(self) -> bool:
+        """Whether the test also allows for subjects that the trial may have missed."""
+        return self.variance == DEFAULT_VARIANCE
 
     @property
     def null(self) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.output.text import Printed, number, printable, table
-from trialwright.rates.analysis import SCALES, VARIANCES, Analysis
+from trialwright.rates.analysis import DEFAULT_VARIANCE, SCALES, VARIANCES, Analysis
 from trialwright.rates.checks import within
 from trialwright.rates.clustering import intraclass_correlation, true_correlation
 from trialwright.rates.factors import ESTIMATORS
@@ -37,7 +37,7 @@ def compare(
     treated: object = None,
     subject: str | Sequence[str] | None = None,
     estimator: str | None = None,
-    variance: str = "jackknife",
+    variance: str = DEFAULT_VARIANCE,
     scale: str = "difference",
     alternative: str = "two-sided",
     margin: float | None = None,
@@ -53,7 +53,8 @@ def compare(
         control, treated: Levels of `arm`; `treated` is needed only if there are more than two.
         subject: The column or columns that pair the arms. Without it the arms are parallel.
         estimator: "pooled" (all events over all trials; the default) or "mean" (of subjects' rates).
-        variance: "jackknife", "ztpb", "ztpb-cautious", or "t" for the conventional t test of subjects' rates.
+        variance: "jackknife-cautious", which holds its level when the arms' icc differ; "jackknife", which gives
+            Welch's or the paired t test; "ztpb"; "ztpb-cautious"; or "t" for the t test of subjects' rates.
         scale: The effect that is tested: "difference", "ratio" or "odds_ratio". All three get intervals.
         alternative: "two-sided", or that the treated rate is "greater" or "less".
         margin: For non-inferiority, by how much the treated rate may be worse; or the worst acceptable ratio.
@@ -124,7 +125,7 @@ class Comparison(Printed):
     def arms(self) -> pd.DataFrame:
         """A row for each arm, control first: its counts, its rate with an interval, and its icc."""
         arms = self.sample.counts.arms
-        lower, upper = rate_intervals(self._summary, self.analysis.critical(self._tail, self._summary.n - 1))
+        lower, upper = rate_intervals(self._summary, self.analysis, self._tail)
         columns = {
             "subjects": [arm.subjects for arm in arms],
             "events": [int(arm.events.sum()) for arm in arms],
@@ -162,13 +163,17 @@ class Comparison(Printed):
         """
         return float(self._tested.se.item())
 
+    @cached_property
+    def _evidence(self) -> tuple[float, float]:
+        return self._tested.evidence(self.analysis.null)
+
     @property
     def statistic(self) -> float:
-        return float(self._tested.test(self.analysis.null)[0].item())
+        return self._evidence[0]
 
     @property
     def df(self) -> float:
-        return float(np.ravel(self._tested.test(self.analysis.null)[1])[0])
+        return self._evidence[1]
 
     @property
     def p_value(self) -> float:
@@ -213,7 +218,7 @@ class Comparison(Printed):
         elif self._sparse:
             notes.append(
                 "In an arm, fewer than 10 subjects have an event, or fewer than 10 have a trial without one. "
-                "With so few, the test and the intervals are rough."
+                f"With so few, the test and the intervals are {'cautious' if self.analysis.cautious else 'rough'}."
             )
         return (*notes, BINOMIAL_WARNING) if self.analysis.binomial else tuple(notes)
 

@@ -39,25 +39,32 @@ class Arm:
 
     @cached_property
     def total_trials(self) -> Any:
-        return self.trials.sum(-1)
+        return _total(self.trials)
 
     def rate(self, estimator: str) -> Any:
-        return self.events.sum(-1) / self.total_trials if estimator == "pooled" else self.rates.mean(-1)
+        return _total(self.events) / self.total_trials if estimator == "pooled" else self.rates.mean(-1)
 
     def independent_trials(self, estimator: str) -> Any:
         """The m for which the estimate has the variance p (1 - p)/m, if subjects do not differ."""
         return self.total_trials if estimator == "pooled" else self.subjects**2 / (1 / self.trials).sum(-1)
 
+    def independent_subjects(self, estimator: str) -> Any:
+        """The same m, if the trials of each subject all agree."""
+        if estimator == "mean":
+            return np.full(self.total_trials.shape, float(self.subjects))
+        return self.total_trials**2 / np.vecdot(self.trials, self.trials)
+
     def influence(self, estimator: str, rate: Any) -> Floats:
-        """Each subject's jackknife deviation, scaled so that a sum of products is a covariance."""
+        """Each subject's jackknife deviation. A sum of products, times (n - 1)/n, is a covariance."""
         n, rate = self.subjects, rate[..., None]
         # By how much the rate falls when each subject is left out.
         if estimator == "mean":
             shifts = (self.rates - rate) / (n - 1)
         else:
-            shifts = (self.events - rate * self.trials) / (self.total_trials[..., None] - self.trials)
-        shifts -= shifts.mean(-1, keepdims=True)
-        shifts *= np.sqrt((n - 1) / n)
+            shifts = self.trials * -rate
+            shifts += self.events
+            shifts /= self.total_trials[..., None] - self.trials
+        shifts -= _total(shifts)[..., None] / n
         return shifts
 
 
@@ -99,12 +106,19 @@ class Counts:
         else:
             # For a mean the jackknife is the usual sample variance, so this is the conventional t test too.
             influences = [arm.influence(analysis.estimator, rate) for arm, rate in zip(self.arms, rates, strict=True)]
-            variances = np.stack([np.vecdot(influence, influence) for influence in influences])
-            covariance = np.vecdot(*influences) if self.paired else None
-        independent = np.stack([arm.independent_trials(analysis.estimator) for arm in self.arms])
-        rates, variances, independent = (values.reshape(2, -1) for values in (rates, variances, independent))
+            factors = [1 - 1 / n for n in self.subjects]
+            variances = np.stack([np.vecdot(x, x) * factor for x, factor in zip(influences, factors, strict=True)])
+            covariance = np.vecdot(*influences) * factors[0] if self.paired else None
+        trials = np.stack([arm.independent_trials(analysis.estimator) for arm in self.arms])
+        subjects = np.stack([arm.independent_subjects(analysis.estimator) for arm in self.arms])
+        rates, variances, trials, subjects = (values.reshape(2, -1) for values in (rates, variances, trials, subjects))
         covariance = np.zeros(rates.shape[1]) if covariance is None else np.ravel(covariance)
-        return Summary(self.subjects, self.paired, rates, variances, covariance, independent)
+        return Summary(self.subjects, self.paired, rates, variances, covariance, trials, subjects)
+
+
+def _total(values: Floats) -> Any:
+    """The sum over subjects. For short rows a matrix product is several times faster than `sum`."""
+    return values @ np.ones(values.shape[-1])
 
 
 def _factor(arm: Arm, analysis: Analysis) -> Floats:

@@ -16,9 +16,6 @@ from trialwright.rates.sizes import Floats
 from trialwright.rates.summary import Summary
 
 _STEP = 0.1  # in standard errors
-# So much of the statistic's sd is rounded off towards 1. That moves a power by at most 0.004, and gives plans with
-# next to no skewness the textbook's size.
-_NEAR_ONE = 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +35,12 @@ class Formula:
     def _noise(self) -> Floats:
         mean = self.plan.analysis.estimator == "mean"
         return np.array([[arm.sizes.mean_inverse() if mean else 1 / arm.sizes.mean] for arm in self.plan.arms])
+
+    @cached_property
+    def _unevenness(self) -> Floats:
+        """n Var(estimate)/(p q) at an icc of 1."""
+        mean = self.plan.analysis.estimator == "mean"
+        return np.array([[1.0 if mean else arm.sizes.moment(2) / arm.sizes.mean**2] for arm in self.plan.arms])
 
     @cached_property
     def _shared(self) -> float:
@@ -85,8 +88,8 @@ class Formula:
             model = Moments(self._rates, n, self._noise, icc, self._shared if self.plan.paired else None)
             variances = variances + model.third * tilts + model.mixed * tilts[::-1]
             covariances = covariance + (model.mixed * tilts).sum(0)
-        independent = np.broadcast_to(n / self._noise, rates.shape)
-        return Summary(subjects, self.plan.paired, rates, variances.clip(0), covariances, independent)
+        trials, whole = (np.broadcast_to(n / factor, rates.shape) for factor in (self._noise, self._unevenness))
+        return Summary(subjects, self.plan.paired, rates, variances.clip(0), covariances, trials, whole)
 
     def power(self, subjects: Subjects) -> float:
         """The chance of a significant result in the right direction.
@@ -99,11 +102,10 @@ class Formula:
         statistics, df = contrast(self._typical_trials(subjects), analysis).test(analysis.null)
         statistics, df = self.plan.direction * statistics, np.ravel(df)[0]
         mean, sd = statistics[0], np.linalg.norm(statistics[1:3] - statistics[3:]) / (2 * _STEP)
-        sd = max(sd - np.clip(sd - 1, -_NEAR_ONE, _NEAR_ONE), 1e-9)
         critical = analysis.critical(self.plan.tail, df)
         # SciPy gives NaN where the tail is too thin to compute.
         margin = math.nan if analysis.binomial else -ndtri(nctdtr(df, mean, critical))
-        return float(ndtr((margin if math.isfinite(margin) else mean - critical) / sd))
+        return float(ndtr((margin if math.isfinite(margin) else mean - critical) / max(sd, 1e-9)))
 
     def rough(self, subjects: Subjects) -> bool:
         """Whether an arm is too small, or either outcome too rare in it, to trust the formula within 0.02."""

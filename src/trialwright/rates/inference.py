@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.rates.analysis import Analysis, degrees_of_freedom, link, slope
+from trialwright.rates.cautious import cautious_statistic, cautious_trials
 from trialwright.rates.moments import contrast_variance
 from trialwright.rates.score import ScoreTest
 from trialwright.rates.sizes import Floats
@@ -15,6 +16,7 @@ from trialwright.rates.summary import Summary
 _NEGLIGIBLE = 1e-13
 # An interval that reaches this far from the estimated log of a ratio, a factor of 500 million, has no end.
 _ENDLESS = 20.0
+_STEPS = np.linspace(0, 1, 257)
 
 
 def _extreme(summary: Summary) -> Any:
@@ -37,19 +39,26 @@ def effective_trials(summary: Summary) -> Floats:
     return np.where(extreme, np.maximum(borrowed, summary.n), effective)
 
 
-def rate_intervals(summary: Summary, critical: Any) -> tuple[Floats, Floats]:
+def rate_intervals(summary: Summary, analysis: Analysis, tail: float) -> tuple[Floats, Floats]:
     """Wilson's interval for each arm's rate, at its effective number of trials."""
-    rates, pull = summary.rates, critical**2 / effective_trials(summary)
-    centre, reach = rates + pull / 2, np.sqrt(pull * (rates * (1 - rates) + pull / 4))
-    return ((centre - reach) / (1 + pull)).clip(0, rates), ((centre + reach) / (1 + pull)).clip(rates, 1)
+    rates, critical = summary.rates, analysis.critical(tail, summary.n - 1)
+
+    def end(side: int) -> Floats:
+        trials = effective_trials(summary)
+        if analysis.cautious:
+            trials = np.minimum(trials, cautious_trials(summary, too_low=side > 0))
+        pull = critical**2 / trials
+        return (rates + pull / 2 + side * np.sqrt(pull * (rates * (1 - rates) + pull / 4))) / (1 + pull)
+
+    return end(-1).clip(0, rates), end(1).clip(rates, 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
     """Treated against control, on the working scale.
 
-    `centre`, `se` and `df` make Wald's test, by the delta method. The named variances use it, and so does the
-    jackknife where it has measured nothing.
+    `centre`, `se` and `df` make Wald's test, by the delta method. The ZTPB variances and "t" use it, and so
+    does the jackknife where it has measured nothing.
     """
 
     analysis: Analysis
@@ -63,9 +72,12 @@ class Contrast:
     def test(self, null: Any) -> tuple[Any, Any]:
         """The statistic and its degrees of freedom, at the hypothesis that the effect is `null`."""
         statistic, df = (self.centre - null) / self.se, self.df
-        if self.analysis.variance == "jackknife":
+        if self.analysis.variance.startswith("jackknife"):
             score, score_df = self.score(self.analysis.scale, null)
             statistic, df = np.where(self.unmeasured, statistic, score), np.where(self.unmeasured, df, score_df)
+        if self.analysis.cautious:
+            most = cautious_statistic(self.score.summary, self.analysis.scale, null, self.estimate > null, df)
+            statistic = np.where(self.unmeasured, statistic, statistic.clip(-most, most))
         # No stand-in or correction is evidence for a direction that the counts themselves do not show.
         return np.where(np.sign(statistic) == np.sign(self.estimate - null), statistic, 0.0), df
 
@@ -79,24 +91,42 @@ class Contrast:
         significant[near] = self.analysis.tail(abs(statistic[near]), df[near]) < tail
         return np.sign(statistic) * significant
 
+    def evidence(self, null: float) -> tuple[float, float]:
+        """`test` for a summary of one trial, in agreement with `interval`.
+
+        In a very small trial the statistic can sink again far from the estimate. By default a hypothesis is rejected
+        at least as firmly as any that is nearer.
+        """
+        nulls = np.array([null])
+        if self.analysis.cautious:
+            start = self._start(np.sign(null - self.centre.item()))
+            nulls = np.append(null, start + (null - start) * _STEPS**2)
+        statistic, df = np.broadcast_arrays(*self.test(nulls))
+        tails = self.analysis.tail(statistic * np.sign(self.estimate - null), df)
+        firmest = np.argmin(tails) if tails.min() < tails[0] * (1 - 1e-9) else 0
+        return float(statistic[firmest]), float(df[firmest])
+
     def interval(self, tail: float) -> tuple[float, float]:
         """The least and the greatest effect that the test does not reject. For a summary of one trial."""
-        return self._end(-1, tail), self._end(1, tail)
-
-    def _end(self, side: int, tail: float) -> float:
-        bounded = self.analysis.scale == "difference"
-        centre = self.centre.item()
-        start = centre if np.isfinite(self.estimate.item()) else centre - side * _ENDLESS
-        reach = 1 - side * start if bounded else _ENDLESS + abs(start - centre)
+        sides, rows = np.array([[-1], [1]]), np.arange(2)
+        bounded, start = self.analysis.scale == "difference", self._start(sides)
+        reach = 1 - sides * start if bounded else _ENDLESS + abs(start - self.centre)
         # Many hypotheses cost no more than one, so the search is over ever finer grids.
-        steps = np.linspace(0, 1, 257)
-        nulls = start + side * reach * steps**4
+        nulls, endless = start + sides * reach * _STEPS**4, np.ones(2, dtype=bool)
         for _ in range(6):
-            last = np.flatnonzero(self.verdict(nulls, tail) != -side).max(initial=0)
-            if last == steps.size - 1:
-                return float(side if bounded else side * np.inf)
-            nulls = np.linspace(nulls[last], nulls[last + 1], steps.size)
-        return float(nulls[0])
+            accepted = self.verdict(nulls.ravel(), tail).reshape(2, -1) != -sides
+            accepted[:, 0] = True
+            if self.analysis.cautious:
+                accepted = np.logical_and.accumulate(accepted, axis=1)
+            endless &= accepted[:, -1]
+            last = _STEPS.size - 2 - accepted[:, -2::-1].argmax(1)
+            nulls = np.linspace(nulls[rows, last], nulls[rows, last + 1], _STEPS.size, axis=1)
+        lower, upper = np.where(endless, sides[:, 0] * (1 if bounded else np.inf), nulls[:, 0]).tolist()
+        return lower, upper
+
+    def _start(self, side: Any) -> Any:
+        """Where a search towards this side begins: at the estimate or, if that is infinite, far on the other side."""
+        return self.centre.item() - side * (0 if np.isfinite(self.estimate.item()) else _ENDLESS)
 
 
 def contrast(summary: Summary, analysis: Analysis) -> Contrast:

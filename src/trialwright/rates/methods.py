@@ -18,6 +18,8 @@ METHODS = ("auto", "formula", "simulation")
 MOST_SUBJECTS = 10**9
 # The most subjects that are simulated unasked for one power, which takes a second or two.
 _MOST_UNASKED = 10**8
+# Large trials get fewer replicates, but at least so many, whose standard error is 0.013 at a power of 0.8.
+_FEWEST_REPLICATES = 1_000
 _ROUGH = 'With so few subjects or events the formula is rough. Confirm it by method="simulation" (--replicates).'
 
 
@@ -42,11 +44,15 @@ class Method:
     def simulates(self, subjects: Subjects) -> bool:
         if self.name != "auto":
             return self.name == "simulation"
-        return self._formula.rough(subjects) and self.plan.total(subjects) * self.replicates <= _MOST_UNASKED
+        return self._formula.rough(subjects) and self._afforded(subjects) >= min(self.replicates, _FEWEST_REPLICATES)
+
+    def _afforded(self, subjects: Subjects) -> int:
+        most = _MOST_UNASKED // self.plan.total(subjects) if self.name == "auto" else self.replicates
+        return min(self.replicates, most)
 
     def replicates_for(self, sizes: Sequence[Subjects]) -> int | None:
-        """None if all of these sizes go by formula."""
-        return self.replicates if any(map(self.simulates, sizes)) else None
+        """The fewest that any of these sizes gets; None if all go by formula."""
+        return min(map(self._afforded, filter(self.simulates, sizes)), default=None)
 
     def notes(self, sizes: Sequence[Subjects]) -> tuple[str, ...]:
         """The plan's notes, and what a user should know of how these sizes were treated."""
@@ -55,7 +61,7 @@ class Method:
         if self.name == "auto" and True in simulated:
             notes.append(
                 "Where subjects or events are too few for the formula, the power is simulated "
-                f"({self.replicates:,} trials{', with a fixed seed' if self.seed is None else ''})."
+                f"({self.replicates_for(sizes):,} trials{', with a fixed seed' if self.seed is None else ''})."
             )
         return (*self.plan.notes, *notes)
 
@@ -65,7 +71,7 @@ class Method:
             check_work(self.plan, sizes, self.replicates)
         seed = 0 if self.name == "auto" and self.seed is None else self.seed
         return [
-            tally(self.plan, subjects, self.replicates, seed).row()
+            tally(self.plan, subjects, self._afforded(subjects), seed).row()
             if self.simulates(subjects)
             else {"power": self._formula.power(subjects)}
             for subjects in sizes

@@ -68,8 +68,12 @@ class Plan:
 
     def split(self, n: int) -> Subjects:
         """The arms' sizes when there are n subjects in all."""
+        if self.paired:
+            return n, n
+        # A planned size, whose treated arm was rounded up, is split as it was planned.
+        planned = self.beside(math.floor(round(n / (1 + self.allocation), 9)))
         controls = round(n / (1 + self.allocation))
-        return (n, n) if self.paired else (controls, n - controls)
+        return planned if sum(planned) == n else (controls, n - controls)
 
     def at_least(self, minimum: int) -> "Plan":
         """The plan if only subjects with so many trials or more are enrolled."""

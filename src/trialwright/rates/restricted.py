@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from trialwright.rates.analysis import slope
 from trialwright.rates.sizes import Floats
 
 
@@ -14,6 +15,18 @@ def restricted_rates(scale: str, rates: Floats, weights: Floats, null: Any) -> F
     """
     solve = {"difference": _difference, "ratio": _ratio, "odds_ratio": _odds_ratio}[scale]
     return np.stack(solve(rates, weights / weights.sum(0), null))
+
+
+def restricted_contrast(scale: str, rates: Floats, trials: Floats, null: Any) -> tuple[Floats, Floats, Floats]:
+    """The restricted rates, each arm's weight in the effect there, and its weighted error about its restricted rate.
+
+    The treated arm's error less the control's is the gap that a score test judges.
+    """
+    restricted = restricted_rates(scale, rates, trials, null)
+    inner = restricted.clip(1e-30, 1 - 1e-15)
+    weights = slope(scale, inner)
+    weights = weights / weights.max(0)
+    return inner, weights, weights * (rates - restricted)
 
 
 def _difference(rates: Floats, shares: Floats, null: Any) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""The default test: the jackknife's t statistic, with its variance and skewness taken at the hypothesis.
+"""The jackknife's t statistic, with its variance and skewness taken at the hypothesis.
 
 A rate's variance moves with the rate, so an arm that is low by chance also looks precise. Between like arms at a
 hypothesis of no effect that cancels, and the statistic here is Welch's or the paired one. With a margin or unlike arms
@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from trialwright.rates.analysis import degrees_of_freedom, slope
+from trialwright.rates.analysis import degrees_of_freedom
 from trialwright.rates.moments import Moments, contrast_variance
-from trialwright.rates.restricted import restricted_rates
+from trialwright.rates.restricted import restricted_contrast
 from trialwright.rates.sizes import Floats
 from trialwright.rates.summary import Summary
 
@@ -59,11 +59,7 @@ class ScoreTest:
     def __call__(self, scale: str, null: Any) -> tuple[Any, Any]:
         """The statistic and its degrees of freedom, for an effect of `null` on the working scale."""
         summary, trials = self.summary, self.summary.n / self._dispersion
-        rates = restricted_rates(scale, summary.rates, trials, null)
-        errors, rates = summary.rates - rates, rates.clip(1e-30, 1 - 1e-15)
-        weights = slope(scale, rates)
-        weights = weights / weights.max(0)
-        errors = weights * errors
+        rates, weights, errors = restricted_contrast(scale, summary.rates, trials, null)
         gap = errors[1] - errors[0]
 
         model = Moments(rates, summary.n, self._noise, self._icc, self._shared(rates))

@@ -19,6 +19,7 @@ class Summary:
     variances: Floats
     covariance: Any
     independent_trials: Floats  # the m for which a rate has the variance p (1 - p)/m, if subjects do not differ
+    independent_subjects: Floats  # the same, if the trials of each subject all agree
 
     @property
     def n(self) -> Floats:
@@ -28,6 +29,6 @@ class Summary:
 
 def join(summaries: Sequence[Summary]) -> Summary:
     """Several batches of trials of one design as one."""
-    names = "rates", "variances", "covariance", "independent_trials"
+    names = "rates", "variances", "covariance", "independent_trials", "independent_subjects"
     joined: dict[str, Any] = {name: np.concatenate([getattr(s, name) for s in summaries], axis=-1) for name in names}
     return replace(summaries[0], **joined)
