@@ -41,6 +41,7 @@ _NAMES = {
     "studies.uncertainty.bootstrap": ["bootstrap"],
     "studies.analyses.model_averaging": ["ModelAveraging"],
     "studies.analyses.model_tests": ["LikelihoodRatio", "Wald"],
+    "studies.analyses.by_visit.regression": ["VisitRegression"],
     "studies.analyses.mmrm": ["MMRM"],
     "studies.power.study": ["power"],
     "studies.running.checkpoints": ["AsStored"],

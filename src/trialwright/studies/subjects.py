@@ -1,15 +1,16 @@
 """What studies ask about a trial's subjects: which rows count, and the arm or stratum of each."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
 
 from trialwright.data import Data
 from trialwright.data.names import fold
-from trialwright.errors import InputError
 from trialwright.modeling.model import Model
 
 _CONTROLS = ("0", "placebo", "control", "pbo", "sham", "vehicle")
+_PLACEBO = r"(matching |matched )?placebo([ _-]?(arm|group|control|tablets?|capsules?|patch|[qb]i?d|\(.*\)))*"
 
 
 def scored_rows(model: Model, data: Data) -> np.ndarray:
@@ -28,13 +29,20 @@ def subject_codes(data: Data, column: str, rows: np.ndarray | None = None, advic
         codes = np.where(rows, codes, -1)
     own = np.maximum.reduceat(codes, data.starts[:-1])
     if (differs := (codes >= 0) & (codes != own[data.row_subjects])).any():
-        raise InputError(
-            f"{column} changes within a subject, as in {data.place(int(differs.argmax()))}. {advice}".strip()
-        )
+        row = int(differs.argmax())
+        raise data.error(lambda place: f"{column} changes within a subject, as in {place(row)}. {advice}".strip())
     return own
+
+
+def is_constant(data: Data, column: str) -> bool:
+    """Whether each subject has one value of it. Gaps do not count."""
+    codes = data.labels(column)[0]
+    return not ((codes >= 0) & (codes != np.maximum.reduceat(codes, data.starts[:-1])[data.row_subjects])).any()
 
 
 def usual_control(levels: Mapping[int, str]) -> int | None:
     """The code of the one arm that is called 0, placebo or the like."""
     found = [code for code, label in levels.items() if fold(label) in _CONTROLS]
+    # Or one that is called placebo among other words, unless it also has the drug, as "Placebo then drug" does.
+    found = found or [code for code, label in levels.items() if re.fullmatch(_PLACEBO, fold(label))]
     return found[0] if len(found) == 1 else None

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,23 +11,19 @@ from scipy import special
 
 from trialwright.data import Data
 from trialwright.data.names import counted, listed
-from trialwright.data.tables import as_list
 from trialwright.errors import InputError
-from trialwright.modeling.model import Model
-from trialwright.simulation.design import Design
-from trialwright.simulation.trials import simulate_arms
-from trialwright.studies.analyses.analysis import Analysis, Finding, check_alternative, sides, tail
+from trialwright.studies.analyses.analysis import Finding, sides, tail
 from trialwright.studies.analyses.reml import Estimates, NotEstimable, fit_unstructured
+from trialwright.studies.analyses.visit_analysis import VisitAnalysis
 from trialwright.studies.analyses.visit_scores import Arms, Visits, arms_of, baselines, covariate_terms
 
 MOST_VISITS = 24
 _MOST_CELLS = 30_000_000  # (terms x visits^2)^2, the size of the derivatives
 _MOST_TERMS = 200
-_ROWS_FOR_TRUTH = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class MMRM(Analysis):
+class MMRM(VisitAnalysis):
     """Each visit's score on the baseline score and the arm, with an unstructured covariance between visits.
 
     It is fitted by REML, with Satterthwaite's degrees of freedom. Several active arms are tested together by F, or
@@ -40,24 +36,6 @@ class MMRM(Analysis):
     """
 
     name: ClassVar[str] = "MMRM"
-    score: str
-    arm: str | None = None
-    control: Any = None
-    _: KW_ONLY
-    at: Any = None
-    visit: str | None = None
-    covariates: Sequence[str] | None = None
-    alternative: str = "two-sided"
-    margin: float = 0.0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.score, str):
-            raise InputError(
-                f'tw.{self.name} takes the name of the score first, as in tw.{self.name}("DV", arm="TRT").'
-            )
-        check_alternative(self.alternative, self.margin)
-        if self.covariates is not None:
-            vars(self)["covariates"] = tuple(as_list(self.covariates))
 
     def modelled(self, data: Data, visits: Visits) -> tuple[tuple[str, ...], np.ndarray, list[int]]:
         """The visits in the model, the subjects' scores at them, and the positions of those tested."""
@@ -106,20 +84,20 @@ class MMRM(Analysis):
 
         contrasts = np.array([weights(arm, tested) for arm in range(active)])
         effects, errors, degrees = np.array([estimates.contrast(row) for row in contrasts]).T
-        if np.isnan(effects).any():
+        if not (known := ~np.isnan(effects)).any():
             return Finding.failed(title, "An arm has no scores there, or cannot be told from the covariates.")
-        p_value, statistic = self._test(
-            estimates, contrasts, tail(effects, errors, self.alternative, self.margin, degrees)
-        )
+        separate = tail(effects[known], errors[known], self.alternative, self.margin, degrees[known])
+        p_value, statistic = self._test(estimates, contrasts[known], separate)
         lost = f"Left out {counted(int((~used).sum()), 'subject')} without a score or without a baseline or covariate."
+        absent = f"{arms.column} {listed(np.array(arms.levels[1:])[~known])} has no estimate there, and is not tested."
         return Finding(
             title,
             p_value,
             statistic,
-            active,
+            int(known.sum()),
             *((float(effects[0]), float(errors[0])) if active == 1 else (math.nan, math.nan)),
-            notes=() if used.all() else (lost,),
-            extras={"df": float(degrees.min())},
+            notes=(lost,) * (not used.all()) + (absent,) * (not known.all()),
+            extras={"df": float(degrees[known].min())},
             details=details,
         )
 
@@ -153,28 +131,3 @@ class MMRM(Analysis):
         reach = special.stdtrit(frame["df"], 0.975) * frame["se"]
         p_values = tail(frame["estimate"], frame["se"], self.alternative, self.margin, frame["df"])
         return frame.assign(lower=frame["estimate"] - reach, upper=frame["estimate"] + reach, p_value=p_values)
-
-    def true_effect(self, truth: Model, design: Design) -> float:
-        """The difference in mean score between the same many subjects given each arm, with nobody dropping out."""
-        design, weights = design.update(dropout=None), np.array([arm.weight for arm in design.arms.values()])
-
-        def trial(counts: np.ndarray) -> Data:
-            return simulate_arms(truth, design, counts, np.random.default_rng(0))
-
-        sample = trial(np.full(len(weights), 50))
-        treated = arms_of(sample, self.arm, self.control).codes.reshape(len(weights), -1)
-        if treated.max() > 1 or np.ptp(treated, axis=1).any():
-            return math.nan
-        shares = np.where(
-            treated[:, 0], weights / (weights @ treated[:, 0]), -weights / (weights @ (1 - treated[:, 0]))
-        )
-        count, differences = max(_ROWS_FOR_TRUTH * treated.size // len(sample), 1000), np.zeros(1)
-        for share, alone in zip(shares, np.eye(len(weights), dtype=np.int64), strict=True):
-            data = trial(count * alone)
-            visits = Visits.of(data, self.score, self.visit)
-            differences = differences + share * visits.only(visits.find(self.at)).scores(data, self.score).mean(axis=1)
-        if not len(differences := differences[~np.isnan(differences)]):
-            return math.nan
-        # A pilot's subjects do not pair up, and what is left of their noise is no effect.
-        noise = 4 * differences.std() / math.sqrt(len(differences)) + 1e-9
-        return float(differences.mean()) if abs(differences.mean()) > noise else 0.0

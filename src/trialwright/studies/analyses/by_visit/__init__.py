@@ -1,0 +1,1 @@
+"""The treatment effect at each visit, with no shape assumed in time."""
