@@ -176,7 +176,10 @@ def test_waiting_workers_do_not_run_a_module_as_it_was_before_an_edit(tmp_path, 
     helper = importlib.import_module("edited_helper")
 
     def values():
-        results = run(lambda job: time.sleep(0.01) or (helper.VALUE, os.getpid()), range(20), workers=2)
+        here = os.getpid()  # this process is slow, so that it cannot finish before the other has started
+        results = run(
+            lambda job: time.sleep(0.3 * (os.getpid() == here)) or (helper.VALUE, os.getpid()), range(100), workers=2
+        )
         assert len({process for _, process in results}) == 2
         return {value for value, _ in results}
 
