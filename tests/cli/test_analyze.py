@@ -25,7 +25,7 @@ def test_the_example_is_analysed_and_reported(tmp_path, capsys):
     assert main(["analyze", "example", "--course", "exponential", "--report", "report.html", *QUICK]) == 0
     shown = capsys.readouterr()
     assert "Difference in mean score from arm placebo, in points" in shown.out
-    assert "The p-value presumes randomised arms." in shown.out
+    assert "It presumes randomised arms." in shown.out
     assert "These data are simulated." in shown.err
     assert "These data are simulated." in (tmp_path / "report.html").read_text(encoding="utf-8")
 

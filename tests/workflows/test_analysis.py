@@ -9,7 +9,7 @@ import pytest
 import trialwright as tw
 from trialwright.output.text import to_json
 from trialwright.workflows.analysis.choice import choose_model
-from trialwright.workflows.analysis.visits import Schedule
+from trialwright.workflows.schedule import Schedule
 
 QUICK = {"permutations": 19, "replicates": 50, "workers": 1}
 
@@ -32,7 +32,6 @@ def own(m, time, arm):
 
 
 def test_every_choice_is_the_same_whatever_the_arms(trial):
-    """This is what makes the randomisation test valid after the choice."""
     arms = trial.frame["arm"].to_numpy()[trial.starts[:-1]]
     shuffled = trial.with_columns(arm=np.random.default_rng(0).permutation(arms)[trial.row_subjects])
     first, second = (choose_model(data, "score", 0, 35, control="placebo") for data in (trial, shuffled))
@@ -61,11 +60,19 @@ def test_varying_noise_is_found_last_and_drops_no_term():
 def test_the_parts_are_those_of_the_separate_calls(analysis, trial):
     table = analysis.effects["score"].table
     np.testing.assert_allclose(table["mmrm_estimate"], tw.MMRM("score")(trial).table["estimate"], atol=1e-6)
-    np.testing.assert_allclose(table["estimate"], tw.treatment_effect(analysis.choice).table["estimate"])
-    assert analysis.p_value == 1 / 20
+    np.testing.assert_allclose(table["estimate"], (regression := tw.VisitRegression("score")(trial)).table["estimate"])
+    assert (analysis.p_value, analysis.test.p_value) == (regression.p_value, 1 / 20)
     assert analysis.checks.failed() == []
     summary = json.loads(to_json(analysis.summary()))
-    assert (summary["p_value"], summary["family"], len(summary["data_hash"])) == (0.05, "bounded-integer", 64)
+    assert (summary["test"]["p_value"], summary["family"], len(summary["data_hash"])) == (0.05, "bounded-integer", 64)
+
+
+def test_a_stated_shape_makes_the_effect_the_models(trial):
+    result = tw.analyze(trial, "score", 0, 35, course="exponential", effect="constant", **QUICK)
+    np.testing.assert_allclose(
+        result.effects["score"].table["estimate"], tw.treatment_effect(result.choice).table["estimate"]
+    )
+    assert "presume the model" in str(result)
 
 
 def test_observed_means_and_dropout_are_those_of_pandas(analysis, trial):
@@ -106,8 +113,12 @@ def test_several_scores_each_get_an_effect(trial):
     data = trial.with_columns(bother=np.clip((trial.observed("score") + noise) // 8, 0, 3))
     result = tw.analyze(data, {"score": (0, 35), "bother": (0, 3)}, control="placebo", course="step", **QUICK)
     assert list(result.effects) == list(result.checks.predictive) == ["score", "bother"]
-    assert (result.effects["bother"].table["upper"] < 0).all()
-    assert "share one latent effect" in str(result)
+    np.testing.assert_allclose(
+        result.effects["bother"].table["estimate"], tw.VisitRegression("bother")(data).table["estimate"]
+    )
+    smooth = tw.analyze(data, {"score": (0, 35), "bother": (0, 3)}, course="step", effect="average", **QUICK)
+    assert (smooth.effects["bother"].table["upper"] < 0).all()
+    assert "share one latent effect" in str(smooth)
 
 
 def test_a_score_that_has_little_to_do_with_the_first_is_a_caution(trial):
@@ -140,9 +151,9 @@ def test_empty_categories_of_the_chosen_family_are_no_caution(trial):
 def test_a_window_keeps_the_nearest_score():
     times = {k: [0, 7, 14] if k else [0, 7, 8, 14] for k in range(30)}
     rows = pd.DataFrame([(k, time, 10 + time) for k, own in times.items() for time in own], columns=["ID", "day", "DV"])
-    data, _, notes = Schedule.of(tw.read(rows), "DV", None).by_visit()
-    assert set(data.frame["DV"].dropna()) == {10, 17, 24}
-    assert "leaves out 1 score" in notes[-1]
+    schedule = Schedule.of(tw.read(rows), "DV", None)
+    assert set(schedule.by_visit.frame["DV"]) == {10, 17, 24}
+    assert "leaves out 1 score" in schedule.notes[-1]
 
 
 def test_the_antidepressant_trial_shows_mmrm_at_week_6(trial_file):
@@ -168,7 +179,7 @@ def test_a_few_yes_no_scores_get_a_random_level_alone(trial_file):
     [
         ({}, "Name the score"),
         ({"score": "score", "model": own}, "Leave out score"),
-        ({"score": "score", "low": 0, "high": 35}, "Say which arm is the control"),
+        ({"score": "score", "low": 0, "high": 35, "at": 5}, "no level '5'"),
         ({"model": own, "visit": "wek"}, "Did you mean 'week'"),
         ({"model": own, "null": {"drgu": 0}}, "Did you mean 'drug'"),
         ({"model": own, "permutations": 5}, "from 19 to"),

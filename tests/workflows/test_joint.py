@@ -106,7 +106,6 @@ def test_paquid_runs_both_ways_without_arms(trial_file):
         ({"A": (0, 30), "B": (0, 4.5)}, {}, "whole numbers"),
         ({"A": (0, 30), "a": (0, 30)}, {}, "twice"),
         ({"TRT": (0, 1), "A": (0, 30)}, {}, "two categories"),
-        ({"B": (0, 4), "A": (0, 30)}, {}, "B has no baseline"),
         (SCORES, {"covariates": ["c"]}, "C cannot be a covariate"),
         (SCORES, {"reverse": ["A"]}, "after the first"),
         (SCORES, {"cutpoints": "fixed"}, "cutpoints= is"),

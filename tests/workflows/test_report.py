@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from xml.etree import ElementTree
@@ -54,7 +55,7 @@ def test_the_report_has_every_part(analysis, page):
     text, drawn = words_of(page)
     last = analysis.effects[SCORE].table.iloc[-1]
     expected = [
-        *("p = 0.050", "presumes randomised arms", "assume that dropout is at random", "without sight of the arms"),
+        *("p = 0.050", "presumes randomised arms", "assume that dropout is at random", "None of these steps saw"),
         *("bounded integer", "ordered categories", "continuous, normal", "varies between subjects"),
         *("~ BoundedInteger(latent", "sd_base", f"{last['estimate']:.2f}", f"{last['mmrm_estimate']:.2f}"),
         *("quantile residuals", "NPDE", analysis.data_hash, f"trialwright {tw.__version__}", "Seed       1"),
@@ -80,10 +81,13 @@ def test_a_reason_that_points_to_a_row_does_not_name_its_subject(analysis, tmp_p
     data = analysis.fit.data.with_columns(weight=np.arange(len(analysis.fit.data)) % 5)
     options = {"control": "placebo", "course": "step", "family": "normal", "observational": True, "replicates": 20}
     varying = tw.analyze(data, SCORE, covariates=["weight"], **options)
-    assert "patient-" in str(varying)
+    assert "not adjusted for weight" in str(varying)
+    own = tw.model(lambda m, weight: {SCORE: tw.Normal(m.parameter("mean", 15) + 0 * weight, 5)})
+    arms = np.where(np.arange(len(data)) == 1, ARM, "placebo")
+    varying = tw.analyze(tw.fit(own, replace(data, arm=None).with_columns(arm=arms)), replicates=20)
     varying.report(tmp_path / "report.html")
     text, drawn = words_of(tmp_path / "report.html")
-    assert "weight changes within a subject" in text
+    assert "arm changes within a subject" in text
     assert "patient-" not in text + drawn
 
 

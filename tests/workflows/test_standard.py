@@ -107,8 +107,8 @@ def test_a_baseline_and_one_visit():
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda frame: frame.query("week > 0"), {}, "has no baseline.*--baseline"),
-        (lambda frame: frame, {"control": None}, "one of drug, placebo"),
+        (lambda frame: frame.query("week > 0").assign(base=frame["id"]), {}, "has no baseline.*--baseline"),
+        (lambda frame: frame.replace("placebo", "usual"), {"control": None}, "one of drug, usual"),
         (lambda frame: frame, {"control": "sham"}, "placebo"),
         (lambda frame: frame.query("arm == 'placebo'"), {}, "in the control arm and in another"),
         (lambda frame: frame, {"family": None}, "Declare the range"),

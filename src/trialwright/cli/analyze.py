@@ -7,7 +7,7 @@ from dataclasses import replace
 from importlib.resources import as_file, files
 from pathlib import Path
 
-from trialwright.cli.modeling import Request, add_modeling_arguments, request_from
+from trialwright.cli.modeling import AT_HELP, Request, add_modeling_arguments, fitting_options, request_from, visits_at
 from trialwright.errors import InputError
 from trialwright.output.text import printable, to_json
 
@@ -19,8 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_modeling_arguments(parser)
     add = parser.add_argument_group("the analysis").add_argument
     add("--visit", metavar="COLUMN", help="names the visits, where their times differ between subjects")
+    add("--at", metavar="VISIT", type=visits_at, help=AT_HELP)
     add("--observational", action="store_true", help="the arms were not randomised, so give no p-value")
-    add("--strata", metavar="A,B", help="the columns within whose levels the trial was randomised")
+    add(
+        "--strata",
+        metavar="A,B",
+        help="the columns within whose levels the trial was randomised; adjusts the estimates",
+    )
     add("--null", metavar="NAME=VALUE,...", help="with --model, the values at which the arms do not differ")
     add("--permutations", metavar="N", type=int, default=999, help="for the randomisation test (default: 999)")
     add("--replicates", metavar="N", type=int, default=1000, help="simulated trials for the checks (default: 1000)")
@@ -41,10 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 
         check_destination(arguments.report)
     null, request = _null(arguments), _request(arguments)
-    command = shlex.join(["trialwright", *sys.argv[1:]]) if sys.argv[1:2] == ["analyze"] else None
-    fitting = {name: getattr(arguments, name) for name in ("family", "course", "effect", "method", "errors")}
-    fitting["covariates"] = request.covariates
-    same = ("control", "visit", "observational", "permutations", "replicates", "seed", "workers")
+    command = _command(arguments.where if request.data.selection_names_subjects and not arguments.patients else None)
+    same = ("control", "visit", "at", "observational", "permutations", "replicates", "seed", "workers")
     analysis = analyze(
         request.data,
         request.scores or None,
@@ -53,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
         strata=[name.strip() for name in arguments.strata.split(",")] if arguments.strata else (),
         progress=sys.stderr.isatty(),
         **{name: getattr(arguments, name) for name in same},
-        **{name: value for name, value in fitting.items() if value},
+        **fitting_options(arguments, request),
     )
     try:
         print(to_json(analysis.summary()) if arguments.json else analysis, flush=True)
@@ -62,6 +65,16 @@ def run(arguments: argparse.Namespace) -> int:
             report(analysis, arguments.report, title=arguments.title, patients=arguments.patients, command=command)
             print(printable(f"Wrote {arguments.report}"), file=sys.stderr)
     return 0 if analysis.fit.converged else 1
+
+
+def _command(private: str | None) -> str | None:
+    """The command as it was typed, but for a condition that may name subjects."""
+    if sys.argv[1:2] != ["analyze"]:
+        return None
+    words = [
+        word.removesuffix(private) + "..." if private and word.endswith(private) else word for word in sys.argv[1:]
+    ]
+    return shlex.join(["trialwright", *words])
 
 
 def _request(arguments: argparse.Namespace) -> Request:

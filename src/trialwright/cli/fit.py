@@ -2,9 +2,9 @@
 
 import argparse
 
-from trialwright.cli.modeling import add_modeling_arguments, fit_from
+from trialwright.cli.modeling import add_modeling_arguments, fit_from, request_from
 from trialwright.errors import InputError
-from trialwright.output.text import table, to_json
+from trialwright.output.text import printable, table, to_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,14 +15,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from trialwright.studies.arguments import fit_behind
+
     if arguments.save and not arguments.save.lower().endswith(".json"):
         raise InputError(f"--save takes a path that ends in .json, not {arguments.save}.")
-    fit, standard = fit_from(arguments)
-    result = standard or fit
-    if arguments.json:
-        print(to_json(result.summary() | ({"nonmem": fit.nonmem().to_dict("index")} if arguments.nonmem else {})))
-    else:
-        print(result, *([table(fit.nonmem())] if arguments.nonmem else []), sep="\n\n")
+    result = fit_from(arguments, request_from(arguments))
+    fit, extras, blocks = fit_behind(result, "trialwright fit"), {}, [str(result)]
+    if fit is not result:
+        from trialwright.workflows.analysis.effects import standard_effects
+        from trialwright.workflows.analysis.text import effect_lines
+
+        effects = standard_effects(result)
+        extras["effects"] = {name: own.summary() for name, own in effects.items()}
+        blocks += [printable("\n".join(effect_lines(own))) for own in effects.values()]
+    if arguments.nonmem:
+        extras["nonmem"] = fit.nonmem().to_dict("index")
+        blocks.append(table(fit.nonmem()))
+    print(to_json(result.summary() | extras) if arguments.json else "\n\n".join(blocks))
     if arguments.save:
         fit.save(arguments.save)
     return 0 if fit.converged else 1

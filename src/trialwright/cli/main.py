@@ -17,7 +17,7 @@ from trialwright.output.text import printable
 # Only the chosen one is imported, and it imports nothing heavy until `run`.
 COMMANDS = {
     "fit": "fit a model to a trial's scores",
-    "analyze": "choose, fit, check and test a model of a trial, and write the report",
+    "analyze": "estimate and test a trial's treatment effect, check a model of it, and write the report",
     "power": "fit pilot data, then plan the next trial",
     "describe": "show what was understood of a data file",
     "rates": "compare rates whose denominators are random",

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from trialwright.modeling.model import Model
     from trialwright.workflows.standard import StandardFit
 
+AT_HELP = "the visit of the primary contrast (default: the last); or A,B or 'average' for the mean over visits"
 Ends = tuple[float | None, float | None]
-_OF_THE_STANDARD_MODEL = ("score", "range", "scale", "family", "covariates", "course", "effect")
+_OF_THE_STANDARD_MODEL = ("score", "range", "scale", "family", "covariates", "exposure", "course", "effect")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def add_modeling_arguments(parser: argparse.ArgumentParser) -> None:
     add("--score", metavar="NAME[:LOW:HIGH]", action="append", help="the column of scores; several are fitted jointly")
     add("--range", metavar=("LOW", "HIGH"), nargs=2, type=float, help="the lowest and highest scores of the scale")
     add("--scale", metavar="NAME", help="a common scale in place of its range, such as ipss or hamd-17")
-    add("--control", metavar="LEVEL", help="the control arm")
+    add("--control", metavar="LEVEL", help="the control arm, unless it is called placebo or the like")
     add(
         "--family",
         help="bounded-integer (the default), ordinal, normal, logit-normal, censored-normal, coarsened-grid, beta, "
@@ -43,11 +44,21 @@ def add_modeling_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--covariates", metavar="A,B", help="columns that shift a subject's level")
     add("--course", help="a time course, in place of the choice by AIC")
-    add("--effect", choices=["average", "constant"], help="whether an arm's effect may vary about its average (it may)")
+    add("--exposure", metavar="COLUMN", help="for counts, the time at risk behind each")
+    add(
+        "--effect",
+        choices=["free", "average", "constant"],
+        help="the effect's shape in time: free at each visit (the default), smooth about its average, or constant",
+    )
     add = parser.add_argument_group("the fit").add_argument
     add("--model", metavar="FILE.py:NAME", help="your own model; or pain-markov, pain-ar1 or pain-wiener")
     add("--method", default="auto", choices=["auto", "laplace", "focei", "quadrature", "importance"])
     add("--errors", choices=["hessian", "sandwich", "adjusted"], help="the kind of standard errors")
+
+
+def visits_at(text: str) -> str | list[str]:
+    """What --at names."""
+    return [item.strip() for item in text.split(",")] if "," in text else text
 
 
 def request_from(arguments: argparse.Namespace) -> Request:
@@ -71,36 +82,33 @@ def request_from(arguments: argparse.Namespace) -> Request:
     if not arguments.model:
         return Request(data, None, scores, covariates)
 
-    _refuse(arguments, f"{arguments.model} has its own", "family", "course", "effect")
+    _refuse(arguments, f"{arguments.model} has its own", "family", "exposure", "course", "effect")
     if list(scores.values()) not in ([(None, None)], [(0, 10)]):
         raise InputError(f"{arguments.model} takes one score, from 0 to 10.")
     data = on_the_trials_clock(data)
     return Request(data, READY[arguments.model](data, next(iter(scores)), covariates, arguments.control), {}, [])
 
 
-def fit_from(arguments: argparse.Namespace) -> "tuple[Fit, StandardFit | None]":
-    """The fit, and the choices behind it if the model is the standard one."""
+def fitting_options(arguments: argparse.Namespace, request: Request) -> dict[str, Any]:
+    """Those that were given, as `tw.standard_fit` takes them."""
+    options = {
+        name: getattr(arguments, name) for name in ("family", "exposure", "course", "effect", "method", "errors")
+    }
+    return {name: value for name, value in (options | {"covariates": request.covariates}).items() if value}
+
+
+def fit_from(arguments: argparse.Namespace, request: Request) -> "Fit | StandardFit":
     import trialwright as tw
 
-    request = request_from(arguments)
+    options = fitting_options(arguments, request)
     if request.model:
-        return tw.fit(request.model, request.data, arguments.method, arguments.errors or "hessian"), None
-    options: dict[str, Any] = {
-        "control": arguments.control,
-        "covariates": request.covariates,
-        "course": arguments.course,
-        "effect": arguments.effect or "average",
-        "method": arguments.method,
-        "errors": arguments.errors or "adjusted",
-        "progress": sys.stderr.isatty(),
-    }
+        return tw.fit(request.model, request.data, **options)
+    options |= {"control": arguments.control, "progress": sys.stderr.isatty()}
     if len(request.scores) > 1:
-        _refuse(arguments, "Several scores are always bounded integers", "family")
-        standard = tw.joint_fit(request.data, request.scores, **options)
-    else:
-        ((score, ends),) = request.scores.items()
-        standard = tw.standard_fit(request.data, score, *ends, family=arguments.family, **options)
-    return standard.fit, standard
+        _refuse(arguments, "Several scores are always bounded integers", "family", "exposure")
+        return tw.joint_fit(request.data, request.scores, **options)
+    ((score, ends),) = request.scores.items()
+    return tw.standard_fit(request.data, score, *ends, **options)
 
 
 def _refuse(arguments: argparse.Namespace, reason: str, *options: str) -> None:

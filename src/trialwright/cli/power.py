@@ -2,9 +2,10 @@
 
 import argparse
 import math
+import sys
 from pathlib import Path
 
-from trialwright.cli.modeling import add_modeling_arguments, fit_from
+from trialwright.cli.modeling import AT_HELP, add_modeling_arguments, fit_from, fitting_options, request_from, visits_at
 from trialwright.errors import InputError
 from trialwright.output.files import whole_file
 from trialwright.output.text import to_json
@@ -23,7 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--assurance", action="store_true", help="also average the power over the pilot's uncertainty")
     add = parser.add_argument_group("the study").add_argument
     add("--null", metavar="NAME=VALUE,...", type=_pairs, help="with --model: the values that mean no effect")
-    add("--visit", metavar="COLUMN", help="names the visits for MMRM, if their times differ between subjects")
+    add("--visit", metavar="COLUMN", help="names the visits, if their times differ between subjects")
+    add("--at", metavar="VISIT", type=visits_at, help=AT_HELP)
     add("--power", metavar="TARGET", type=float, default=0.8, help="for the sample size (0.8)")
     add("--alpha", type=float, default=0.05, help="the two-sided level (0.05)")
     add("--replicates", type=int, default=500, help="trials for each n, with and again without the effect (500)")
@@ -35,16 +37,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from trialwright.workflows.analysis.models import Asked, by_visit
     from trialwright.workflows.planning import plan_trial
 
     if arguments.null and not arguments.model:
         raise InputError("Leave out --null. The standard model knows its own.")
-    fit, standard = fit_from(arguments)
-    same = ("null", "control", "allocation", "times", "dropout", "visit", "assurance", "method")
+    request = request_from(arguments)
+    pilot = None
+    if request.model is None and len(request.scores) == 1:
+        ((score, ends),) = request.scores.items()
+        asked = Asked(arguments.control, arguments.visit, (), sys.stderr.isatty(), fitting_options(arguments, request))
+        pilot = by_visit(request.data, score, ends, asked)
+    same = ("null", "control", "allocation", "times", "dropout", "visit", "at", "assurance", "method")
     same_in_power = ("replicates", "alpha", "seed", "workers", "checkpoint")
     options = {name: getattr(arguments, name) for name in (*same, *same_in_power)}
     plan = plan_trial(
-        standard or fit, arguments.n, target=arguments.power, effect_sizes=arguments.effect_size, **options
+        pilot or fit_from(arguments, request),
+        arguments.n,
+        target=arguments.power,
+        effect_sizes=arguments.effect_size,
+        **options,
     )
     print(to_json(plan.summary()) if arguments.json else plan)
     if arguments.plot:

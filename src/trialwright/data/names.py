@@ -69,6 +69,11 @@ def match_column(frame: pd.DataFrame, name: str) -> str | None:
     return found[0] if found else None
 
 
+def unused_name(frame: pd.DataFrame, name: str) -> str:
+    """For a new column: the name, with as many underscores after it as make it new."""
+    return unused_name(frame, f"{name}_") if match_column(frame, name) else name
+
+
 def find_column(frame: pd.DataFrame, name: str) -> str:
     """The column's actual name, matched without regard to case or stray spaces. An exact match wins."""
     found = match_column(frame, name)

@@ -11,7 +11,7 @@ import pandas as pd
 from trialwright.data import checks, events, summary
 from trialwright.data.columns import changes, encode, find_level, gaps, is_numeric, plain, run_starts
 from trialwright.data.memory import Memory, PrivateFrame, moved, read_only, remembered, still_true
-from trialwright.data.names import counted, find_column, fold, listed, match_column
+from trialwright.data.names import counted, find_column, fold, listed, match_column, unused_name
 from trialwright.data.origin import Origin
 from trialwright.data.visits import visit_column
 from trialwright.errors import InputError
@@ -274,9 +274,7 @@ class Data(Printed):
         data = self.take_rows(rows)
         if (np.diff(positions) > 0).all():
             return data
-        frame, draw = data.frame, "draw"
-        while match_column(frame, draw):
-            draw += "_"
+        frame, draw = data.frame, unused_name(data.frame, "draw")
         frame[draw] = np.repeat(np.arange(1, len(positions) + 1), sizes)
         return replace(data, frame=frame, subject=(draw, *self.subject))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from trialwright.data import Data, read
 from trialwright.data.columns import plain
-from trialwright.data.names import fold, listed
+from trialwright.data.names import fold, listed, unused_name
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable
 from trialwright.simulation.covariates import Covariates, arm_columns, constant_within, subject_table
@@ -105,9 +105,12 @@ class Design(Printed):
 
         A simulated subject has the visits, gaps, doses and exposure of one in the same arm, and the covariates of one
         from any arm, as randomisation would have it. `times=` puts a schedule in place of the visits; any other
-        option of a design may be given too.
+        option of a design may be given too. If the arm changes within subjects, as in a crossover, each simulated
+        subject has the whole sequence of a real one.
         """
         data = data if isinstance(data, Data) else read(data)
+        if data.arm is not None and not constant_within(data.frame[data.arm], data.row_subjects):
+            return cls._of_crossover(data, changes)
         frame, arms, own = data.frame, {"all": Arm()}, arm_columns(data)
         if data.arm is not None:
             data.require(data.arm, np.ones(len(data), dtype=bool))
@@ -131,13 +134,23 @@ class Design(Printed):
         settings = {"arms": arms, "arm": data.arm or "arm", "time": data.time or "TIME", "pilot": data}
         return cls(**settings | changes, covariates=Covariates(given.table or table, given.sources))
 
+    @classmethod
+    def _of_crossover(cls, data: Data, changes: dict[str, Any]) -> "Design":
+        if refused := [name for name in ("times", "arms") if changes.get(name) is not None]:
+            raise InputError(
+                f"{data.arm} changes within subjects, as in a crossover, so a simulated subject copies the rows of a "
+                f"real one and {refused[0]}= cannot be given. For another schedule, write a tw.Design with an arm for "
+                "each sequence, and the treatment as a function of that and of time in exposure=."
+            )
+        return cls.from_data(replace(data, arm=None), **{"arm": unused_name(data.frame, "sequence")} | changes)
+
     def update(self, **changes: Any) -> "Design":
         """The design with these options changed."""
         return replace(self, **changes)
 
     def allocate(self, n: int) -> np.ndarray:
         """The subjects in each arm: its exact share of n, rounded by largest remainders."""
-        if not isinstance(n, Real) or not (n >= 1 and float(n).is_integer()):
+        if not isinstance(n, Real) or not (1 <= n < 2**53 and float(n).is_integer()):
             raise InputError(f"n= is the number of subjects randomised, a positive whole number, not {n!r}.")
         weights = np.array([arm.weight for arm in self.arms.values()], dtype=float)
         exact = np.round(n * weights / weights.sum(), 9)

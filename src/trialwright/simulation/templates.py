@@ -39,7 +39,7 @@ def data_template(
     """An endpoint that the data lack altogether is drawn on every row that could observe it."""
     kept = {name: ~np.isnan(data.observed(name)) if column_for(data, name) else None for name in endpoints}
     masks = {name: data.observation_rows if rows is None or not rows.any() else rows for name, rows in kept.items()}
-    plain = replace(data, origin=Origin(data.origin.name, value_labels=data.origin.value_labels))
+    plain = replace(data, origin=data.origin.for_copy(data.origin.name))
     template = Template(plain, masks, np.ones(len(data), dtype=bool), data.starts[:-1])
     drawn = masks
     if screened:
@@ -106,7 +106,7 @@ def _planned_rows(design: Design, endpoints: Sequence[str]) -> Data:
         # The sort is stable, so a dose follows the visit at its time.
         parts.append(pd.DataFrame(columns).sort_values(design.time, kind="stable"))
     frame = pd.concat(parts, ignore_index=True)
-    origin = Origin("the design", value_labels={} if design.pilot is None else design.pilot.origin.value_labels)
+    origin = (Origin() if design.pilot is None else design.pilot.origin).for_copy("the design")
     return Data(frame, ("ID",), design.time, design.arm, start_given=True, origin=origin)
 
 
@@ -129,7 +129,7 @@ def _pilot_rows(design: Design, pilot: Data, endpoints: Sequence[str]) -> tuple[
     settings = pd.DataFrame(
         [({} if pilot.arm else {design.arm: label}) | dict(arm.columns) for label, arm in design.arms.items()]
     )
-    origin = Origin(pilot.origin.name, value_labels=pilot.origin.value_labels)
+    origin = pilot.origin.for_copy(pilot.origin.name)
     data = Data(frame, ("ID",), pilot.time, design.arm, start_given=True, repeats=pilot.repeats, origin=origin)
     data = data.with_columns(**{name: column.array.take(arms) for name, column in settings.items()}, **scores)
     return data, np.split(np.arange(len(subjects)), np.cumsum([len(pool) for pool in pools])[:-1])

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data, read
-from trialwright.data.origin import Origin
 from trialwright.errors import InputError
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
@@ -103,7 +102,7 @@ def _trial(
         start_given=True,
         repeats=template.repeats,
         endpoints=tuple(cohort.scores),
-        origin=Origin("the simulated trial", value_labels=template.origin.value_labels),
+        origin=template.origin.for_copy("the simulated trial"),
         screened=screened,
         truth=model.values,
     )

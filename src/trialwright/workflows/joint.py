@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,10 @@ from trialwright.modeling.tracing import Tracer
 from trialwright.output.text import printable, table
 from trialwright.workflows.courses import Course, Starts, latent_course
 from trialwright.workflows.outcomes import OUTCOMES, Scale
-from trialwright.workflows.standard import Choice, Progress, StandardFit, on_the_trials_clock, starts_from
+from trialwright.workflows.progress import Progress
+from trialwright.workflows.schedule import Schedule
+from trialwright.workflows.standard import Choice, StandardFit, on_the_trials_clock, stated
+from trialwright.workflows.standard_model import starts_from
 from trialwright.workflows.terms import Terms, standard_terms
 
 _FAMILY = "bounded-integer"
@@ -68,7 +71,7 @@ def joint_fit(
     control: Any = None,
     covariates: Sequence[str] = (),
     course: str | None = None,
-    effect: str = "average",
+    effect: str = "free",
     method: str = "auto",
     errors: str = "adjusted",
     progress: Progress = None,
@@ -99,8 +102,9 @@ def joint_fit(
         return _joint_model(first, links, course, terms, starts, own_levels)
 
     times = np.concatenate([data.times[~np.isnan(data.observed(scale.name))] for scale in scales])
-    choice = Choice(build, data, times[times > 0], starts, method, errors)
-    return JointFit(**vars(choice.make(_FAMILY, terms, course, effect, progress)), scales=_overview(first, links))
+    choice = Choice(build, data, times[times > 0], starts, method, errors, Schedule.of(data, first.name, None))
+    chosen = replace(choice.make(_FAMILY, terms, course, effect, progress), stated=stated(None, course, effect))
+    return JointFit(**vars(chosen), scales=_overview(first, links))
 
 
 def _joint_model(

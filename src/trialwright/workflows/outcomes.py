@@ -1,13 +1,16 @@
 """The families of the standard model. Each turns a latent value into a score's distribution."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
+from trialwright.data import Data
+from trialwright.data.names import counted
 from trialwright.errors import InputError, suggestion
-from trialwright.expressions.functions import expit
+from trialwright.expressions.functions import expit, logit
 from trialwright.expressions.graph import Value
 from trialwright.families.bernoulli import Bernoulli
 from trialwright.families.beta import Beta
@@ -22,7 +25,13 @@ from trialwright.families.negative_binomial import NegativeBinomial
 from trialwright.families.normal import Normal
 from trialwright.families.ordinal import Ordinal
 from trialwright.families.poisson import Poisson
+from trialwright.modeling.smooth_cutpoints import smooth_cutpoints
 from trialwright.modeling.tracing import Tracer
+
+UNBENT = ("cut_middle", "cut_spread")
+_MOST_BENDS = 3
+COUNTS = ("poisson", "negative-binomial")
+_MOST_PRORATED = 0.1  # the share of fractional scores up to which a scale still counts as one of whole numbers
 
 
 @dataclass(frozen=True)
@@ -35,14 +44,19 @@ class Scale:
 
     @classmethod
     def declared(cls, name: str, low: float | None, high: float | None) -> "Scale":
-        return cls(name, *(int(end) if end is not None and float(end).is_integer() else end for end in (low, high)))
+        ends = (None if end is None or math.isinf(end) else end for end in (low, high))
+        return cls(name, *(int(end) if end is not None and float(end).is_integer() else end for end in ends))
+
+    @property
+    def is_binary(self) -> bool:
+        return self.low is not None and self.high is not None and self.high - self.low == 1
 
 
 @dataclass(frozen=True)
 class Outcome:
     unit: str  # what the model's effects are measured in
     build: Callable[[Tracer, Value, Value, Scale], Family]  # from the latent value and the noise, or its start
-    rough: Callable[[np.ndarray, Scale], np.ndarray]  # scores as approximate latent values, to start from
+    rough: Callable[[Value, Scale], Value]  # scores as approximate latent values, to start from
     has_noise: bool = False
     has_intercept: bool = True
     needs_range: bool = True
@@ -54,7 +68,7 @@ def _probits(scores: np.ndarray, scale: Scale) -> np.ndarray:
 
 
 def _logits(scores: np.ndarray, scale: Scale) -> np.ndarray:
-    return special.logit(share_of_scale(scores, scale.low or 0, scale.high or 1))
+    return logit(share_of_scale(scores, scale.low or 0, scale.high or 1))
 
 
 def _rank_logits(scores: np.ndarray, scale: Scale) -> np.ndarray:
@@ -117,15 +131,33 @@ OUTCOMES = {
 }
 
 
-def family_for(scale: Scale, family: str | None) -> str:
-    """The name in OUTCOMES that the user means. By default a bounded integer, unless there are only two scores."""
+def bent_cutpoints(m: Tracer, scale: Scale, scores: np.ndarray) -> tuple[Value, ...]:
+    """The bounded integer's grid, bent over the range of these scores. Hold `UNBENT`, which the latent value sets."""
+    seen = np.unique(scores[~np.isnan(scores)] - scale.low).astype(int)
+    within, parameters = (int(seen[0]) + 1, int(seen[-1])), 2 + min(_MOST_BENDS, len(seen) - 3)
+    return smooth_cutpoints(m, "cut", int(scale.high - scale.low), parameters, within=within)
+
+
+def can_bend(scores: np.ndarray) -> bool:
+    """Two cutpoints can be anywhere already, by the latent value's mean and spread."""
+    return len(np.unique(scores[~np.isnan(scores)])) > 3
+
+
+def family_for(scale: Scale, family: str | None, exposure: str | None = None) -> str:
+    """The name in OUTCOMES that the user means.
+
+    By default a bounded integer, unless there are only two scores, or they are counts: with an exposure, or from 0 up.
+    """
     ranged = scale.low is not None and scale.high is not None
-    if family is None:
-        two_scores = "ordinal" if scale.low else "bernoulli"
-        family = two_scores if ranged and scale.high - scale.low == 1 else "bounded-integer"
+    if family is None and (exposure or (scale.low, scale.high) == (0, None)):
+        family = "negative-binomial"
+    elif family is None:
+        family = ("ordinal" if scale.low else "bernoulli") if scale.is_binary else "bounded-integer"
     by_letters = {name.replace("-", ""): name for name in OUTCOMES}
     if (name := by_letters.get("".join(filter(str.isalpha, family.casefold())))) is None:
         raise InputError(f"There is no family {family!r}. {suggestion(family, OUTCOMES)}")
+    if exposure and name not in COUNTS:
+        raise InputError(f"An exposure belongs to counts, so the family is {' or '.join(COUNTS)}, and not {name}.")
     if OUTCOMES[name].needs_range and not ranged:
         unranged = ", ".join(name for name, outcome in OUTCOMES.items() if not outcome.needs_range)
         raise InputError(
@@ -133,3 +165,26 @@ def family_for(scale: Scale, family: str | None) -> str:
             f"that happen to be there. For a score without one, choose family= (--family) from {unranged}."
         )
     return name
+
+
+def with_whole_scores(data: Data, score: str, always: bool = False) -> Data:
+    """Rounds the few fractions that prorating for a missed item leaves on a scale of whole numbers."""
+    scores = data.observed(score)
+    fractions = int((scores % 1 > 0).sum())
+    if not fractions or (fractions > _MOST_PRORATED * np.count_nonzero(~np.isnan(scores)) and not always):
+        return data
+    note = f"The model takes {counted(fractions, 'fractional score')} of {score} as the nearest whole one."
+    return data.with_columns(**{score: np.round(scores)}).noting(note)
+
+
+def measure_for(distribution: Family, family: str | None, stated: Set[str], scores: np.ndarray) -> str | None:
+    """How to compare the arms, as in `tw.VisitRegression`. None leaves it to the scores whether their ranks are used.
+
+    `family` is a name in OUTCOMES, or None for a model of the user's own.
+    """
+    low, high = distribution.support()
+    if family in COUNTS:
+        return "rate"
+    if high - low == 1 and not (scores % 1 > 0).any():
+        return "risk"
+    return "points" if family is None or (family == "normal" and "family" in stated) else None

@@ -1,29 +1,31 @@
 """From a fit of pilot data to the size of the next trial."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from trialwright.data.names import counted, listed
+from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.estimation.fit import Fit
-from trialwright.expressions.graph import leaves
-from trialwright.modeling.evaluation import roots_of
+from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, number, printable, table
-from trialwright.simulation.covariates import Covariates
 from trialwright.simulation.design import Arm, Design
 from trialwright.simulation.trials import simulate
-from trialwright.studies.analyses.analysis import Analysis
 from trialwright.studies.analyses.ancova import ANCOVA
 from trialwright.studies.analyses.mmrm import MMRM
-from trialwright.studies.analyses.model_tests import LikelihoodRatio
-from trialwright.studies.analyses.nulls import columns_among
+from trialwright.studies.analyses.visit_analysis import VisitAnalysis
 from trialwright.studies.power.results import PowerStudy
 from trialwright.studies.power.study import power
+from trialwright.studies.subjects import is_constant
+from trialwright.workflows.outcomes import COUNTS
+from trialwright.workflows.pilot.basis import Basis, of_model, of_visits
+from trialwright.workflows.pilot.likeness import Likeness, likeness
+from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit
+from trialwright.workflows.visit_fit import VisitFit, suits, visit_fit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,11 +34,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, repr=False)
 class Plan(Printed):
     pilot: Fit
-    effects: Mapping[str, float]  # the pilot's estimates of the tested parameters
+    effects: Mapping[str, float]  # the true values of the parameters that set the arms apart
     design: Design
     study: PowerStudy
     target: float
     notes: tuple[str, ...]
+    truth: Model  # that the trials are simulated from
+    likeness: Likeness | None  # of such trials to the pilot
+    _effect: Sequence[str]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -51,19 +56,20 @@ class Plan(Printed):
         """The plan as plain values."""
         study = self.study.summary()
         sizes = {"target": self.target, "sample_size": self.table.to_dict("records")}
-        pilot = {"loglik": self.pilot.loglik, "values": dict(self.pilot.values), "subjects": self.pilot.subjects}
+        pilot: dict[str, Any] = {
+            "loglik": self.pilot.loglik,
+            "values": dict(self.pilot.values),
+            "subjects": self.pilot.subjects,
+        }
+        pilot["likeness"] = self.likeness and self.likeness.summary()
         return study | sizes | {"pilot": pilot, "notes": [*self.notes, *study["notes"]]}
 
     def __str__(self) -> str:
-        errors = self.pilot.standard_errors
-        effects = [
-            f"  {name} {number(value, 3)} (se {number(errors[name], 2)})" for name, value in self.effects.items()
-        ]
         sizes = self.table
         lines = [
-            f"The effect in the pilot, by {self.pilot.model.name} of {counted(self.pilot.subjects, 'subject')}:",
-            *effects,
+            *self._effect,
             "",
+            *([str(self.likeness), ""] if self.likeness else []),
             str(self.design),
             "",
             str(self.study),
@@ -77,7 +83,7 @@ class Plan(Printed):
 
 
 def plan_trial(
-    pilot: StandardFit | Fit,
+    pilot: StandardFit | VisitFit | Fit,
     n: Sequence[int],
     *,
     null: Mapping[str, float] | None = None,
@@ -88,68 +94,73 @@ def plan_trial(
     times: Sequence[float] | None = None,
     dropout: Any = None,
     visit: str | None = None,
+    at: Any = None,
     assurance: bool = False,
     method: str = "auto",
     **options: Any,
 ) -> Plan:
-    """Simulates trials like the pilot from its fit, and analyses each by that model, by MMRM and by ANCOVA.
+    """Simulates trials like the pilot, and analyses each as `tw.analyze` would, by MMRM and by ANCOVA.
+
+    The pilot of a standard fit is simulated from the visit model, matched to it. A model of your own, one whose course
+    or effect was stated, and one of a diary or of several scores is simulated from as it is, and tests each trial too.
 
     null: for a model of your own, its values without an effect.
     effect_sizes: the true effects to try, as multiples of the pilot's.
     allocation: the weight of each arm that the trial has; by default the pilot's arms in their proportions.
-    times, dropout: as in a design; by default the pilot's own visits and gaps.
+    times, dropout: as in a design; by default the pilot's own visits, gaps and dropout.
+    at: the visit to test, by default the last; a list, or "average", for the mean over visits.
     options: for `tw.power`.
     """
-    fit, standard = (pilot.fit, pilot) if isinstance(pilot, StandardFit) else (pilot, None)
-    if not fit.converged:
-        raise InputError(f"The pilot's fit is no basis for a plan. {fit.status}")
-    if standard and not standard.terms.drugs:
-        raise InputError("A plan needs a pilot with arms: name their column and the control (--arm, --control).")
-    if not (null := null or (standard.terms.null if standard else None)):
-        raise InputError("Say which values of the model mean no effect, as in --null drug=0.")
     if not options.get("alpha", 0.05) < target < 1:
         raise InputError(f"The target power is between alpha and 1, such as 0.8, not {target:g}.")
     if assurance and list(effect_sizes) != [1]:
         raise InputError("Assurance draws the effect from the pilot's uncertainty, so it takes no other effect size.")
     if dropout is not None and times is None:
         raise InputError("The pilot's visits already have its dropout. For another, give the planned visits (--times).")
-    control = standard.terms.control if standard else control
-    design = Design.from_data(fit.data, control, times=times, dropout=dropout)
-    design = _allocated(_without_idle_covariates(design, fit), fit, allocation)
+    pilot = _by_visit(pilot, visit) if isinstance(pilot, StandardFit) else pilot
+    if isinstance(pilot, VisitFit):
+        basis = of_visits(pilot, at if times is None else None)
+    else:
+        basis = of_model(pilot, null, control, method, visit=visit, at=at if times is None else None)
+    fit, truth, null = basis.fit, basis.truth, basis.null
+    classical, notes = _classical(basis, basis.like_pilot, basis.options)
+    shown = None
+    if basis.schedule is not None:
+        shown = likeness(truth, basis.like_pilot, basis.data, basis.schedule, classical.get("MMRM"))
+    design, analyses = basis.like_pilot, dict(basis.analyses)
+    if times is not None:
+        design = basis.planned(times, dropout)
+        classical, notes = _classical(basis, design, {**basis.options, "visit": None, "at": at})
+        analyses |= {name: replace(own, at=at) for name, own in analyses.items() if isinstance(own, VisitAnalysis)}
+        if basis.schedule and max(times) > (last := basis.schedule.times[-1]):
+            stays = "keeps the scores' distribution as it was then" if isinstance(pilot, VisitFit) else "extrapolates"
+            notes.append(f"The pilot ends at {fit.data.time} {number(last)}. After that, the model {stays}.")
+    notes += shown.notes if shown else []
+    if not assurance:
+        notes.append("Power takes the effect as known. Assurance (--assurance) allows for the pilot's uncertainty.")
 
-    tested = fit.model.fix(null).values
     truths = {
-        f"{size:g} x pilot": fit.model.update(
-            {name: tested[name] + size * (fit.values[name] - tested[name]) for name in null}
+        f"{size:g} x pilot": truth.update(
+            {name: null[name] + size * (truth.values[name] - null[name]) for name in null}
         )
         for size in effect_sizes
     }
-    tests = {"model": null}
-    if standard and standard.terms.variations:
-        tests = {"model, any effect": null, "model, average effect": dict.fromkeys(standard.terms.drugs, 0.0)}
-    analyses: dict[str, Analysis] = {
-        name: LikelihoodRatio(fit.model, own, method=method, errors=None) for name, own in tests.items()
-    }
-    classical, notes = _classical(fit, design, control, fit.data.column(visit) if visit and times is None else None)
-    if not assurance:
-        notes.append("Power takes the effect as known. Assurance (--assurance) allows for the pilot's uncertainty.")
-    truth = fit if list(effect_sizes) == [1] else truths
-    study = power(truth, design, analyses | classical, n, null=null, uncertainty=assurance, **options)
-    return Plan(
-        fit,
-        {name: fit.values[name] for name in null if name in fit.model.estimated},
-        design,
-        study,
-        target,
-        tuple(notes),
-    )
+    design, uncertainty = _allocated(design, fit, allocation), assurance and basis.uncertainty()
+    source = truths if list(effect_sizes) != [1] else fit if uncertainty is True else truth
+    study = power(source, design, analyses | classical, n, null=null, uncertainty=uncertainty, **options)
+    effects = {name: truth.values[name] for name in null if name in truth.estimated}
+    return Plan(fit, effects, design, study, target, tuple(notes), truth, shown, basis.effect)
 
 
-def _without_idle_covariates(design: Design, fit: Fit) -> Design:
-    """Drawing a column that nothing uses, such as one of remarks, would change the random numbers."""
-    used = columns_among(leaves(roots_of(fit.model), "column"), fit.data)
-    table = {name: values for name, values in design.covariates.table.items() if name in used}
-    return design.update(covariates=Covariates(table, {}))
+def _by_visit(pilot: StandardFit, visit: str | None) -> StandardFit | VisitFit:
+    """The visit model of the same scores, where it can stand in."""
+    terms, family = pilot.terms, pilot.family if "family" in pilot.stated or pilot.family in COUNTS else None
+    if pilot.scale is None or not terms.drugs or pilot.stated & {"course", "effect"}:
+        return pilot
+    schedule = Schedule.of(pilot.fit.data, pilot.scale.name, visit, terms.exposure)
+    if schedule is None or not suits(schedule, family):
+        return pilot
+    return visit_fit(schedule, pilot.scale, family, terms.control, terms.columns, pilot.fit.errors)
 
 
 def _allocated(design: Design, fit: Fit, allocation: Mapping[str, float] | None) -> Design:
@@ -165,17 +176,22 @@ def _allocated(design: Design, fit: Fit, allocation: Mapping[str, float] | None)
     return design.update(arms={name: Arm(weights[name], **own.columns) for name, own in design.arms.items()})
 
 
-def _classical(fit: Fit, design: Design, control: Any, visit: str | None) -> tuple[dict[str, Analysis], list[str]]:
+def _classical(basis: Basis, design: Design, options: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """MMRM and ANCOVA of the first endpoint, if they can be run on a large trial of this design."""
-    score, found, notes = next(iter(fit.model.structure.endpoints)), {}, []
-    trial = simulate(fit, design, max(fit.subjects, 200), seed=0)
+    score, found, notes = next(iter(basis.truth.structure.endpoints)), {}, []
+    if basis.data.arm and not is_constant(basis.data, basis.data.arm):
+        return {}, ["Subjects cross over, as in the pilot. MMRM and ANCOVA are left out, since they compare arms."]
+    if basis.sources:
+        return {}, ["MMRM and ANCOVA are left out, since they take no exposure."]
+    trial = simulate(basis.truth, design, max(basis.fit.subjects, 200), seed=0)
     scored = ~np.isnan(trial.observed(score)) & (trial.times > 0)
-    if visit is None and scored.any():
+    if not (options.get("visit") or trial.visit or options.get("at")) and scored.any():
         last = trial.times == trial.times[scored].max()
         if np.count_nonzero(scored & last) < 0.2 * len(trial.subjects):
             return {}, ["MMRM and ANCOVA are left out, since few subjects share a last visit. Give --visit or --times."]
+    covariates = options.get("covariates") or (None if trial.has_baseline(score) else [])
     for kind in (MMRM, ANCOVA):
-        analysis = kind(score, control=control, visit=visit, covariates=None if trial.has_baseline(score) else [])
+        analysis = kind(score, control=basis.control, **{**options, "covariates": covariates})
         try:
             reason = analysis(trial).failure
         except InputError as error:
@@ -184,4 +200,4 @@ def _classical(fit: Fit, design: Design, control: Any, visit: str | None) -> tup
             notes.append(f"{kind.name} is left out. {reason}")
         else:
             found[kind.name] = analysis
-    return dict(found), notes
+    return found, notes

@@ -1,41 +1,33 @@
 """The standard model of a score, for a user who brings no model."""
 
-import math
-import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from trialwright.data import Data, read
+from trialwright.data.names import listed, unused_name
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
-from trialwright.expressions.graph import Value
-from trialwright.families.family import Family
-from trialwright.modeling import curves
 from trialwright.modeling.description import equations
-from trialwright.modeling.inputs import checked_scores
-from trialwright.modeling.model import Model, model
-from trialwright.modeling.tracing import Tracer
+from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable
-from trialwright.workflows.courses import COURSES, Course, Starts, latent_course, rough_starts
-from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, family_for
-from trialwright.workflows.terms import Terms, Variation, standard_terms
+from trialwright.studies.analyses.visit_scores import apart_from_time, check_exposure
+from trialwright.workflows.courses import COURSES, Course, Starts
+from trialwright.workflows.effect_shapes import EFFECTS, course_shapes, with_free_effects, with_smooth_effects
+from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, can_bend, family_for, with_whole_scores
+from trialwright.workflows.progress import Progress, teller
+from trialwright.workflows.ranking import by_aic
+from trialwright.workflows.schedule import Schedule
+from trialwright.workflows.standard_model import Refinements, standard_model, starts_from
+from trialwright.workflows.terms import Terms, spreads_can_differ, standard_terms
 
 _NEAR_ENOUGH = 10  # the most AIC to give up for a course whose shape the data determine
 _LEAST_BINARY = 12  # scores a subject
-
-Progress = Callable[[str], None] | bool | None
-
-
-def teller(progress: Progress) -> Callable[[str], None]:
-    """`progress=True` prints each stage as it begins, and a function is called with it."""
-    if callable(progress):
-        return progress
-    return (lambda text: print(printable(text), file=sys.stderr)) if progress else lambda text: None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +37,10 @@ class StandardFit(Printed):
     course: str
     terms: Terms  # `terms.drugs` names the arms' offsets, and `terms.null` holds all that sets the arms apart
     candidates: pd.DataFrame  # by time course, fitted without the arms: parameters, aic, delta_aic, status
-    blind: Fit | None = field(default=None, kw_only=True)  # the fit before the arms were seen, if there are any
+    _: KW_ONLY
+    blind: Fit | None = None  # the fit before the arms were seen, if there are any
+    scale: Scale | None = None  # of a single score
+    stated: frozenset[str] = frozenset()  # which of "family", "course" and "effect" the user settled
 
     def summary(self) -> dict[str, Any]:
         """The fit and its choices as plain values."""
@@ -68,11 +63,16 @@ class StandardFit(Printed):
             str(self.fit),
         ]
         if terms.drugs:
-            when = "averaged over the scores after baseline" if terms.variations else "after baseline"
+            when = "averaged over the scores after baseline" if any(terms.variations.values()) else "after baseline"
             lines += ["", f"Difference from {terms.arm} {terms.control}, {when}, in {OUTCOMES[self.family].unit}:"]
         for name, level in terms.drugs.items():
-            interval = "{estimate:.3g} (95% interval {lower:.3g} to {upper:.3g})".format(**estimates.loc[name])
-            lines.append(f"  {terms.arm} {level}: {interval}")
+            row = estimates.loc[name]
+            interval = "{estimate:.3g} (95% interval {lower:.3g} to {upper:.3g})".format(**row)
+            lines.append(f"  {terms.arm} {level}: {interval if row['se'] > 0 else 'the data do not determine it'}")
+        if terms.arm and (empty := set(self.fit.data.labels(terms.arm)[1]) - {terms.control, *terms.drugs.values()}):
+            lines += [
+                f"  {terms.arm} {level}: no estimate, since it has no score after baseline" for level in sorted(empty)
+            ]
         return printable("\n".join(lines))
 
 
@@ -85,33 +85,60 @@ def standard_fit(
     control: Any = None,
     family: str | None = None,
     covariates: Sequence[str] = (),
+    exposure: str | None = None,
     course: str | None = None,
-    effect: str = "average",
+    effect: str = "free",
     method: str = "auto",
     errors: str = "adjusted",
     progress: Progress = None,
 ) -> StandardFit:
-    """Fits an individual baseline, a placebo time course, and an offset for each active arm of `data.arm`.
+    """Fits an individual baseline, a placebo time course, and an effect for each active arm of `data.arm`.
 
-    The course is chosen by AIC without the arms. Every candidate has the offsets' twin, a step at time 0 for everyone:
-    without it, an offset soaks up whatever the course gets wrong. With effect="average", each arm's effect may vary
-    over time about its offset; "constant" forbids that. Without an arm there is no treatment, and time counts from
-    each subject's first row unless the data were given a start.
+    The course is chosen by AIC without the arms. Without an arm there is no treatment, and time counts from each
+    subject's first row unless the data were given a start. With arms, the model is also tried with a dependence on the
+    last score, a noise for each visit and arm and, unless `family` is given, cutpoints that bend.
+
+    effect: "free" gives every arm its own mean at each visit. "average" lets an effect vary only as the placebo course
+        does, and "constant" not at all.
+    exposure: for counts, the column with the time at risk.
     """
-    data, scale = prepared(data, score, low, high)
-    family = family_for(scale, family)
-    terms = standard_terms(data, scale.name, control, covariates)
-    return Choice.of(data, scale, family, method, errors).make(family, terms, course, effect, progress)
+    data, scale = prepared(data, score, low, high, exposure)
+    chosen = family_for(scale, family, exposure)
+    if family is None and np.count_nonzero(data.observed(scale.name) % 1 > 0) > 1:  # a lone fraction may be a slip
+        data = with_whole_scores(data, scale.name)
+    terms = standard_terms(data, scale.name, control, covariates, exposure)
+    choice = Choice.of(data, scale, chosen, method, errors, bends=family is None)
+    return replace(
+        choice.make(chosen, terms, course, effect, progress), scale=scale, stated=stated(family, course, effect)
+    )
 
 
-def prepared(data: Any, score: str, low: float | None, high: float | None) -> tuple[Data, Scale]:
-    data = data if isinstance(data, Data) else read(data)
-    scale = Scale.declared(data.column(score), low, high)
-    return on_the_trials_clock(data), scale
+def stated(family: str | None, course: str | None, effect: str) -> frozenset[str]:
+    given = {"family": family is not None, "course": course is not None, "effect": effect != "free"}
+    return frozenset(name for name, is_given in given.items() if is_given)
+
+
+def prepared(
+    data: Any, score: str, low: float | None, high: float | None, exposure: str | None = None
+) -> tuple[Data, Scale]:
+    data = on_the_trials_clock(apart_from_time(data if isinstance(data, Data) else read(data), exposure))
+    if exposure is not None:
+        # A baseline count has a level of its own, so any exposure will do where the file has none for it.
+        at_risk = data.numbers(exposure)
+        at_risk = np.where(np.isnan(at_risk) & (data.times <= 0), np.nanmedian(at_risk), at_risk)
+        data = data.with_columns(**{data.column(exposure): at_risk})
+        check_exposure(data, exposure, ~np.isnan(data.observed(score)))
+    return data, Scale.declared(data.column(score), low, high)
 
 
 def on_the_trials_clock(data: Data) -> Data:
-    """With an arm or a start, time 0 is when treatment begins. Otherwise time counts from each subject's first row."""
+    """With an arm or a start, time 0 is when treatment begins. Otherwise time counts from each subject's first row.
+
+    A trial with no times has one visit, after treatment.
+    """
+    if data.arm and data.time is None:
+        name = unused_name(data.frame, "visit")
+        return replace(data.with_columns(**{name: 1.0}), time=name)
     return data if data.arm or data.start_given else data.from_first_row()
 
 
@@ -125,29 +152,42 @@ class Choice:
     starts: Starts
     method: str
     errors: str
+    schedule: Schedule | None
+    refine: Callable[[Course, Terms], Model] | None = None  # `build`, with the `Refinements`
 
     @classmethod
     def of(
-        cls, data: Data, scale: Scale, family: str, method: str, errors: str, outcome: Outcome | None = None
+        cls,
+        data: Data,
+        scale: Scale,
+        family: str,
+        method: str,
+        errors: str,
+        outcome: Outcome | None = None,
+        bends: bool = False,
     ) -> "Choice":
-        starts, observed = starts_from(data, scale, family), ~np.isnan(data.observed(scale.name))
+        starts, scores = starts_from(data, scale, family), data.observed(scale.name)
+        observed, schedule = ~np.isnan(scores), Schedule.of(data, scale.name, None)
         times, sizes = data.times[observed], np.unique(data.row_subjects[observed], return_counts=True)[1]
         # A few yes/no scores say too little of a subject's own course: with one, all variances run off to infinity.
-        level_only = len(np.unique(data.observed(scale.name)[observed])) == 2 and np.median(sizes) < _LEAST_BINARY
+        level_only = len(np.unique(scores[observed])) == 2 and bool(np.median(sizes) < _LEAST_BINARY)
+        held = ["sd_response", "sd_drift"] * level_only + ["sd_base"] * int(sizes.max() == 1)
 
-        def build(course: Course, terms: Terms) -> Model:
-            built = standard_model(scale, family, course, terms, starts, outcome)
-            return built.fix({name: 0 for name in ("sd_response", "sd_drift") if level_only and name in built.values})
+        def build(course: Course, terms: Terms, refined: Refinements | None = None) -> Model:
+            built = standard_model(scale, family, course, terms, starts, outcome, refined)
+            return built.fix({name: 0 for name in held if name in built.values})
 
-        return cls(build, data, times[times > 0], starts, method, errors)
+        bent = scores if bends and family == "bounded-integer" and can_bend(scores) else None
+        refine = partial(build, refined=Refinements(schedule.times.tolist(), bent)) if schedule else None
+        return cls(build, data, times[times > 0], starts, method, errors, schedule, refine)
 
     def make(self, family: str, terms: Terms, course: str | None, effect: str, progress: Progress) -> StandardFit:
         return self.unblinded(self.blinded(family, terms, course, effect, progress), effect)
 
     def blinded(self, family: str, terms: Terms, course: str | None, effect: str, progress: Progress) -> StandardFit:
         """The best course, in a fit that has no drug terms yet."""
-        if effect not in ("average", "constant"):
-            raise InputError(f"effect= is 'average' or 'constant', not {effect!r}.")
+        if effect not in EFFECTS:
+            raise InputError(f"effect= is one of {listed(map(repr, EFFECTS))}, not {effect!r}.")
         fits = {}
         for name in self._courses(terms, course):
             teller(progress)(f"Fitting the {name} time course")
@@ -156,12 +196,24 @@ class Choice:
         return StandardFit(fits[best], family, best, terms, table)
 
     def unblinded(self, chosen: StandardFit, effect: str) -> StandardFit:
-        if not chosen.terms.drugs:
+        terms, course, blind = chosen.terms, COURSES[chosen.course], chosen.fit
+        if not terms.drugs or (schedule := self.schedule) is None:
             return chosen
-        course, blind = COURSES[chosen.course], chosen.fit
-        terms = replace(chosen.terms, variations=self._variations(course, blind) if effect == "average" else {})
-        full = self.build(course, terms).update(blind.values).fix(*blind.model.fixed)
-        return replace(chosen, fit=fit(full, self.data, self.method, self.errors), terms=terms, blind=blind)
+        if effect == "free":
+            terms = with_free_effects(terms, course, blind.values, self.starts, schedule)
+        elif effect == "average":
+            terms = with_smooth_effects(terms, course_shapes(course, blind.values, self.starts), self.times)
+
+        def fitted(built: Model, start: Fit) -> Fit:
+            return fit(built.update(start.values).fix(*start.model.fixed), self.data, self.method, self.errors)
+
+        plain = fitted(self.build(course, terms), blind)
+        chosen = replace(chosen, fit=plain, terms=terms, blind=blind)
+        terms = replace(terms, spreads="noise" in plain.values and spreads_can_differ(self.data, schedule.score))
+        if self.refine is None or len((built := self.refine(course, terms)).values) == len(plain.values):
+            return chosen
+        refined = fitted(built, plain)
+        return replace(chosen, fit=refined, terms=terms) if refined.converged and refined.aic < plain.aic else chosen
 
     def blind_fit(self, candidate: Model) -> Fit:
         first = fit(candidate, self.data, self.method, self.errors)
@@ -178,39 +230,15 @@ class Choice:
                 raise InputError(f"There is no time course {chosen!r}. {suggestion(chosen, COURSES)}")
             return [chosen]
         visits = len(np.unique(self.times))
+        steps = terms.has_baseline  # a step needs a time before it
         if visits < 2:  # two scores cannot tell a subject's own response from noise
             return ["constant"] if terms.arm or not visits else ["constant", "step"]
         return [
             name
             for name, course in COURSES.items()
             if 1 + len(course.shape) + course.drifts + bool(terms.arm and not course.is_step) <= visits
+            and (steps or not course.is_step)
         ]
-
-    def _variations(self, course: Course, blind: Fit) -> dict[str, Variation]:
-        """The shapes along which subjects differ, less their averages.
-
-        An arm's difference along such a shape looks like variation between its subjects. An offset alone would then
-        be the effect at the times where subjects differ least, and 0 for a drug that acts at the other times.
-        """
-        values = {name: float(f"{blind.values[name]:.4g}") for name in course.shape}
-        shapes: dict[str, Callable[[Value], Value]] = {}
-        if course.curve and not course.is_step:
-            shapes["response"] = lambda time: course.at(time, 1.0, values, self.starts)
-        if course.drifts:
-            shapes["drift"] = lambda time: curves.drift(time, 1.0, self.starts.duration)
-        usable = {name: shape for name, shape in shapes.items() if np.ptp(shape(self.times)) > 1e-3}
-        return {name: Variation(shape, float(shape(self.times).mean())) for name, shape in usable.items()}
-
-
-def by_aic(fits: Mapping[str, Fit], what: str) -> pd.DataFrame:
-    """The fits as a table, the least AIC first. One that did not converge has none."""
-    rows = {
-        name: (fit.parameters, fit.aic if fit.converged else math.nan, fit.status.kind) for name, fit in fits.items()
-    }
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["parameters", "aic", "status"]).rename_axis(what)
-    table = table.sort_values("aic", kind="stable")
-    table.insert(2, "delta_aic", table["aic"] - table["aic"].min())
-    return table
 
 
 def _ranked(fits: Mapping[str, Fit]) -> tuple[str, pd.DataFrame]:
@@ -221,33 +249,3 @@ def _ranked(fits: Mapping[str, Fit]) -> tuple[str, pd.DataFrame]:
             return name, table
         table.loc[name, "status"] = "shape not determined"
     return table.index[0], table
-
-
-def standard_model(
-    scale: Scale, family: str, course: Course, terms: Terms, starts: Starts, outcome: Outcome | None = None
-) -> Model:
-    """`outcome` is a variant of the family's own."""
-    outcome = outcome or OUTCOMES[family]
-
-    def standard(m: Tracer, time: Value) -> dict[str, Family]:
-        latent = latent_course(m, time, course, terms, starts, outcome.has_intercept)
-        noise: Value = starts.noise
-        if outcome.has_noise:
-            noise = (m.individual if outcome.noise_varies else m.parameter)("noise", noise, lower=0)
-        return {scale.name: outcome.build(m, latent, noise, scale)}
-
-    standard.__name__ = f"the standard {family} model"
-    return model(standard)
-
-
-def starts_from(data: Data, scale: Scale, family: str) -> Starts:
-    """Checks the scores against the family, and takes rough values from them."""
-    probe = standard_model(scale, family, COURSES["constant"], Terms(), Starts())
-    scores = checked_scores(probe.structure, data)[scale.name]
-    observed = ~np.isnan(scores)
-    if np.ptp(scores[observed]) == 0:
-        raise InputError(f"Every score of {scale.name} is {scores[observed][0]:g}, so there is nothing to model.")
-    if observed.sum() == len(np.unique(data.row_subjects[observed])):
-        raise InputError(f"The standard model needs repeated scores, but each subject has one of {scale.name}.")
-    latent = OUTCOMES[family].rough(scores[observed], scale)
-    return rough_starts(latent, data.times[observed], data.row_subjects[observed])

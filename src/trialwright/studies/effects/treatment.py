@@ -47,6 +47,16 @@ class TreatmentEffect(Printed):
     method: str
     notes: tuple[str, ...]
     _outcomes: "_Outcomes"
+    ends: tuple[float, float]  # of the score's scale, if it is discrete
+
+    @property
+    def in_points(self) -> bool:
+        """Whether the score is neither yes/no nor a count."""
+        return self.ends[1] - self.ends[0] != 1 and self.ends != (0, math.inf)
+
+    @property
+    def what(self) -> str:
+        return f"the risk of {self.score}" if self.ends[1] - self.ends[0] == 1 else f"mean {self.score}"
 
     @property
     def outcomes(self) -> list[str]:
@@ -73,7 +83,7 @@ class TreatmentEffect(Printed):
         return effect_over_time(self)
 
     def __str__(self) -> str:
-        lines = [f"Difference in mean {self.score} from {self.arm} {self.control}, in points"]
+        lines = [f"Difference in {self.what} from {self.arm} {self.control}{', in points' * self.in_points}"]
         lines += [
             table(self.table, 3, index=False),
             "",
@@ -154,7 +164,9 @@ def treatment_effect(
     title = data.column(endpoints[0]) if len(endpoints) == 1 else f"total of {listed(endpoints, 3)}"
     positions = _positions(np.arange(len(estimates)).reshape(cells.shape[:-1])[..., -1], names, list(rules))
     outcomes, time = _Outcomes(coarse, positions, offsets[list(positions.values())]), data.time or "time"
-    return TreatmentEffect(*tables, title, arm, names[0], time, level, method_of(source), tuple(notes), outcomes)
+    family = fit.model.structure.endpoints[endpoints[0]]
+    ends = family.support() if family.discrete and len(endpoints) == 1 else (-math.inf, math.inf)
+    return TreatmentEffect(*tables, title, arm, names[0], time, level, method_of(source), tuple(notes), outcomes, ends)
 
 
 class _Outcomes(NamedTuple):

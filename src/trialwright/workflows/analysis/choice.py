@@ -16,8 +16,10 @@ from trialwright.families.ordinal import Ordinal
 from trialwright.modeling.smooth_cutpoints import DEFAULT_PARAMETERS, smooth_cutpoints
 from trialwright.modeling.tracing import Tracer
 from trialwright.workflows.courses import COURSES
-from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, family_for
-from trialwright.workflows.standard import Choice, Progress, StandardFit, by_aic, prepared, teller
+from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, family_for, with_whole_scores
+from trialwright.workflows.progress import Progress, teller
+from trialwright.workflows.ranking import by_aic
+from trialwright.workflows.standard import Choice, StandardFit, prepared, stated
 from trialwright.workflows.terms import standard_terms
 
 _MOST_FREE = 14  # cutpoints; a longer scale has smooth ones
@@ -44,8 +46,9 @@ def choose_model(
     control: Any = None,
     family: str | None = None,
     covariates: Sequence[str] = (),
+    exposure: str | None = None,
     course: str | None = None,
-    effect: str = "average",
+    effect: str = "free",
     method: str = "auto",
     errors: str = "adjusted",
     progress: Progress = None,
@@ -55,9 +58,10 @@ def choose_model(
     Varying noise can stand in for a missing term of the mean, and a test on such a model rejects far too often
     (Lyauk et al. 2021). So it is tried last, and no earlier term is dropped then.
     """
-    data, scale = prepared(data, score, low, high)
-    outcomes = _candidates(scale, data.observed(scale.name), family)
-    terms, tell = standard_terms(data, scale.name, control, covariates), teller(progress)
+    data, scale = prepared(data, score, low, high, exposure)
+    data = data if family else with_whole_scores(data, scale.name)
+    outcomes = _candidates(scale, data.observed(scale.name), family, exposure)
+    terms, tell = standard_terms(data, scale.name, control, covariates, exposure), teller(progress)
     choices = {name: Choice.of(data, scale, name, method, errors, outcome) for name, outcome in outcomes.items()}
     first, *others = choices
     chosen = choices[first].blinded(first, terms, course, effect, progress)
@@ -81,14 +85,16 @@ def choose_model(
     choice, blind = steps[noises.index[0]]
 
     tell("Fitting the arms" if terms.drugs else "The model is chosen")
-    final = choice.unblinded(replace(chosen, fit=blind, family=best), effect)
+    final = choice.unblinded(
+        replace(chosen, fit=blind, family=best, scale=scale, stated=stated(family, course, effect)), effect
+    )
     families, noises = (table if len(table) > 1 else table.iloc[:0] for table in (families, noises))
     return ChosenFit(**vars(final), families=families, noises=noises)
 
 
-def _candidates(scale: Scale, scores: np.ndarray, family: str | None) -> dict[str, Outcome]:
+def _candidates(scale: Scale, scores: np.ndarray, family: str | None, exposure: str | None) -> dict[str, Outcome]:
     """The families to compare, the default first. Their likelihoods are all probabilities, or all densities."""
-    default, scores = family_for(scale, family), scores[~np.isnan(scores)]
+    default, scores = family_for(scale, family, exposure), scores[~np.isnan(scores)]
     if family is not None or default != "bounded-integer":
         return {default: OUTCOMES[default]}
     if (scores % 1).any():

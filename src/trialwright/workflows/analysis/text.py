@@ -9,12 +9,21 @@ from trialwright.data.names import counted, listed
 from trialwright.output.text import number, printable
 from trialwright.workflows.analysis.choice import ChosenFit
 from trialwright.workflows.joint import JointFit
+from trialwright.workflows.visit_fit import VisitFit
 
 if TYPE_CHECKING:
     from trialwright.workflows.analysis.analysis import TrialAnalysis
     from trialwright.workflows.analysis.effects import Effects
 
-FAMILY_WORDS = {"bounded-integer": "bounded integer", "ordinal": "ordered categories", "normal": "continuous, normal"}
+FAMILY_WORDS = {
+    "bounded-integer": "bounded integer",
+    "ordinal": "ordered categories",
+    "normal": "continuous, normal",
+    "bernoulli": "yes/no",
+    "negative-binomial": "negative binomial",
+}
+_DIFFERENCES = {"risk": "Risk difference", "rate": "Rate difference"}
+_RATIOS = {"risk": "Odds ratio", "rate": "Rate ratio"}
 
 
 def p_text(p_value: float) -> str:
@@ -31,18 +40,109 @@ def fixed(value: float, places: int) -> str:
     return "-" if math.isnan(value) else f"{value:z.{places}f}"
 
 
+def _interval(lower: float, upper: float, places: int, null: float = 0) -> str:
+    """An end that would be rounded to the value of no effect gets more digits, to show on which side of it it lies."""
+
+    def end(value: float) -> str:
+        enough = (own for own in range(places, places + 3) if round(value, own) != null)
+        return number(value, 2) if null and not 0.1 <= value < 100 else fixed(value, next(enough, places))
+
+    return "-" if math.isnan(lower + upper) else f"{end(lower)} to {end(upper)}"
+
+
+def _shown(effects: "Effects", rows: pd.DataFrame, prefix: str = "") -> tuple[list[str], list[str]]:
+    """Differences and their intervals. Those of risks are in percentage points."""
+    unit = 100 if effects.measure == "risk" else 1
+    places = decimals(unit * effects.table["se"]) - (effects.measure == "risk")
+    estimates, lower, upper = (unit * rows[prefix + name] for name in ("estimate", "lower", "upper"))
+    intervals = [_interval(*ends, places) for ends in zip(lower, upper, strict=True)]
+    return [fixed(value, places) for value in estimates], intervals
+
+
+def _ratios(rows: pd.DataFrame) -> tuple[list[str], list[str]]:
+    ratios = [fixed(value, 2) if not (value < 0.1 or value >= 100) else number(value, 2) for value in rows["ratio"]]
+    return ratios, [_interval(*ends, 2, 1) for ends in zip(rows["ratio_lower"], rows["ratio_upper"], strict=True)]
+
+
+def effect_title(effects: "Effects") -> str:
+    against = f"{effects.arm} {effects.control}"
+    if effects.measure == "risk":
+        return f"Risk of {effects.score} against {against}; differences are in percentage points"
+    if effects.measure == "rate":
+        return f"Rate of {effects.score} against {against}"
+    return f"Difference in mean {effects.score} from {against}, in points"
+
+
 def effect_table(effects: "Effects") -> pd.DataFrame:
-    """Text for each arm: its visits, then the model's average over them."""
-    places = decimals(effects.table["se"])
-    both = pd.concat([effects.table, effects.model.average.assign(visit="average")], ignore_index=True)
-    both = both.sort_values("arm", key=lambda arms: arms.map(list(arms).index), kind="stable")
-    shown = {effects.model.arm: both["arm"], "Visit": both["visit"]}
-    for method, prefix in {"Model": "", "MMRM": "mmrm_"}.items():
-        estimate, lower, upper = (
-            both[prefix + name].map(lambda value: fixed(value, places)) for name in ("estimate", "lower", "upper")
+    """Text for each arm: its visits, then the average over them."""
+    averages = [effects.average.assign(visit="average")] if effects.table["visit"].nunique() > 1 else []
+    rows = pd.concat([effects.table, *averages], ignore_index=True)
+    rows = rows.sort_values("arm", key=lambda arms: arms.map(list(arms).index), kind="stable")
+    parts = [(_DIFFERENCES.get(effects.measure, "Difference"), _shown(effects, rows))]
+    if "ratio" in rows:
+        parts.insert(effects.measure == "risk", (_RATIOS[effects.measure], _ratios(rows)))
+    elif rows["mmrm_estimate"].notna().any():
+        parts.append(("MMRM", _shown(effects, rows, "mmrm_")))
+    columns = [(effects.arm, list(rows["arm"])), ("Visit", list(rows["visit"]))]
+    for k, (name, (estimates, intervals)) in enumerate(parts):
+        columns += [(name, estimates), ("95% interval", intervals)]
+        columns += [("p", list(map(p_text, rows["p_value"])))] if not k and rows["p_value"].notna().any() else []
+    return pd.DataFrame(dict(enumerate(cells for _, cells in columns))).set_axis([name for name, _ in columns], axis=1)
+
+
+def primary_sentences(effects: "Effects", role: str = "Primary contrast") -> list[str]:
+    """What is compared, and then a sentence for each active arm."""
+    rows, when = effects.primary, effects.primary["visit"].iloc[0]
+    one_visit = when in set(effects.table["visit"])
+    when = f"at {when}" if one_visit else f"averaged over {'the visits' if when == 'average' else when}"
+    adjusted = f", adjusted for {listed(effects.adjusted_for)}" if effects.adjusted_for else ""
+    lines = [f"{role}: {effects.score} {when}, against {effects.arm} {effects.control}{adjusted}."]
+    unit = {"risk": " percentage points", "rate": ""}.get(effects.measure, " points")
+    name = _DIFFERENCES.get(effects.measure, "difference").lower()
+    ratios = zip(*_ratios(rows), strict=True) if "ratio" in rows else [("-", "-")] * len(rows)
+    for row, estimate, interval, ratio in zip(rows.itertuples(), *_shown(effects, rows), ratios, strict=True):
+        parts = [f"{name} {estimate}{unit} (95% interval {interval})"]
+        if ratio[0] != "-":
+            parts.insert(
+                effects.measure == "risk", f"{_RATIOS[effects.measure].lower()} {ratio[0]} (95% interval {ratio[1]})"
+            )
+        if not math.isnan(row.p_value):
+            parts[0] += f", {_p_clause(row.p_value)}"
+        if (count := rows["p_value"].count()) > 1:
+            parts.append(f"allowing for {count} comparisons, {_p_clause(row.adjusted_p_value)}")
+        lines.append(f"{arm_name(effects.arm, row.arm)}: {'no estimate' if interval == '-' else '; '.join(parts)}.")
+    return lines
+
+
+def arm_name(column: str, label: str) -> str:
+    """A label that is only a number means nothing without its column's name."""
+    return label if label[:1].isalpha() else f"{column} {label}"
+
+
+def _p_clause(p_value: float) -> str:
+    return f"p = {p_text(p_value)}".replace("= <", "< ")
+
+
+def method_sentences(effects: "Effects") -> list[str]:
+    """What the estimates are, and what they assume."""
+    compared = "" if "ratio" in effects.table else " MMRM, beside them, has an unstructured covariance."
+    if effects.model is not None:
+        return [
+            "These estimates presume the model, and above all the shape that it gives the effect over time. Their "
+            f"intervals are from {effects.model.method}.{compared}"
+        ]
+    sentences = [
+        "No shape is assumed for the effect over time. At each visit the arms are compared by regression, after the "
+        "scores that are missing have been predicted from each subject's earlier ones. The intervals allow for those "
+        f"predictions and for a spread that differs by arm, and are for one visit at a time.{compared}"
+    ]
+    if effects.measure == "skewed":
+        sentences.append(
+            "These scores are skewed, so the estimates gain precision from their ranks. That assumes that the drug "
+            "shifts high and low scores alike on the scale of ranks. As far as the data disagree, the estimates move "
+            "to the plain difference in means, which --family normal gives."
         )
-        shown |= {method: estimate, f"{method} 95% interval": (lower + " to " + upper).where(lower != "-", "-")}
-    return pd.DataFrame(shown)
+    return sentences
 
 
 def model_sentence(analysis: "TrialAnalysis") -> str:
@@ -50,16 +150,23 @@ def model_sentence(analysis: "TrialAnalysis") -> str:
     if choice is None:
         return f"Model: {analysis.fit.model.name}, as given."
     family = FAMILY_WORDS.get(choice.family, choice.family)
+    if isinstance(choice, VisitFit):
+        return f"Model of the scores: {family}; free at each visit, and dependent on the earlier scores."
     family = f"joint {family}" if isinstance(choice, JointFit) else family
     varies = isinstance(choice, ChosenFit) and "sd_noise" in choice.fit.values
-    blind = ", chosen without sight of the arms" if analysis.arms else ""
-    sentence = f"Model{blind}: {family}; time course {choice.course}{'; noise varies between subjects' * varies}."
-    if isinstance(choice, JointFit) and analysis.effects:
+    sentence = (
+        f"Model of the scores: {family}; time course {choice.course}{'; noise varies between subjects' * varies}."
+    )
+    if isinstance(choice, JointFit) and rests_on_model(analysis):
         sentence += (
             " The scores share one latent effect, so the model's effect on each rests on all of them. MMRM's rests on "
             "that score alone."
         )
     return sentence
+
+
+def rests_on_model(analysis: "TrialAnalysis") -> bool:
+    return not analysis.effects or any(own.model for own in analysis.effects.values())
 
 
 def test_sentences(analysis: "TrialAnalysis") -> list[str]:
@@ -72,15 +179,20 @@ def test_sentences(analysis: "TrialAnalysis") -> list[str]:
         return []
     count = test.extras["permutations"]
     least = ", the least that they can give" if test.p_value * (count + 1) < 1.5 else ""
-    each = [f"{arms.column} {row.arm}, p = {p_text(row.p_value)}" for row in test.table.iloc[1:].itertuples()]
-    valid = "It stays valid if the model is wrong" + (
-        "." if analysis.choice else ", provided that it was chosen without sight of the arms."
+    each = [f"{arm_name(arms.column, row.arm)}, {_p_clause(row.p_value)}" for row in test.table.iloc[1:].itertuples()]
+    presumes = (
+        "It presumes randomised arms. It is exact if the drug changes neither the scores nor who drops out; if it "
+        "changes dropout, the test holds in large trials, provided that dropout is at random."
+        if analysis.choice
+        else "It presumes randomised arms, and a model that was chosen without sight of them. It is exact, even if "
+        "that model is wrong, if the drug changes neither the scores nor who drops out. A drug that changes only "
+        "dropout can make it significant."
     )
     return [
-        f"Randomisation test of no difference between the arms at any time: p = {p_text(test.p_value)} "
+        f"Randomisation test of no difference between the arms at any time: {_p_clause(test.p_value)} "
         f"({counted(count, 'permutation')}{least}).",
-        *([f"Against {arms.column} {arms.levels[0]}, adjusted for multiplicity: {'; '.join(each)}."] if each else []),
-        f"The p-value presumes randomised arms. {valid}",
+        *([f"Each against the control, allowing for their number: {'; '.join(each)}."] if each else []),
+        presumes,
     ]
 
 
@@ -91,7 +203,7 @@ def dropout_sentence(analysis: "TrialAnalysis") -> list[str]:
         return ["Every subject reached the last visit."]
     each = [
         f"{row.left:,} of {row.subjects:,} ({row.share:.0%})"
-        + (f" in {analysis.arms.column} {row.Index}" if analysis.arms else "")
+        + (f" in {arm_name(analysis.arms.column, row.Index)}" if analysis.arms else "")
         for row in analysis.dropout.itertuples()
     ]
     return [
@@ -102,33 +214,65 @@ def dropout_sentence(analysis: "TrialAnalysis") -> list[str]:
 
 def cautions(analysis: "TrialAnalysis") -> list[str]:
     """What a reader must know before trusting the estimates."""
-    fit, found = analysis.fit, list(analysis.omitted)
-    kinds = {fit.model.structure.parameters[name].kind for name in fit.status.parameters.get("unidentified", ())}
-    harmless = {"cutpoint"} if analysis.choice else set()  # of empty categories, in a family that the user did not pick
-    if not fit.converged or kinds - harmless:
-        found.insert(0, str(fit.status))
-    if isinstance(analysis.choice, JointFit):
-        found += analysis.choice.cautions
-    if failed := analysis.checks.failed():
-        advice = " Weigh its effect in points against MMRM's." if analysis.effects else ""
-        found.append(f"The model fails these checks: {listed(failed)}.{advice}")
+    found = [*analysis.omitted, *(model_remarks(analysis) if rests_on_model(analysis) else ())]
     if analysis.test and (lost := analysis.test.extras["failed"]):
         found.append(f"{counted(lost, 'permutation')} could not be fitted, which can only raise the p-value.")
     return found
 
 
+def model_remarks(analysis: "TrialAnalysis") -> list[str]:
+    """What is wrong with the model."""
+    fit, found = analysis.fit, []
+    kinds = {fit.model.structure.parameters[name].kind for name in fit.status.parameters.get("unidentified", ())}
+    harmless = {"cutpoint"} if analysis.choice else set()  # of empty categories, in a family that the user did not pick
+    if not fit.converged or kinds - harmless:
+        found.append(str(fit.status))
+    if isinstance(analysis.choice, JointFit):
+        found += analysis.choice.cautions
+    if failed := analysis.checks.failed():
+        advice = " Weigh its effect against MMRM's." if analysis.effects and rests_on_model(analysis) else ""
+        found.append(f"The model fails these checks: {listed(failed)}.{advice}")
+    if found and not rests_on_model(analysis):
+        found.append("The treatment effect and its tests do not rest on this model.")
+    return found
+
+
+def title_of(analysis: "TrialAnalysis") -> str:
+    return f"Analysis of {listed(map(analysis.data.title, analysis.fit.model.structure.endpoints), 4)}"
+
+
+def size_of(analysis: "TrialAnalysis") -> str:
+    return f"{counted(analysis.fit.observations, 'score')} of {counted(analysis.fit.subjects, 'subject')}"
+
+
+def population_sentence(analysis: "TrialAnalysis") -> str:
+    chosen = " ".join(analysis.data.population) or f"All {counted(len(analysis.data.subjects), 'subject')} in the data."
+    return f"Population: {chosen}"
+
+
+def roles(analysis: "TrialAnalysis") -> list[str]:
+    """Of each score's contrast."""
+    return ["Primary contrast", *["Further contrast"] * len(analysis.effects)][: len(analysis.effects)]
+
+
+def effect_lines(effects: "Effects") -> list[str]:
+    notes = [note for note in effects.notes if effects.model is None or note not in effects.model.notes]
+    return [effect_title(effects), effect_table(effects).to_string(index=False), *method_sentences(effects), *notes]
+
+
 def as_text(analysis: "TrialAnalysis") -> str:
-    fit = analysis.fit
-    names = listed(map(fit.data.column, fit.model.structure.endpoints), 4)
-    lines = [f"Analysis of {names}: {counted(fit.observations, 'score')} of {counted(fit.subjects, 'subject')}"]
-    lines.append(model_sentence(analysis))
+    blocks = [[f"{title_of(analysis)}: {size_of(analysis)}", population_sentence(analysis)]]
+    for effects, role in zip(analysis.effects.values(), roles(analysis), strict=True):
+        opening, *arms = primary_sentences(effects, role)
+        blocks.append([opening, *(f"  {line}" for line in arms)])
+    blocks.append(test_sentences(analysis))
     for effects in analysis.effects.values():
-        about = f"Difference in mean {effects.model.score} from {effects.model.arm} {effects.model.control}, in points"
-        lines += ["", about, effect_table(effects).to_string(index=False)]
-        lines += [note for note in effects.notes if note.startswith("MMRM")]
+        blocks.append(effect_lines(effects))
+    blocks += [dropout_sentence(analysis), [model_sentence(analysis)]]
     if not analysis.effects:
-        lines += ["", fit.estimates.rename_axis(None).drop(columns="rse").to_string(float_format=number, na_rep="-")]
+        estimates = analysis.fit.estimates.rename_axis(None).drop(columns="rse")
+        blocks.append([estimates.to_string(float_format=number, na_rep="-")])
     checks = analysis.checks.table.assign(p_value=lambda rows: rows["p_value"].map(p_text))
-    checks = checks.drop(columns=["endpoint"] if checks["endpoint"].nunique() == 1 else [])
-    lines += ["", *test_sentences(analysis), *dropout_sentence(analysis), "", checks.to_string(index=False)]
-    return printable("\n".join([*lines, *([""] if (warnings := cautions(analysis)) else []), *warnings]))
+    blocks[-1].append(checks.drop(columns=["endpoint"] * (checks["endpoint"].nunique() == 1)).to_string(index=False))
+    blocks.append(cautions(analysis) + ([] if rests_on_model(analysis) else model_remarks(analysis)))
+    return printable("\n\n".join("\n".join(block) for block in blocks if block))

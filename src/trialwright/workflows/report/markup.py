@@ -26,7 +26,8 @@ nav a { color: #005a8d; margin-right: 1.1rem; white-space: nowrap; display: inli
 .caution { border-color: #d55e00; background: #fdf1e8 }
 .scroll { overflow-x: auto; margin: .8rem 0 }
 table { border-collapse: collapse; font-size: .92rem; font-variant-numeric: tabular-nums }
-th, td { padding: .22rem .8rem; text-align: right; border-bottom: 1px solid #dde2e7 }
+summary { cursor: pointer; color: #005a8d }
+th, td { padding: .22rem .6rem; text-align: right; border-bottom: 1px solid #dde2e7 }
 td:not(.text) { white-space: nowrap }
 th { border-bottom: 1.5px solid #1b1f24; vertical-align: bottom }
 .text { text-align: left }
@@ -34,7 +35,8 @@ tr.marked { font-weight: 600; background: #eaf4fa }
 pre { background: #f4f6f8; padding: .7rem .9rem; font-size: .84rem; white-space: pre-wrap; overflow-wrap: anywhere }
 figure { margin: 1.2rem 0 }
 img { max-width: 100%; display: block; margin: 0 auto .3rem }
-@media print { nav { display: none } body { margin: 0; font-size: 11pt } figure, table { break-inside: avoid }
+@media print { nav { display: none } body { margin: 0; font-size: 11pt } table { font-size: 9pt }
+  .scroll { overflow: visible } figure, table { break-inside: avoid }
   h2, h3 { break-after: avoid } }
 """
 
@@ -46,6 +48,17 @@ def escaped(text: object) -> str:
 def paragraphs(texts: Iterable[str], style: str | None = None) -> str:
     opening = f'<p class="{style}">' if style else "<p>"
     return "\n".join(f"{opening}{escaped(text)}</p>" for text in texts)
+
+
+def key_lines(lines: Iterable[str]) -> str:
+    """The main result, whose first line says what it is of."""
+    first, *others = map(escaped, lines)
+    return f'<p class="key">{"<br>".join([f"<strong>{first}</strong>", *others])}</p>'
+
+
+def folded(summary: str, piece: str) -> str:
+    """A piece that opens on a click."""
+    return f"<details><summary>{escaped(summary)}</summary>{piece}</details>"
 
 
 def heading(text: str) -> str:

@@ -2,8 +2,7 @@
 
 import os
 import platform
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from trialwright import __version__
-from trialwright.data.names import counted, listed
+from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.estimation.fit import METHOD_NAMES, Fit
 from trialwright.estimation.uncertainty import ERRORS
@@ -24,8 +23,10 @@ from trialwright.workflows.analysis.choice import ChosenFit
 from trialwright.workflows.joint import JointFit
 from trialwright.workflows.outcomes import OUTCOMES
 from trialwright.workflows.report.checks import MOST_DRAWN, checks_section
-from trialwright.workflows.report.markup import heading, page, paragraphs, picture, table, verbatim
+from trialwright.workflows.report.data import data_section
+from trialwright.workflows.report.markup import folded, heading, key_lines, page, paragraphs, picture, table, verbatim
 from trialwright.workflows.standard import StandardFit
+from trialwright.workflows.visit_fit import VisitFit
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "casadi", "llvmlite", "matplotlib")
 
@@ -46,24 +47,22 @@ def report(
     command: what made the report, to be shown with the versions.
     """
     check_destination(path)
-    if not isinstance(fit, TrialAnalysis | Fit | StandardFit):
+    if not isinstance(fit, TrialAnalysis | Fit | StandardFit | VisitFit):
         raise InputError(f"tw.report takes the result of tw.analyze or tw.fit first, not {type(fit).__name__}.")
     if isinstance(fit, TrialAnalysis) and options:
         raise InputError(f"This analysis is done already. Pass {next(iter(options))}= to tw.analyze.")
     analysis = fit if isinstance(fit, TrialAnalysis) else analyze(fit, **options)
     sections = {
-        "Summary": _summary(analysis, patients),
-        "Data": _data(analysis, patients),
-        **({"Candidates": _candidates(analysis.choice)} if analysis.choice else {}),
+        "Summary": _summary(analysis),
+        "Data": data_section(analysis, patients),
+        **({"Candidates": parts} if analysis.choice and (parts := list(_candidates(analysis.choice))) else {}),
         "Model": _model(analysis, patients),
         "Checks": checks_section(analysis, patients),
         "Reproduction": _reproduction(analysis, command),
     }
-    fitted, data = analysis.fit, analysis.fit.data
-    title = title or f"Analysis of {listed(map(data.column, fitted.model.structure.endpoints), 4)}"
-    size = f"{counted(fitted.observations, 'score')} of {counted(fitted.subjects, 'subject')} in {data.origin.name}."
-    simulated = [note for note in data.notes if "are simulated" in note]
-    text = page(title, " ".join([size, *simulated]), sections)
+    size = f"{words.size_of(analysis)} in {analysis.data.origin.name}."
+    simulated = [note for note in analysis.data.notes if "are simulated" in note]
+    text = page(title or words.title_of(analysis), " ".join([size, *simulated]), sections)
     with whole_file(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
     return analysis
@@ -79,73 +78,38 @@ def check_destination(path: str | os.PathLike[str]) -> None:
         )
 
 
-def _summary(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
-    def discreet(texts: Iterable[str]) -> list[str]:
-        """The reason why a part is missing may point to a subject's row, as `Data.place` words it."""
-        place = rf" \({re.escape(analysis.fit.data.subject[0])} .*\)"
-        return [text if patients else re.sub(place, "", text) for text in texts]
-
-    tested = words.test_sentences(analysis)
-    yield paragraphs([" ".join(tested)] if tested else [], "key" if analysis.test else None)
-    yield paragraphs(discreet(words.cautions(analysis)), "caution")
-    yield paragraphs([words.model_sentence(analysis), *words.dropout_sentence(analysis)])
+def _summary(analysis: TrialAnalysis) -> Iterator[str]:
+    for effects, role in zip(analysis.effects.values(), words.roles(analysis), strict=True):
+        yield key_lines(words.primary_sentences(effects, role))
+    yield paragraphs(words.cautions(analysis), "caution")
+    tested = [" ".join(words.test_sentences(analysis))]
+    yield paragraphs([*filter(None, tested), words.population_sentence(analysis), *words.dropout_sentence(analysis)])
     for k, (name, effects) in enumerate(analysis.effects.items()):
-        model = effects.model
-        yield heading(f"Treatment effect on {model.score}: difference from {model.arm} {model.control}, in points")
+        yield heading(words.effect_title(effects))
         if k < MOST_DRAWN:
             caption = (
-                "First, each arm's course: the model's is of all subjects as if none had left, and the observed one of "
-                "those who stayed. Then each arm's difference from the control."
+                "First, each arm's course: the estimated one is of all subjects as if none had left, and the observed "
+                "one of those who stayed. Then each arm against the control."
             )
             yield picture(analysis.plot(name), caption)
         shown = words.effect_table(effects)
-        yield table(shown, 2, shown["Visit"] == "average")
-        method = (
-            f"The model's intervals are from {model.method}, and do not allow for the choice of model. MMRM assumes no "
-            "time course: it fits each visit's score on the arm, any baseline score and any covariates, with an "
-            "unstructured covariance. Intervals are for one visit at a time."
-        )
-        yield paragraphs([" ".join([method, *discreet(effects.notes)])], "note")
+        yield table(shown, 2, shown.iloc[:, 1] == effects.primary["visit"].iloc[0])
+        yield paragraphs([" ".join([*words.method_sentences(effects), *effects.notes])], "note")
 
 
-def _data(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
-    data, arm = analysis.fit.data, analysis.arms.column if analysis.arms else "Arm"
-    start = ", with treatment from 0" if analysis.arms else ""
-    start = ", and are counted from each subject's first row" if data.origin.from_first_row else start
-    time = f" Times are in the column {data.time}{start}." if data.time else ""
-    yield paragraphs([f"{counted(len(data), 'row')}. A subject is identified by {listed(data.subject)}.{time}"])
-    yield paragraphs(data.notes if patients else (), "note")
-    for name, observed in analysis.observed.items():
-        places = words.decimals(observed["sd"] * 10) - (observed["sd"].median() > 3)
-        cells = [
-            f"{words.fixed(row.mean, places)} ({words.fixed(row.sd, places)}), n = {row.subjects:,}"
-            for row in observed.itertuples()
-        ]
-        wide = observed.assign(cell=cells).pivot(index=["time", "visit"], columns="arm", values="cell")
-        wide = wide[list(observed["arm"].unique())].fillna("-").add_prefix(f"{arm} " if analysis.arms else "")
-        yield heading(f"Observed {data.column(name)}: mean (sd)")
-        yield table(wide.droplevel("time").rename_axis("Visit").reset_index())
-    if analysis.dropout is not None:
-        yield heading("Dropout")
-        shown = analysis.dropout.assign(share=analysis.dropout["share"].map("{:.0%}".format)).reset_index()
-        yield table(shown.set_axis([arm, "Subjects", "No score after baseline", "Left early, in all", "Share"], axis=1))
-
-
-def _candidates(choice: StandardFit) -> Iterator[str]:
-    blind = " No step saw the arms, which keeps the randomisation test valid." if choice.terms.arm else ""
+def _candidates(choice: StandardFit | VisitFit) -> Iterator[str]:
+    if isinstance(choice, VisitFit):
+        if len(choice.families):
+            yield paragraphs(["The family with the least AIC is kept, and marked."]) + _families(choice.families)
+        return
+    blind = " None of these steps saw the arms." if choice.terms.arm else ""
     yield paragraphs([f"Each step keeps the candidate with the least AIC, which is marked.{blind}"])
     yield heading("Time course")
     note = "A course whose shape the data do not determine is passed over, if another is within 10 of the least AIC."
     yield _ranking(choice.candidates, "Course", choice.course) + paragraphs([note], "note")
     if isinstance(choice, ChosenFit) and len(choice.families):
         yield heading("Family, on that course")
-        yield _ranking(choice.families.rename(words.FAMILY_WORDS), "Family", None)
-        note = (
-            "The continuous model is rounded to the nearest score, so that every AIC is from the probability of the "
-            "recorded scores. On a scale of more than 15 scores, the ordered model has smooth cutpoints."
-        )
-        whole = "bounded-integer" in choice.families.index
-        yield paragraphs([note if whole else "Some scores are not whole, so the candidates are continuous."], "note")
+        yield _families(choice.families)
     if isinstance(choice, ChosenFit) and len(choice.noises):
         yield heading("Noise, last")
         note = "Varying noise can stand in for a missing term, so it is tried last, and no earlier term is dropped."
@@ -154,6 +118,16 @@ def _candidates(choice: StandardFit) -> Iterator[str]:
         yield heading("Scales, on one latent course")
         scales = choice.scales.round(2).reset_index()
         yield table(scales.set_axis(["Scale", "Low", "High", "Cutpoints", "Reversed", "Rank correlation"], axis=1))
+
+
+def _families(families: pd.DataFrame) -> str:
+    note = (
+        "The continuous model is rounded to the nearest score, so that every AIC is from the probability of the "
+        "recorded scores. The ordered model estimates where the categories are cut."
+        if "bounded-integer" in families.index
+        else "Many scores are not whole, so the candidates are continuous."
+    )
+    return _ranking(families.rename(words.FAMILY_WORDS), "Family", None) + paragraphs([note], "note")
 
 
 def _ranking(candidates: pd.DataFrame, what: str, chosen: str | None) -> str:
@@ -165,13 +139,24 @@ def _ranking(candidates: pd.DataFrame, what: str, chosen: str | None) -> str:
 
 def _model(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
     fit, choice = analysis.fit, analysis.choice
-    yield verbatim(equations(fit.model.structure))
+    remarks = [] if words.rests_on_model(analysis) else words.model_remarks(analysis)
+    yield paragraphs([" ".join([words.model_sentence(analysis), *remarks])])
     notes = ["Each eta_<name> is normal between subjects, with standard deviation sd_<name>."] * len(fit.shrinkage[:1])
-    if choice and choice.terms.drugs:
+    if isinstance(choice, VisitFit):
+        notes.append(
+            f"Behind each score is a normal latent value. At each visit, named by its usual {analysis.data.time}, that "
+            "has a mean among the controls, a difference for each drug, a slope on the baseline and a noise, which a "
+            "drug's spread multiplies. A share of the noise is lasting, and of that a share is kept from one visit to "
+            "the next."
+        )
+        notes += [note for note in fit.data.notes if note not in analysis.data.notes]
+    else:
+        yield verbatim(equations(fit.model.structure))
+    if isinstance(choice, StandardFit) and choice.terms.drugs:
         notes.append(
             f"Each arm's offset ({listed(choice.terms.drugs)}) is its effect averaged over the scores after baseline, "
-            f"in {OUTCOMES[choice.family].unit}; any terms with _by_ let the effect vary about it. The step that all "
-            "arms share keeps a misfit of the time course from passing as an effect."
+            f"in {OUTCOMES[choice.family].unit}; any terms with _by_ let the effect vary about it. The changes that "
+            "all arms share keep a misfit of the time course from passing as an effect."
         )
     yield paragraphs([" ".join(notes)], "note")
     estimates, shrinkage = fit.estimates, fit.shrinkage.dropna().add_prefix("sd_")
@@ -183,7 +168,9 @@ def _model(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
         "95% interval": (lower + " to " + upper).where(lower != "-", "-"),
         "Shrinkage": [f"{round(100 * shrinkage[name])}%" if name in shrinkage else "" for name in estimates.index],
     }
-    yield table(pd.DataFrame(columns), 1, estimates.index.isin(list(choice.terms.drugs if choice else ())))
+    shown = pd.DataFrame(columns).drop(columns=[] if len(shrinkage) else ["Shrinkage"])
+    parameters = table(shown, 1, estimates.index.isin(list(choice.terms.drugs if choice else ())))
+    yield folded(f"Its {len(shown)} parameters", parameters) if isinstance(choice, VisitFit) else parameters
     about = (
         f"Fitted by {METHOD_NAMES[fit.method]}: log-likelihood {fit.loglik:.2f}, AIC {fit.aic:.2f}, OFV {fit.ofv:.2f}. "
         f"Standard errors are from {ERRORS[fit.errors]}. {fit.status}"

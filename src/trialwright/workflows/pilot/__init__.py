@@ -1,0 +1,1 @@
+"""Simulated trials that are like a pilot."""

@@ -1,0 +1,95 @@
+"""Adjusts a pilot's visit model until its trials have the pilot's effect and precision.
+
+Maximum likelihood fits the bulk of the scores. Power depends on their means and variances, which a model that is only
+roughly right can miss by a tenth; and the sample size goes with the square of that.
+"""
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data import Data
+from trialwright.modeling.model import Model
+from trialwright.simulation.design import Design
+from trialwright.simulation.trials import simulate_arms
+from trialwright.studies.analyses.visit_scores import Visits, arms_of, baselines
+from trialwright.workflows.visit_fit import VisitFit
+
+_ROWS = 60_000  # of each simulation
+_LEAST_TRIALS = 30
+_ROUNDS = 6
+_MOST_WIDENING = 1.5  # by this factor a noise may change, either way: on a short scale it has little say in the spread
+_NUDGE = 0.2  # in noise standard deviations; also half the longest step
+
+
+def matched(chosen: VisitFit, means: pd.DataFrame, complete: Design, like_pilot: Design) -> Model:
+    """At each visit, moves each arm's mean, the slope on the baseline and the noise, all at once and by simulation.
+
+    means: the arms' `estimate` at each `time` had nobody left, which trials of the `complete` design are to have.
+    like_pilot: the design whose trials, of the pilot's size, are to have its slopes and residual spreads.
+    """
+    plan, model, data = chosen.plan, chosen.fit.model, chosen.schedule.by_visit
+    levels, later = list(complete.arms), means[means["time"] > 0]
+    wanted = later.pivot(index="arm", columns="time", values="estimate").reindex(levels).to_numpy()
+    drugs = {level: drug for drug, level in plan.terms.drugs.items()}
+    slopes, spreads = _regressions(data, plan.score, plan.terms.control, 1)
+    trials = max(_ROWS // len(data), _LEAST_TRIALS) if len(data) < _ROWS else 1
+
+    def values(stem: str) -> np.ndarray:
+        return np.array([model.values[name] for name in plan.names(stem)])
+
+    def moved(stem: str, to: np.ndarray) -> Model:
+        pairs = zip(plan.names(stem), to.tolist(), strict=True)
+        return model.update({name: own for name, own in pairs if np.isfinite(own) and name not in model.fixed})
+
+    def mean_scores(model: Model, arm: int) -> np.ndarray:
+        """Every arm gets the same random numbers."""
+        counts = _ROWS // len(plan.times) * (np.arange(len(levels)) == arm)
+        trial = simulate_arms(model, complete, counts, np.random.default_rng(0))
+        rates = trial.observed(plan.score) / (trial.numbers(plan.terms.exposure) if plan.terms.exposure else 1)
+        return rates.reshape(-1, len(plan.times))[:, plan.has_baseline :].mean(axis=0)
+
+    fitted_noise = values("noise")
+    for turn in range(_ROUNDS):
+        noise, control = values("noise"), mean_scores(model, 0)
+        nudged = mean_scores(moved("mean", values("mean") + _NUDGE * noise), 0)
+        latent_a_point = _NUDGE * noise / np.where(nudged > control, nudged - control, np.nan)
+        longest = 2 * _NUDGE * noise
+        steps = [(wanted[arm] - (mean_scores(model, arm) if arm else control)) for arm in range(len(levels))]
+        steps = [np.nan_to_num(np.clip(step * latent_a_point, -longest, longest)) for step in steps]
+        if turn < _ROUNDS - 2:  # the last rounds settle the means alone
+            counts = like_pilot.allocate(len(data.subjects)) * trials
+            trial = simulate_arms(model, like_pilot, counts, np.random.default_rng(0))
+            own_slopes, own_spreads = _regressions(trial, plan.score, plan.terms.control, trials)
+            wider = noise * spreads / np.where(own_spreads > 0, own_spreads, np.nan)
+            model = moved("noise", np.clip(wider, fitted_noise / _MOST_WIDENING, fitted_noise * _MOST_WIDENING))
+            if plan.has_baseline:
+                model = moved(
+                    "slope", values("slope") + np.clip((slopes - own_slopes) * latent_a_point, -longest, longest) / 2
+                )
+        model = moved("mean", values("mean") + steps[0])
+        for level, step in zip(levels[1:], steps[1:], strict=True):
+            model = moved(drugs[level], values(drugs[level]) + step - steps[0])
+    return model
+
+
+def _regressions(data: Data, score: str, control: str | None, trials: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each visit's slope on the standardised baseline and residual sd, given the arm, on average over the trials.
+
+    Subjects are dealt into so many trials, since the sd of a heavy-tailed score is usually smaller in a small one.
+    """
+    scores, arms = Visits.of(data, score, None).scores(data, score), arms_of(data, None, control).codes
+    before = pd.Series(baselines(data, score))
+    dealt = np.arange(len(arms)) % trials
+    before = ((before - before.mean()) / before.groupby(dealt).transform("std")).replace(np.inf, 0).fillna(0)
+    terms = np.column_stack([before, np.eye(arms.max() + 1)[arms]])
+    found = np.full((trials, scores.shape[1], 2), np.nan)
+    for trial in range(trials):
+        own_terms = terms[trial::trials]
+        for visit, own in enumerate(scores[trial::trials].T):
+            seen = ~np.isnan(own)
+            coefficients, _, rank, _ = np.linalg.lstsq(own_terms[seen], own[seen])
+            if seen.sum() > rank:
+                squares = ((own[seen] - own_terms[seen] @ coefficients) ** 2).sum()
+                found[trial, visit] = coefficients[0], np.sqrt(squares / (seen.sum() - rank))
+    slopes, spreads = np.ma.masked_invalid(found).mean(axis=0).filled(np.nan).T
+    return slopes, spreads
