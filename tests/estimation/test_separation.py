@@ -80,3 +80,4 @@ def test_the_standard_count_model_with_an_arm_at_the_floor():
     frame["y"] = np.random.default_rng(1).binomial(20, 0.5, len(frame)) * (ARM | (frame["TIME"] == 0))
     fit = tw.standard_fit(tw.read(frame, arm="arm"), "y", 0, 20, control="placebo", family="poisson").fit
     assert "drug" in fit.status.parameters["unidentified"]
+    assert fit.estimates["se"].filter(like="drug").isna().all()

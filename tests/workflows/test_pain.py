@@ -103,8 +103,10 @@ def check_errors(fit):
 
 
 def test_laplace_reaches_the_prototypes_maximum(reference):
+    """The prototype's value has the search's floor on the curvature, which `loglik` does not."""
     fit = tw.fit(START, reference, "laplace")
-    assert fit.loglik == pytest.approx(-27586.25, abs=0.3)
+    assert -fit.solution.optimum.point.value == pytest.approx(-27586.25, abs=0.3)
+    assert "without the floor" in " ".join(fit.notes)
     check_errors(fit)
 
 

@@ -105,10 +105,8 @@ def on_common_draws(fits: Mapping[str, Fit]) -> dict[str, tuple[float, np.ndarra
     results = {}
     for name, objective in sampled.items():
         layout = objective.problem.layout
-        rule = importance.lattice_rule(
-            objective.problem, np.repeat(levels[layout.subjects], layout.classes), _COMMON_ROUND, 2
-        )
-        point = objective.by(rule)(fits[name].solution.optimum.point.x)
+        common = importance.redrawn(objective, np.repeat(levels[layout.subjects], layout.classes), _COMMON_ROUND, 2)
+        point = common(fits[name].solution.optimum.point.x)
         deviations = importance.deviations(point)[np.argsort(layout.subjects)]
         results[name] = -point.value + float(deviations @ deviations) / 2, deviations
     return results

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -14,7 +14,6 @@ from trialwright.estimation.problem import Objective, Point
 from trialwright.estimation.separation import idle
 
 _NO_WORSE = 2e-3  # in log-likelihood
-_RISE = 1e-6
 _EDGE = 0.5
 _CLEARLY_WORSE = 3  # even by a coarse objective
 _VAST = 20  # a standard error in a log or a logit
@@ -38,6 +37,11 @@ def off_flats(x: np.ndarray, flats: Sequence[Flat]) -> np.ndarray:
     return x
 
 
+def separated(flats: Sequence[Flat], coordinates: Coordinates) -> list[Flat]:
+    """The coefficients that run off to infinity. The data decide that, and not the approximation."""
+    return [flat for flat in flats if flat.kind == "infinite" and coordinates.kinds[flat.index] == "plain"]
+
+
 def find_flats(
     objective: Objective,
     coordinates: Coordinates,
@@ -50,22 +54,32 @@ def find_flats(
     """At an ordinary optimum the squared scores add up to the curvature. Where they fall far short, we look.
 
     `noise` is that of the objective's values. `coarse` is a cheaper objective, for the long walk to a plateau's edge.
-    `known` are those of another approximation. They are looked at too, since a curvature that was only estimated from
-    the scores cannot show them.
+    `known` flats, of another approximation, stand unless the point has come back half-way to their edge.
     """
     information, stiffness = (point.scores**2).sum(axis=1), curvature.diagonal()
     suspects = (
         (information <= 0.1 * np.abs(stiffness)) | (stiffness <= 0) | (coordinates.unitless & (information < 0.05))
     )
     suspects |= idle(coordinates, point)
-    suspects[[flat.index for flat in known]] = True
+    standing = [
+        replace(flat, rest=float(point.x[flat.index]))
+        for flat in known
+        if flat.edge is not None and (point.x[flat.index] - flat.edge) / (flat.rest - flat.edge) > 0.5
+    ]
+    suspects[[flat.index for flat in standing]] = False
     found = (
         _examine(
             objective, coordinates, point, int(index), abs(stiffness[index]), _NO_WORSE + noise, coarse or objective
         )
         for index in np.flatnonzero(suspects)
     )
-    return [flat for flat in found if flat]
+    flats = {flat.index: flat for flat in [*standing, *found] if flat}
+    if gone := separated(list(flats.values()), coordinates):
+        # What acts only on the scores that have become certain has no effect either, such as that arm's slope.
+        at_edge = ((coarse or objective)(off_flats(point.x, gone), point, 1e-6).scores ** 2).sum(axis=1)
+        for index in np.flatnonzero(information < 1e-6 * at_edge).tolist():
+            flats.setdefault(index, Flat(index, "no effect", float(point.x[index]), None))
+    return [flats[index] for index in sorted(flats)]
 
 
 def _examine(
@@ -152,14 +166,13 @@ def find_ridges(
     A ridge may also rise ever more slowly toward infinity, as when Emax and ED50 grow together; it shows as a vast
     error in a log. Ridges curve, so the Hessian sees them poorly, and the scores tell. These also vanish along
     parameters that one subject decides; but then the subjects' curvatures add up, where on a ridge they cancel.
-    They add up on the way to infinity too, as when the control arm has no events; but that way is never downhill.
     """
     block, logs = hessian[np.ix_(among, among)], (coordinates.unitless & ~coordinates.angles)[among]
     few = len(point.values) <= len(among)  # then the scores cannot span all directions
     spectrum = Spectrum.of(block if few else point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
     vast = (np.abs(spectrum.directions(1e-16)[logs]) > _VAST).any(axis=0)
     blind = (
-        spectrum.scale[:, None] * spectrum.vectors[:, vast | (np.abs(spectrum.eigenvalues) < (1e-5 if few else 1e-7))]
+        spectrum.scale[:, None] * spectrum.vectors[:, vast | (np.abs(spectrum.eigenvalues) < (1e-5 if few else 1e-11))]
     )
     ridges = np.zeros((len(point.x), blind.shape[1]))
     if not blind.size:
@@ -167,11 +180,4 @@ def find_ridges(
     ridges[among] = blind @ np.linalg.eigh(blind.T @ block @ blind)[1]
     exact = objective(point.x, point, 1e-14)
     curvatures = np.array([ridge @ score_changes(objective, exact, ridge) for ridge in ridges.T])
-    totals = curvatures.sum(axis=1)
-
-    def is_level(ridge: np.ndarray, curvature: float) -> bool:
-        step = ridge * min(curvature**-0.5, 1 / np.abs(ridge / (np.abs(point.x) + 1)).max())
-        return any(objective(point.x + way * step, exact, 1e-8).value < exact.value + _RISE for way in (1, -1))
-
-    cancel = few | ~(totals > 1e-6 + np.abs(curvatures).sum(axis=1) / 2)
-    return ridges[:, [bool(cancel[k]) or is_level(ridges[:, k], totals[k]) for k in range(len(totals))]]
+    return ridges[:, few | ~(curvatures.sum(axis=1) > 1e-6 + np.abs(curvatures).sum(axis=1) / 2)]

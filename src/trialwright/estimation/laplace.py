@@ -11,6 +11,7 @@ from trialwright.estimation.problem import Point, Problem
 from trialwright.kernels.machine import address
 
 _LONGEST_MOVE = 2.0  # of a mode, in standard deviations, that a straight line is trusted to predict
+_PIECE_TOLERANCE = 1e-2  # of the Newton decrement: a tenth of its own standard deviation
 _SINGULAR = 1e-8  # an eigenvalue of the curvature, to which the prior alone gives 1
 _ROUNDING = 1e-10  # added to variances, so that a posterior that is thinner than rounding error still has a root
 
@@ -39,6 +40,26 @@ class Modes:
         return np.where(defined[:, None], mean, 0), np.where(defined[:, None, None], covariance, np.eye(len(self.mode)))
 
 
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Laplace's picture of each unit's posterior times a window. The first axis of each array is the units."""
+
+    mode: np.ndarray
+    covariance: np.ndarray
+    joint: np.ndarray  # as in `Modes`, without the window
+    value: np.ndarray  # minus the log of the likelihood that lies under the window
+    pull: np.ndarray
+    target: np.ndarray
+
+    @classmethod
+    def stacked(cls, pieces: list["Piece"]) -> "Piece":
+        """With the pieces as each array's first axis."""
+        return cls(*(np.stack(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))
+
+    def __getitem__(self, index: tuple[np.ndarray, ...]) -> "Piece":
+        return Piece(*(array[index] for array in vars(self).values()))
+
+
 class Laplace:
     """An `Objective`. Unless `smoothed`, it is Laplace's own formula for every unit whose curvature is positive."""
 
@@ -59,6 +80,7 @@ class Laplace:
         shared, slopes = problem.coordinates.shared(x)
         modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
         modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
+        modes[size : 3 * size] = 0  # no window
         arguments = layout.arguments | {"shared": address(shared), "modes": address(modes)}
         arguments |= {"results": results, "tolerance": np.array([tolerance])}
         blocks, part = layout.stride // layout.width, self._modes.rows
@@ -83,6 +105,24 @@ class Laplace:
         )
         scores = slopes @ results[rows["scores"]][self._moving, : layout.units]
         return problem.point(x, results[0, : layout.units], scores, detail)
+
+    def piece(self, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
+        """Under the window of `mode_sheet`. The last three are (units, effects)."""
+        layout, part = self.problem.layout, self._modes.rows
+        modes, lanes = self._modes.empty(layout.stride), np.minimum(np.arange(layout.stride), layout.units - 1)
+        modes[: part["target"].stop] = np.hstack([start, pull, target])[lanes].T
+        arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
+        self._find_modes(arguments, layout.stride // layout.width, 3 * self._work)
+        found = modes[:, : layout.units].T
+        mode, joint = found[:, part["mode"]], found[:, part["joint"].start]
+        return Piece(
+            mode,
+            found[:, part["weights"]].reshape(*mode.shape, -1),
+            joint - (pull * (mode - target) ** 2).sum(axis=1) / 2,
+            joint + found[:, part["log_determinant"].start] / 2,
+            pull,
+            target,
+        )
 
     def predicted(self, modes: Modes, shared: np.ndarray) -> np.ndarray:
         """Where the modes should be at another shared vector."""

@@ -1,14 +1,75 @@
 """Rank-1 lattices in the unit cube. Shifted at random, they integrate without bias and far better than draws."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from trialwright.estimation.nodes import as_table
+from trialwright.estimation.problem import Problem
+from trialwright.estimation.rules import Rule, active_effects, as_table, node_width
 
 _CANDIDATES = 48
 _WEIGHT = 0.1  # how much each further coordinate of an interaction is taken to matter
+_LOWEST_LEVEL = 4  # of a component, which has 2^level draws
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """Logistic distributions, u = centre + root @ z, that the units draw from. A unit's first is its main one."""
+
+    units: np.ndarray  # (components,), in order
+    centres: np.ndarray  # (components, effects)
+    roots: np.ndarray  # lower triangular
+    shares: np.ndarray  # of the unit's draws, in proportion
+
+    @classmethod
+    def joined(cls, parts: list["Components"]) -> "Components":
+        arrays = [np.concatenate(own) for own in zip(*(vars(part).values() for part in parts), strict=True)]
+        order = np.argsort(arrays[0], kind="stable")
+        return cls(*(array[order] for array in arrays))
+
+    def density(self, points: np.ndarray) -> np.ndarray:
+        """Of each component, times its share, at its own points: (components, effects, points)."""
+        tails = np.exp(-np.abs(np.linalg.inv(self.roots) @ (points - self.centres[:, :, None])))
+        height = self.shares / self.roots.diagonal(0, 1, 2).prod(axis=1)
+        return height[:, None] * tails.prod(axis=1) / (1 + tails).prod(axis=1) ** 2 + 1e-200
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LatticeRule(Rule):
+    source: Components
+
+
+def lattice_rule(
+    problem: Problem, source: Components, levels: np.ndarray, seed: list[int], replicates: int
+) -> LatticeRule:
+    """About 2^level draws for each unit, in the z of its main component.
+
+    A subject's draws depend on its position in the data and on the seed, so models can share them.
+    """
+    layout, active = problem.layout, active_effects(problem)
+    spans = np.searchsorted(source.units, np.arange(layout.units + 1))
+    shares = source.shares / np.add.reduceat(source.shares, spans[:-1])[source.units]
+    own = np.maximum(levels[source.units] + np.round(np.log2(shares)).astype(int), _LOWEST_LEVEL)
+    table, offsets, sizes = lattice_table(active, int(own.max()), node_width(problem))
+
+    mains, cells, draws = spans[source.units], np.triu_indices(len(active))[::-1], 2.0**own
+    branch = mains != np.arange(len(mains))
+    back = np.linalg.inv(source.roots[mains[branch]])
+    centres, (roots, inverses) = np.zeros_like(source.centres), np.tile(np.eye(len(active)), (2, len(mains), 1, 1))
+    centres[branch] = (back @ (source.centres - source.centres[mains])[branch, :, None])[:, :, 0]
+    roots[branch] = back @ source.roots[branch]
+    inverses[branch] = np.linalg.inv(roots[branch])
+    crowding = draws / roots.diagonal(0, 1, 2).prod(axis=1)
+    rows = np.column_stack([centres, roots[:, *cells], inverses[:, *cells], crowding, draws])
+
+    shape = (len(active), layout.subjects.max() + 1, replicates)
+    shifts = np.random.default_rng(seed).random(shape)[:, np.repeat(layout.subjects, layout.classes)]
+    shifts = np.moveaxis(shifts, 2, 0) * np.array(active)[:, None]
+    return LatticeRule(
+        levels, table, offsets[own], sizes[own], spans, np.ascontiguousarray(rows), shifts, source=source
+    )
 
 
 @lru_cache(maxsize=512)

@@ -21,11 +21,16 @@ _MOST_PASSES = 200
 
 
 def mode_sheet(formula: Formula) -> Sheet:
-    """With f(u) = the sum of the rows' terms + u'u / 2. Matrices are whole, and `sums` is as `split_sums` reads it."""
+    """With f(u) = the sum of the rows' terms + u'u / 2. Matrices are whole, and `sums` is as `split_sums` reads it.
+
+    To explore a posterior away from its mode, f may have a window added: the sum of pull (u - target)^2 / 2.
+    """
     size = formula.effects
     return Sheet(
         "modes",
         mode=size,  # the start, on the way in
+        pull=size,
+        target=size,
         step=size,  # Newton's next step, too small to be worth a pass
         joint=1,  # f
         decrement=1,
@@ -57,8 +62,8 @@ def scaled(formula: Formula, factor: list[Register], standard: list[Register]) -
     return list(effects.values())
 
 
-def _standardised(factor: SX, matrix: SX) -> SX:
-    return ca.densify(factor.T @ matrix @ factor + SX.eye(matrix.size1()))
+def _standardised(factor: SX, matrix: SX, pull: SX) -> SX:
+    return ca.densify(factor.T @ matrix @ factor + ca.diag(1 + pull))
 
 
 @lru_cache(maxsize=128)
@@ -70,7 +75,8 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
     sweep = Sweep(step, column([formula.term, gradient, *map(triangle, matrices)]))
     best = {name: SX.sym(name, sheet.sizes[name]) for name in ("mode", "step", "joint", "decrement", "sums")}
     entries = SX.sym("factor", len(formula.factor_cells))
-    advance, conclude = _advance(formula, entries, best), _conclude(formula, entries, best)
+    window = {name: SX.sym(name, formula.effects) for name in ("pull", "target")}
+    advance, conclude = _advance(formula, entries, window, best), _conclude(formula, entries, window, best)
 
     b = Builder(width)
     with b.loop(b.begin, b.end) as block:
@@ -83,7 +89,8 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
         held["step"] = [b.variable(start) for start in sheet.load(b, "mode", unit)]
 
         def current() -> dict[str, list[Register]]:
-            return {"factor": factor} | {name: [b.load(address) for address in held[name]] for name in held}
+            given = {"factor": factor} | {name: sheet.load(b, name, unit) for name in window}
+            return given | {name: [b.load(address) for address in held[name]] for name in held}
 
         with b.loop(0, _MOST_PASSES, going=held["going"][0]):
             now = current()
@@ -98,15 +105,17 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
     return Kernel(b)
 
 
-def _advance(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
+def _advance(formula: Formula, entries: SX, window: dict[str, SX], best: dict[str, SX]) -> Program:
     """Takes a trial point that is no worse and plans the next step from it, or else halves the step."""
     trial, found = SX.sym("trial", formula.effects), SX.sym("found", 1 + best["sums"].numel())
     share, going, tolerance, factor = SX.sym("share"), SX.sym("going"), SX.sym("tolerance"), formula.factor(entries)
     gradient, hessian, _ = split_sums(formula, found[1:, 0])
-    inverse_lower, pivots = decompose(_standardised(factor, hessian), positive)
-    whitened = inverse_lower @ (factor.T @ gradient + trial)
+    hessian, away = _standardised(factor, hessian, window["pull"]), trial - window["target"]
+    inverse_lower, pivots = decompose(hessian, positive)
+    whitened = inverse_lower @ (factor.T @ gradient + trial + window["pull"] * away)
     step = -inverse_lower.T @ (whitened / pivots)
-    new = {"mode": trial, "step": step, "joint": found[0] + ca.sumsqr(trial) / 2, "sums": found[1:, 0]}
+    joint = found[0] + (ca.sumsqr(trial) + ca.dot(window["pull"], away**2)) / 2
+    new = {"mode": trial, "step": step, "joint": joint, "sums": found[1:, 0]}
     new["decrement"] = ca.dot(whitened, whitened / pivots)
 
     # A lane that has finished stays put, so that no subject's result depends on its neighbours.
@@ -116,16 +125,18 @@ def _advance(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
     reach = (3 + ca.sqrt(ca.sumsqr(trial))) / ca.sqrt(ca.sumsqr(step) + 1e-300)
     outputs["share"] = ca.if_else(accepted, ca.fmin(reach, 1), share * 0.35)
     # On a shoulder of the density the decrement is small too. Only going on tells a shoulder from a mode.
-    firm = ca.mmin(column([1, decompose(_standardised(factor, hessian))[1]])) > EIGENVALUE_FLOOR
+    firm = ca.mmin(column([1, decompose(hessian)[1]])) > EIGENVALUE_FLOOR
     enough = ca.if_else(ca.logic_and(accepted, firm), tolerance, ca.fmin(tolerance, 1e-12))
     outputs["going"] = ca.logic_and(outputs["decrement"] > enough, ca.logic_or(accepted, share * going > 1e-9))
     inputs = {"factor": entries, "trial": trial, "found": found, "share": share, "going": going, "tolerance": tolerance}
-    return Program(inputs | best, outputs)
+    return Program(inputs | window | best, outputs)
 
 
-def _conclude(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
+def _conclude(formula: Formula, entries: SX, window: dict[str, SX], best: dict[str, SX]) -> Program:
     factor = formula.factor(entries)
-    hessian, curvature = (_standardised(factor, matrix) for matrix in split_sums(formula, best["sums"])[1:])
+    hessian, curvature = (
+        _standardised(factor, matrix, window["pull"]) for matrix in split_sums(formula, best["sums"])[1:]
+    )
     inverse_lower, pivots = decompose(curvature, positive)
     weights = invert(inverse_lower, pivots)
     floored = SX(0)
@@ -138,4 +149,4 @@ def _conclude(formula: Formula, entries: SX, best: dict[str, SX]) -> Program:
         "log_determinant": ca.sum1(column([0, ca.log(pivots)])),
         "floored": floored,
     }
-    return Program({"factor": entries} | best, best | outputs)
+    return Program({"factor": entries} | window | best, best | outputs)

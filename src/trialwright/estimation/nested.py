@@ -48,7 +48,8 @@ def fit_nested(
 ) -> NestedFits:
     """Fits the model with the parameters in `null` free, and held at those values.
 
-    Unless `precise`, importance sampling takes only the draws that one of many simulated trials needs.
+    Unless `precise`, importance sampling takes only the draws that one of many simulated trials needs, and does not
+    search the posteriors for branches: what it misses, it misses under both models.
     """
     if not null:
         raise InputError('null= names the parameters to test and their values, such as {"drug": 0}.')
@@ -58,7 +59,7 @@ def fit_nested(
 
     def refit(start: Model, tolerance: float) -> Fit:
         allowed = tolerance * math.sqrt(len(problem.layout.subjects)) if sampled and not precise else None
-        return fit_of(solve_problem(problem.with_model(start), data, method, allowed), data)
+        return fit_of(solve_problem(problem.with_model(start), data, method, allowed, branches=allowed is None), data)
 
     start = problem.coordinates.model
     inside = not restriction.on_boundary and all(model.structure.parameters[name].kind == "population" for name in null)
@@ -121,7 +122,7 @@ def _null_on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None
     if not math.isfinite(start.value):
         return None
     descent = descend(objective, problem.coordinates, start, curvature, 0.03, iterations=12)
-    worn = objective.effective(descent.point) / nodes.effective(optimum.point)
+    worn = objective.effective(descent.point.detail.totals) / nodes.effective(optimum.point.detail.totals)
     if descent.decrement > 0.1 or not np.quantile(worn, 0.1) > 0.6:
         return None
     ridges = optimum.ridges[kept][:, : 0 if optimum.on_ridges()[~kept].any() else None]

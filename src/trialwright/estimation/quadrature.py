@@ -7,9 +7,11 @@ import numpy as np
 
 from trialwright.errors import InputError
 from trialwright.estimation.descent import descend
+from trialwright.estimation.flows import Flow
 from trialwright.estimation.laplace import Laplace
-from trialwright.estimation.nodes import NodeSum, Refined, Rule, active_effects, as_table, node_width
+from trialwright.estimation.nodes import NodeSum, Refined
 from trialwright.estimation.problem import Point, Problem
+from trialwright.estimation.rules import Rule, active_effects, as_table, node_width
 
 _ORDERS = (3, 5, 7, 11, 15, 23, 31, 47, 71, 111, 175)
 _MOST_NODES = 120_000
@@ -30,7 +32,7 @@ def _grids(active: tuple[bool, ...], levels: int, width: int) -> tuple[np.ndarra
 
 def _grid_rule(problem: Problem, levels: np.ndarray, wanted: np.ndarray | bool = True) -> Rule:
     table, offsets, sizes = _grids(active_effects(problem), int(levels.max()) + 1, node_width(problem))
-    return Rule(levels, table, offsets[levels], sizes[levels] * wanted)
+    return Rule(levels, table, offsets[levels], sizes[levels] * wanted, np.arange(len(levels) + 1))
 
 
 def coarser(objective: NodeSum) -> NodeSum:
@@ -47,7 +49,14 @@ def integrate(laplace: Laplace, anchor: Point, levels: np.ndarray, tolerance: fl
     problem, modes = laplace.problem, anchor.detail
     weights = anchor.shares.ravel() + 1e-3
     centre, covariance = modes.normal(problem.layout.units)
-    below = NodeSum(problem, modes, centre, np.linalg.cholesky(covariance), _grid_rule(problem, levels - 1))
+    below = NodeSum(
+        problem,
+        modes,
+        centre,
+        np.linalg.cholesky(covariance),
+        _grid_rule(problem, levels - 1),
+        Flow.of_modes(modes, problem.layout.units),
+    )
     values = below(anchor.x).detail.values
     errors, unsettled = np.zeros(len(levels)), np.ones(len(levels), dtype=bool)
     while unsettled.any():

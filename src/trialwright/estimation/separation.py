@@ -1,17 +1,20 @@
 """Separation: scores that a model predicts ever more surely as some of its parameters run off to infinity.
 
-An arm without events does it to one coefficient, or to a combination. Those are `flats`. If it happens to every score,
+An arm without events does it to one coefficient, or to a combination. If it happens to every score,
 the separation is complete, and no parameter has an estimate (Albert and Anderson 1984).
 """
 
 import numpy as np
 
 from trialwright.estimation.coordinates import Coordinates
+from trialwright.estimation.curvature import Spectrum
 from trialwright.estimation.problem import Objective, Point, Problem
 
 _NEGLIGIBLE = 1e-7  # in log-likelihood
 _IDLE = 1e-4  # the change in any subject's log-likelihood that its slope predicts for the whole way back
 _CERTAIN = 0.1  # minus the log of the probability of all of a subject's scores
+_BLIND = 1e-4  # an eigenvalue of the correlations between the subjects' gradients
+_LEVEL, _CLEAR = 0.01, 0.5  # losses of log-likelihood
 _MOST_HALVINGS = 1024
 
 
@@ -48,6 +51,21 @@ def _halved(objective: Objective, point: Point, index: int, start: float) -> Poi
         else:
             costly = halvings
     return best
+
+
+def runaway(laplace: Objective, coordinates: Coordinates, point: Point, among: np.ndarray) -> np.ndarray | None:
+    """A combination of these coefficients that runs off, as an intercept and an effect do if no control has events.
+
+    It is the part of their values along which no subject has a slope. To go as far again costs nothing,
+    and to go back costs much. The point may be of any approximation.
+    """
+    spectrum = Spectrum.of(point.scores[among] @ point.scores[among].T)
+    blind, way = spectrum.vectors[:, spectrum.eigenvalues < _BLIND], np.zeros(len(point.x))
+    way[among] = spectrum.scale * (blind @ blind.T @ (point.x[among] / spectrum.scale))
+    if not way.any():
+        return None
+    back, here, onward = (laplace(point.x + sign * way, None, 1e-10).value for sign in (-1, 0, 1))
+    return way if onward - here < _LEVEL and back - here > _CLEAR else None
 
 
 def is_complete(problem: Problem, laplace_point: Point) -> bool:

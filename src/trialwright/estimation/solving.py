@@ -13,15 +13,16 @@ from trialwright.estimation.coordinates import Coordinates
 from trialwright.estimation.curvature import Spectrum
 from trialwright.estimation.cutpoints import settle_cutpoints
 from trialwright.estimation.descent import descend, outer_product
-from trialwright.estimation.flats import Flat, find_flats, off_flats
+from trialwright.estimation.flats import Flat, find_flats, off_flats, separated
 from trialwright.estimation.formula import formula_of
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.layout import Layout, arrange
-from trialwright.estimation.nodes import Refined, active_effects
+from trialwright.estimation.nodes import Refined
 from trialwright.estimation.problem import Objective, Point, Problem
 from trialwright.estimation.restarts import maximise
+from trialwright.estimation.rules import active_effects
 from trialwright.estimation.search import Optimum
-from trialwright.estimation.separation import drawn_in, is_complete
+from trialwright.estimation.separation import drawn_in, is_complete, runaway
 from trialwright.estimation.starts import untried_starts
 from trialwright.kernels.machine import vector_width
 from trialwright.modeling.model import Model
@@ -70,10 +71,11 @@ def pose(model: Model, data: Data, focei: bool = False) -> Problem:
 def _sampling_tolerance(layout: Layout, effects: int) -> float:
     """A small trial's likelihood is flat, so the same noise moves its estimates further; and draws cost it little.
 
-    With many random effects, each further digit costs more.
+    With few random effects each further digit costs little, and with many it costs more.
     """
     size = max(len(layout.subjects) / 400, layout.observations / 3200)
-    return _SAMPLING_TOLERANCE * min(1, size) ** (1 / 3) * min(max(1, effects / 5) ** 3, 5)
+    price = 0.25 if effects <= _MOST_FOR_QUADRATURE else min(max(1, effects / 5) ** 3, 5)
+    return _SAMPLING_TOLERANCE * min(1, size) ** (1 / 3) * price
 
 
 def will_sample(problem: Problem, method: str) -> bool:
@@ -87,28 +89,31 @@ def solve(model: Model, data: Data, method: str, tolerance: float | None = None)
 
 
 @np.errstate(all="ignore")  # a trial step may go where the likelihood is undefined, and is then taken back
-def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | None = None) -> Solution:
+def solve_problem(
+    problem: Problem, data: Data, method: str, tolerance: float | None = None, branches: bool = True
+) -> Solution:
+    """Without `branches`, sampling may miss thin parts of the posteriors. That is for when its error cancels."""
     if method not in METHODS:
         raise InputError(f"method= is one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
     laplace, effects = Laplace(problem), sum(active_effects(problem))
-    rough = maximise(laplace, data)
-    if separated := is_complete(problem, rough.point):
+    rough = _with_runaway(laplace, maximise(laplace, data))
+    if is_complete(problem, rough.point):
         rough = replace(rough, separated=True, converged=rough.point.value < _CERTAINTY, flats=())
     if not effects or (problem.formula.is_quadratic and method in ("auto", "laplace")):
         return Solution("exact", laplace, laplace, _at_rest(laplace, rough), 0.0)
-    if separated and rough.converged and method != "laplace":
+    if rough.separated and rough.converged and method != "laplace":
         return Solution("exact", laplace, laplace, rough, 0.0)
     if method in ("laplace", "focei"):
         return _unsmoothed(method, laplace, rough)
 
     moved, curvature = _handed_over(laplace, rough)
-    used, best = _refine(laplace, moved, curvature, method, tolerance)
+    used, best = _refine(laplace, moved, curvature, method, tolerance, branches)
     if not best.converged or best.point.value > rough.point.value + 1 + len(rough.point.values) / 100:
         # Laplace's optimum may be made of its own error, as when one item seems to tell the trait exactly.
         for start in untried_starts(laplace, data):
-            other_used, other = _refine(laplace, start, None, method, tolerance)
+            other_used, other = _refine(laplace, start, None, method, tolerance, branches)
             if other.converged and (not best.converged or other.point.value < best.point.value + 3 * best.error + 0.01):
                 again = abs(other.point.value - best.point.value) < 3 * best.error + 0.01
                 used, best = other_used, other
@@ -116,7 +121,7 @@ def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | 
                     break
     if not math.isfinite(best.point.value):
         return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
-    if separated and is_complete(problem, laplace(best.point.x)):  # by the random effects, whose spread has no end
+    if rough.separated and is_complete(problem, laplace(best.point.x)):  # by the random effects, without end
         return Solution("laplace", laplace, laplace, rough, math.nan)
     move, x = best.point.x - rough.point.x, rough.point.x
     outward = ~problem.coordinates.unitless & (move * x > 0)
@@ -124,6 +129,12 @@ def solve_problem(problem: Problem, data: Data, method: str, tolerance: float | 
     return refined_solution(
         used, laplace, best, rough.ridges[:, :0] if left_behind.any() else rough.ridges, rough.flats
     )
+
+
+def _with_runaway(laplace: Laplace, optimum: Optimum) -> Optimum:
+    coordinates, determined = laplace.problem.coordinates, optimum.determined()
+    way = runaway(laplace, coordinates, optimum.point, determined[coordinates.kinds[determined] == "plain"])
+    return optimum if way is None else replace(optimum, ridges=np.column_stack([optimum.ridges, way]))
 
 
 def _unsmoothed(method: str, laplace: Laplace, rough: Optimum) -> Solution:
@@ -145,11 +156,14 @@ def _unsmoothed(method: str, laplace: Laplace, rough: Optimum) -> Solution:
 def _handed_over(laplace: Laplace, rough: Optimum) -> tuple[Point, np.ndarray | None]:
     """Where the search of the true likelihood starts, and with what curvature.
 
-    A bound or a plateau may be Laplace's error, so it starts off them. A coefficient that separation has sent off
-    stays, since the data decide that; it is given a curvature, which its vanishing gradients cannot.
+    A bound or a plateau may be Laplace's error, so it starts off them. A separated coefficient stays. It is given a
+    curvature, as are those that it leaves without effect, since their vanishing gradients give none.
     """
     coordinates = laplace.problem.coordinates
-    gone = [flat.index for flat in rough.flats if flat.kind == "infinite" and coordinates.kinds[flat.index] == "plain"]
+    gone = [flat.index for flat in separated(rough.flats, coordinates)]
+    gone += [
+        flat.index for flat in rough.flats if gone and flat.edge is None and coordinates.kinds[flat.index] == "plain"
+    ]
     moved = laplace(off_flats(rough.point.x, [flat for flat in rough.flats if flat.index not in gone]), rough.point)
     moved = moved if math.isfinite(moved.value) else rough.point
     if rough.converged and not rough.flats:
@@ -162,7 +176,7 @@ def _handed_over(laplace: Laplace, rough: Optimum) -> tuple[Point, np.ndarray | 
 
 
 def _refine(
-    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, method: str, tolerance: float | None
+    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, method: str, tolerance: float | None, branches: bool
 ) -> tuple[str, Refined]:
     subjects, effects = len(anchor.values), sum(active_effects(laplace.problem))
     layout = laplace.problem.layout
@@ -170,34 +184,28 @@ def _refine(
     if not will_sample(laplace.problem, method):
         allowed = _QUADRATURE_TOLERANCE.get(effects, _COARSE_QUADRATURE_TOLERANCE)
         allowed = allowed if tolerance is None else tolerance / subjects
-        give_up = math.inf if method == "quadrature" else max(2 * sampling * math.sqrt(subjects), allowed * subjects)
+        by_sampling = 8 * sampling * math.sqrt(subjects) if tolerance is None else 2 * tolerance
+        give_up = math.inf if method == "quadrature" else max(by_sampling, allowed * subjects)  # its bound is loose
         refined = quadrature.refine(laplace, anchor, curvature, allowed, give_up)
         if method == "quadrature" or refined.converged:
             return "quadrature", refined
-    return "importance", importance.refine(laplace, anchor, curvature, sampling)
+    return "importance", importance.refine(laplace, anchor, curvature, sampling, branches)
 
 
 def refined_solution(
     method: str, laplace: Laplace, refined: Refined, ridges: np.ndarray, known: Sequence[Flat]
 ) -> Solution:
-    """Sampling noise hides a ridge, so the ridges are those that Laplace's approximation showed."""
+    """Sampling noise hides a ridge, so the ridges and the separated coefficients are those that Laplace showed."""
     nodes = refined.objective
     coarse = importance.coarser(nodes) if method == "importance" else quadrature.coarser(nodes)
     coordinates = laplace.problem.coordinates
     point = drawn_in(nodes, coordinates, refined.point)
-    flats = find_flats(
-        nodes,
-        coordinates,
-        point,
-        refined.curvature,
-        coarse=coarse,
-        known=[flat for flat in known if flat.kind == "infinite"],
-    )
+    flats = find_flats(nodes, coordinates, point, refined.curvature, coarse=coarse, known=separated(known, coordinates))
     optimum = Optimum(point, refined.curvature, refined.converged, flats, ridges)
     if optimum.on_ridges()[[flat.index for flat in flats]].any():  # the flat parameter explains it
         optimum = replace(optimum, ridges=ridges[:, :0])
     bias = refined.error**2 / 2 if method == "importance" else 0  # the log of an unbiased estimate is too low by it
-    return Solution(method, laplace, nodes, _at_rest(nodes, optimum), refined.error, bias)
+    return Solution(method, laplace, nodes, _at_rest(nodes, _with_runaway(laplace, optimum)), refined.error, bias)
 
 
 def _at_rest(objective: Objective, optimum: Optimum) -> Optimum:

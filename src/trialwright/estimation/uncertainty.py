@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -17,7 +18,7 @@ from trialwright.estimation.problem import Objective, Point
 from trialwright.estimation.solving import Solution
 from trialwright.modeling.structure import Parameter
 
-_HESSIAN_ROUNDS = (2000, 2001)  # draws that the estimates have not been fitted to
+_HESSIAN_ROUND = 2000  # draws that the estimates have not been fitted to
 _SUBJECTS_TO_HALVE = (100, 800, 3200)  # at each, the Hessian takes half the draws: many subjects' noise averages out
 ERRORS = {
     "hessian": "the Hessian",
@@ -101,15 +102,17 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
     """
     halvings = np.searchsorted(_SUBJECTS_TO_HALVE, len(point.values), "right")
     fewer = np.maximum(objective.rule.levels - halvings, importance.FEWEST_LEVEL)
-    halves = [objective.by(importance.lattice_rule(objective.problem, fewer, round, 1)) for round in _HESSIAN_ROUNDS]
-    points = [half(point.x) for half in halves]
+    nodes = importance.redrawn(objective, fewer, _HESSIAN_ROUND, 2)
+
+    def side_by_side(x: np.ndarray, near: Point | None = None, tolerance: float = 0.0) -> Point:
+        return replace(point, scores=np.hstack([half.scores for half in nodes.steadied(x)]) / 2)
+
+    start = side_by_side(point.x)
     scores, guess = point.scores[among], guess[np.ix_(among, among)]
     measured, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
     for k, length in enumerate(guess.diagonal() ** -0.5):
         axis = length * (np.arange(len(point.x)) == among[k])
-        first, second = (
-            np.nan_to_num(score_changes(*pair, axis))[among] / length for pair in zip(halves, points, strict=True)
-        )
+        first, second = np.hsplit(2 * np.nan_to_num(score_changes(side_by_side, start, axis))[among] / length, 2)
         measured[k], noise[k] = (first + second).sum(axis=1) / 2, ((first[k] - second[k]) ** 2).sum() / 4
         spread[k] = (((first[k] + second[k]) / 2 - scores[k] ** 2) ** 2).sum()
     product, kept = scores @ scores.T, np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))

@@ -1,0 +1,64 @@
+"""Importance sampling on posteriors that are far from normal, against sums over a fine grid. Data are simulated."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special, stats
+
+import trialwright as tw
+from trialwright.estimation import importance
+
+GRID = np.linspace(-6.5, 6.5, 3000)
+NOISE = 0.1
+
+
+@tw.model
+def ridge(m):
+    """The score is a difference of two log-normal rates. Where both are large, the posterior is a long, thin ridge."""
+    return {"y": tw.Normal(m.individual("gain", 1.0, sd=1.2, lower=0) - np.exp(m.random("loss", sd=1.0)), NOISE)}
+
+
+def ridge_loglik(y, gain, sd):
+    """The outer sum is over the smaller rate, and the inner one over the noise, so that both are smooth."""
+    noise, weights = np.polynomial.hermite_e.hermegauss(40)
+    difference, u = (y[:, None] - NOISE * noise)[:, :, None], GRID[::15] * 2.5 - 6
+    smaller = np.exp(u)
+    first, second = smaller + np.maximum(difference, 0), smaller + np.maximum(-difference, 0)
+    logs = -(np.log(first / gain) ** 2) / (2 * sd**2) - np.log(second) ** 2 / 2 - np.log(first * second) + u
+    return np.log(np.exp(logs).sum(axis=2) @ weights * (u[1] - u[0]) / (2 * np.pi) ** 1.5 / sd).sum()
+
+
+def seeded(model, frame, monkeypatch, seeds=20):
+    for seed in range(seeds):
+        monkeypatch.setattr(importance, "SEED", seed)
+        yield tw.fit(model, frame, "importance")
+
+
+def test_a_thin_ridge(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.exp(rng.normal(0, 1.2, 100)) - np.exp(rng.normal(0, 1, 100)) + rng.normal(0, NOISE, 100)
+    best = optimize.minimize(lambda x: -ridge_loglik(y, *x), [1, 1.2], bounds=[(0.3, 3)] * 2)
+    steps = 0.003 * np.eye(2)
+    corners = [(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)]
+    hessian = [
+        [-sum(sign * ridge_loglik(y, *(best.x + i * a + j * b)) for i, j, sign in corners) / 0.006**2 for a in steps]
+        for b in steps
+    ]
+    frame, covered = pd.DataFrame({"id": range(100), "y": y}), []
+    for fit in seeded(ridge.fix("sd_loss"), frame, monkeypatch):
+        assert fit.integration_error < 0.05
+        covered.append(abs(fit.loglik + best.fun) < 2 * fit.integration_error)
+        assert list(fit.standard_errors.values()) == pytest.approx(np.diag(np.linalg.inv(hessian)) ** 0.5, rel=0.15)
+    assert np.mean(covered) >= 0.9
+
+
+def test_a_second_mode(monkeypatch):
+    """The score is a square, so each subject has two narrow modes, far apart."""
+    model = tw.model(lambda m: {"y": tw.Normal(m.individual("root", 0.4, sd=1) ** 2, NOISE / 2)})
+    rng = np.random.default_rng(0)
+    y = rng.normal(0.4, 1, 60) ** 2 + rng.normal(0, NOISE / 2, 60)
+    joint = stats.norm.logpdf(y[:, None], (0.4 + GRID) ** 2, NOISE / 2) + stats.norm.logpdf(GRID)
+    expected = special.logsumexp(joint, axis=1, b=GRID[1] - GRID[0]).sum()
+    fits = list(seeded(model.fix(*model.values), pd.DataFrame({"id": range(60), "y": y}), monkeypatch))
+    assert max(fit.integration_error for fit in fits) < 0.05
+    assert np.mean([abs(fit.loglik - expected) < 2 * fit.integration_error for fit in fits]) >= 0.9
