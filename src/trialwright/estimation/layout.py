@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.errors import InputError
 from trialwright.estimation.formula import Formula
 from trialwright.estimation.stacking import ITEM, ITEM_SCORE
 from trialwright.expressions.functions import compute, positions_in
@@ -95,7 +94,7 @@ def arrange(structure: Structure, formula: Formula, data: Data, width: int) -> L
         rows[:, k] = values
     if not np.isfinite(rows).all():
         row, k, lane = np.argwhere(~np.isfinite(rows))[0]
-        raise InputError(_undefined(roots[k], rows[row, k, lane], data.place(int(source[row, lane]))))
+        raise data.error(lambda place: _undefined(roots[k], rows[row, k, lane], place(int(source[row, lane]))))
     for k, (_, offset, size) in enumerate(formula.loads, start=len(formula.columns)):
         rows[:, k] = offset + positions_in(rows[:, k], size)
     firsts = (block_starts[:, None] * (len(roots) * width) + np.arange(width)).ravel()

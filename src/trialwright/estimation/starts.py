@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.errors import InputError
 from trialwright.estimation.laplace import Laplace
 from trialwright.estimation.problem import Point
 from trialwright.expressions.graph import leaves
@@ -78,11 +77,13 @@ def defined_start(laplace: Laplace, data: Data) -> Point:
             return point
     undefined = ~np.isfinite(first.values + first.scores.sum(axis=0))
     subject = laplace.problem.layout.subjects[undefined.argmax()]
-    raise InputError(
-        f"The likelihood is undefined at the starting values for {max(undefined.sum(), 1)} of {len(undefined)} "
-        f"subjects, among them the one that begins at {data.place(int(data.starts[subject]))}. Look for a noise, "
-        "mean or probability outside its range, a division by 0, or the log of a number that is not positive. "
-        "lower= and upper= keep a parameter in range."
+    raise data.error(
+        lambda place: (
+            f"The likelihood is undefined at the starting values for {max(undefined.sum(), 1)} of {len(undefined)} "
+            f"subjects, among them the one that begins at {place(int(data.starts[subject]))}. Look for a noise, "
+            "mean or probability outside its range, a division by 0, or the log of a number that is not positive. "
+            "lower= and upper= keep a parameter in range."
+        )
     )
 
 
