@@ -1,6 +1,9 @@
 """`trialwright power`, on a simulated pilot."""
 
 import json
+import shutil
+from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,3 +80,15 @@ def test_a_column_that_nothing_uses_changes_nothing(pilot, capsys):
 def test_a_trial_without_a_baseline_visit_still_gets_the_classical_analyses(pilot, capsys):
     assert main([*pilot, "--score", "y:0:50", "--times", "2,4", "--n", "30", "--replicates", "2", "--json"]) == 0
     assert {"MMRM", "ANCOVA"} < {row["analysis"] for row in json.loads(capsys.readouterr().out)["table"]}
+
+
+def test_a_checkpoint_of_the_first_release_opens_whole_and_is_extended(tmp_path, capsys):
+    """That release wrote the file by this command, and printed these powers."""
+    shutil.copy(Path(__file__).with_name("power_checkpoint_1.jsonl"), checkpoint := tmp_path / "study.jsonl")
+    words = ["power", str(files("trialwright") / "simulated_trial.csv"), "--score", "score:0:35", "--arm", "arm"]
+    words += ["--control", "placebo", "--n", "40", "--workers", "1", "--checkpoint", str(checkpoint), "--json"]
+    stored = checkpoint.read_bytes()
+    assert main([*words, "--replicates", "4"]) == 0
+    assert [row["power"] for row in json.loads(capsys.readouterr().out)["table"]] == [1, 1, 0.5, 0.75]
+    assert main([*words, "--replicates", "5"]) == 0
+    assert checkpoint.read_bytes().startswith(stored)

@@ -5,7 +5,15 @@ import math
 import sys
 from pathlib import Path
 
-from trialwright.cli.modeling import AT_HELP, add_modeling_arguments, fit_from, fitting_options, request_from, visits_at
+from trialwright.cli.modeling import (
+    AT_HELP,
+    Request,
+    add_modeling_arguments,
+    fit_from,
+    fitting_options,
+    request_from,
+    visits_at,
+)
 from trialwright.errors import InputError
 from trialwright.output.files import whole_file
 from trialwright.output.text import to_json
@@ -43,6 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.null and not arguments.model:
         raise InputError("Leave out --null. The standard model knows its own.")
     request = request_from(arguments)
+    _as_its_checkpoint_has_it(arguments, request)
     pilot = None
     if request.model is None and len(request.scores) == 1:
         ((score, ends),) = request.scores.items()
@@ -63,6 +72,24 @@ def run(arguments: argparse.Namespace) -> int:
         with whole_file(arguments.plot) as path:
             plan.plot().savefig(path)
     return 0
+
+
+def _as_its_checkpoint_has_it(arguments: argparse.Namespace, request: Request) -> None:
+    """A checkpoint that names no release was begun when the standard model's effect was smooth by default."""
+    from trialwright.studies.running.checkpoints import header_of
+    from trialwright.workflows.outcomes import Scale, family_for
+
+    header = header_of(arguments.checkpoint) if arguments.checkpoint else None
+    if header and "release" not in header and not arguments.model:
+        arguments.effect = arguments.effect or "average"
+        if len(request.scores) == 1:
+            ((score, ends),) = request.scores.items()
+            arguments.family = family_for(Scale.declared(score, *ends), arguments.family)
+        print(
+            "This checkpoint is of a study that simulates from a smooth effect, which is resumed as it was. For a plan "
+            "that is matched to the pilot, name a new file.",
+            file=sys.stderr,
+        )
 
 
 def _numbers(text: str) -> list[float]:

@@ -82,7 +82,7 @@ def joint_fit(
     """`standard_fit` for several bounded scores. They share the latent course, and each has its own noise.
 
     scores: each one's (low, high), or its name in `tw.SCALES`. The first keeps the fixed cutpoints, which set the
-        latent scale and its direction; only it needs a baseline.
+        latent scale and its direction.
     cutpoints: those of the others, "free" or "smooth"; "auto" smooths a scale of more than 15 categories.
     reverse: the scores that run against the first. By default, those whose ranks correlate negatively with it.
     own_levels: gives each subject a lasting deviation on each scale.

@@ -96,7 +96,8 @@ def standard_fit(
 
     The course is chosen by AIC without the arms. Without an arm there is no treatment, and time counts from each
     subject's first row unless the data were given a start. With arms, the model is also tried with a dependence on the
-    last score, a noise for each visit and arm and, unless `family` is given, cutpoints that bend.
+    last score, a noise for each visit and arm and, unless `family` is given, cutpoints that bend. With both
+    `family` and `effect` given, it is exactly as stated.
 
     effect: "free" gives every arm its own mean at each visit. "average" lets an effect vary only as the placebo course
         does, and "constant" not at all.
@@ -108,6 +109,7 @@ def standard_fit(
         data = with_whole_scores(data, scale.name)
     terms = standard_terms(data, scale.name, control, covariates, exposure)
     choice = Choice.of(data, scale, chosen, method, errors, bends=family is None)
+    choice = replace(choice, refine=None) if family and effect != "free" else choice
     return replace(
         choice.make(chosen, terms, course, effect, progress), scale=scale, stated=stated(family, course, effect)
     )
