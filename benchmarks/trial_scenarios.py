@@ -57,11 +57,11 @@ class Scenario:
         arms = 1 * (np.arange(n) % 4 == 0) if self.unequal else np.arange(n) % (1 + len(self.effects))
         z, effects = generator.standard_normal((n, 6)) @ ROOT.T, np.array([NONE, *self.effects])[arms]
         wider = {"wider": 1 + 0.3 * np.outer(arms, WEEKS > 0)} if self.unequal else {}
-        return arms, self.scores(generator, z, effects, **wider), z
+        return arms, self.scores(generator, z, effects, **wider)
 
     def seen(self, generator, n):
         """The same, with NaN for the scores that were missed. Leaving depends on the last score seen."""
-        arms, scores, _ = self.complete(generator, n)
+        arms, scores = self.complete(generator, n)
         scores[:, 1:][generator.random((n, 5)) < self.gaps] = np.nan
         staying, badly, (means, sds) = np.ones(n, dtype=bool), np.zeros(n), _moments(self)
         for visit in range(2, 6) if self.dropout else ():
@@ -94,7 +94,8 @@ def _moments(scenario):
     for arm, effects in enumerate([NONE, *scenario.effects]):
         wider = {"wider": 1 + 0.3 * arm * (WEEKS > 0)} if scenario.unequal else {}
         scores = scenario.scores(np.random.default_rng(1), z, np.array(effects), **wider)
-        means.append(scores.mean(axis=0))
+        # Poisson draws do not share their random numbers, but their mean is that of the log-normal.
+        means.append(np.exp(1.2 + 0.7**2 / 2 - np.array(effects)) if scenario.scores is counts else scores.mean(axis=0))
         sds.append(scores.std(axis=0))
     return np.array(means), sds[0]
 

@@ -45,19 +45,17 @@ class _Regression:
     leverages: np.ndarray
 
     @classmethod
-    def of(cls, terms: np.ndarray, outcomes: np.ndarray, exposures: np.ndarray | None, slopes: int) -> "_Regression":
-        """With exposures, the outcome is a rate, and its count has the negative binomial's variance.
+    def linear(cls, terms: np.ndarray, outcomes: np.ndarray, weights: np.ndarray, slopes: int = 0) -> "_Regression":
+        """The last `slopes` terms are the arms' own slopes, which have a ridge penalty."""
+        ridge = np.diag(_SHARED_SLOPE * weights.mean() * (np.arange(terms.shape[1]) >= terms.shape[1] - slopes))
+        pulls = terms * weights[:, None] @ _inverse(terms.T * weights @ terms + ridge)
+        coefficients = pulls.T @ outcomes
+        return cls(coefficients, False, pulls, outcomes - terms @ coefficients, weights, (pulls * terms).sum(axis=1))
 
-        The last `slopes` terms are the arms' own slopes, which have a ridge penalty.
-        """
-        ridge = np.diag(_SHARED_SLOPE * (np.arange(terms.shape[1]) >= terms.shape[1] - slopes))
-        if exposures is None:
-            pulls = terms @ _inverse(terms.T @ terms + ridge)
-            coefficients = pulls.T @ outcomes
-            residuals, leverages = outcomes - terms @ coefficients, (pulls * terms).sum(axis=1)
-            return cls(coefficients, False, pulls, residuals, np.ones(len(terms)), leverages)
-        rates, inverse = outcomes[:, 0], _inverse(terms.T @ terms + ridge)
-        logs = inverse @ terms.T @ np.log((rates + max(rates.mean(), 1e-9)) / 2)
+    @classmethod
+    def of_rates(cls, terms: np.ndarray, rates: np.ndarray, exposures: np.ndarray) -> "_Regression":
+        """A rate's count has the negative binomial's variance."""
+        logs = _inverse(terms.T @ terms) @ terms.T @ np.log((rates + max(rates.mean(), 1e-9)) / 2)
         spare = max(len(rates) - terms.shape[1], 1) / len(rates)
         for _ in range(_MOST_STEPS):
             counts = exposures * (means := np.exp(terms @ logs))
@@ -65,10 +63,8 @@ class _Regression:
             excess = (exposures * rates - counts) ** 2 / spare - counts
             dispersion = max((excess / (1 + counts) ** 2).sum() / ((counts / (1 + counts)) ** 2).sum(), 0)
             weights = exposures / (1 + dispersion * counts)
-            penalty = ridge * (weights * means).mean()
-            inverse = _inverse(terms.T * (weights * means) @ terms + penalty)
-            pulls = terms * weights[:, None] @ inverse
-            step = pulls.T @ (rates - means) - inverse @ penalty @ logs
+            pulls = terms * weights[:, None] @ _inverse(terms.T * (weights * means) @ terms)
+            step = pulls.T @ (rates - means)
             if (length := np.abs(terms @ step).max()) < _SETTLED:
                 break
             logs = logs + step * min(1, _LONGEST_STEP / length)
@@ -114,7 +110,7 @@ class Chain:
     def _before_treatment(self) -> list[np.ndarray]:
         """In a randomised trial a missing baseline may be filled with the mean (White and Thompson 2005)."""
         panel, lacking = self.panel, np.isnan(self.panel.baselines)
-        baseline = [] if lacking.all() else panel.as_regressors(panel.baselines)[: 1 + (panel.measure == "skewed")]
+        baseline = [] if lacking.all() else panel.as_regressors(panel.baselines)
         gaps = [lacking * 1.0] if 0 < lacking.mean() < 1 else []
         return [_standardised(column) for column in (*baseline, *panel.covariates.T, *gaps)]
 
@@ -137,24 +133,27 @@ class Chain:
         panel, outcomes = self.panel, outcomes.copy()
         seen = ~np.isnan(panel.scores[:, visit])
         known, present = seen.copy(), self._arms[seen].any(axis=0)
-        exposures = panel.exposures[:, visit] if panel.measure == "rate" else None
-
-        def regress(terms: np.ndarray, rows: np.ndarray, slopes: int = 0) -> _Regression:
-            return _Regression.of(terms[rows], outcomes[rows], None if exposures is None else exposures[rows], slopes)
-
+        exposures = panel.exposures[:, visit]
         steps = []
         for earlier in reversed(range(visit)):
             came = ~np.isnan(panel.scores[:, earlier])
             sizes = self._arms[stayed := came & known].sum(axis=0)
             left = came & ~known & (sizes > 0)[panel.arms]
             if left.any() and (terms := self._terms(earlier, sizes)) is not None:
-                regression = regress(terms, stayed, panel.arm_count)
+                if panel.measure == "rate":
+                    terms[:, panel.arm_count + 1 : -panel.arm_count] *= self._levels(outcomes[:, 0], stayed)[:, None]
+                regression = _Regression.linear(terms[stayed], outcomes[stayed], exposures[stayed], panel.arm_count)
                 outcomes[left], slopes = regression.predict(terms[left])
                 steps.append((regression, stayed, left, slopes))
                 known |= left
 
-        terms = np.column_stack([self._arms, *self._before_treatment])
-        regression, count = regress(terms, known), len(known)
+        terms, count = np.column_stack([self._arms, *self._before_treatment]), len(known)
+        if panel.measure == "rate":
+            if not np.isnan(panel.baselines).all():  # with one event added, so that a count of 0 has a log
+                terms[:, panel.arm_count] = _standardised(np.log(panel.baselines + 1 / np.median(panel.exposures)))
+            regression = _Regression.of_rates(terms[known], np.maximum(outcomes[known, 0], 0), exposures[known])
+        else:
+            regression = _Regression.linear(terms[known], outcomes[known], exposures[known])
         values = np.full((panel.arm_count, outcomes.shape[1]), np.nan)
         influence, weights = np.zeros((panel.arm_count, *outcomes.shape)), np.zeros((panel.arm_count, count))
         for arm in np.flatnonzero(present):
@@ -173,6 +172,12 @@ class Chain:
         residuals[known] = regression.residuals * regression.weights[:, None]
         spare = (known.sum() - regression.leverages.sum()) / max(known.sum() - present.sum(), 1)
         return Means(values, influence, weights * seen, float(spare), residuals)
+
+    def _levels(self, rates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """For each subject, their arm's mean rate over that of all. A drug that scales rates scales their slopes too."""
+        sums, sizes = rates[rows] @ self._arms[rows], self._arms[rows].sum(axis=0)
+        usual = max(rates[rows].mean(), 1e-9)
+        return ((sums / usual + 1) / (sizes + 1))[self.panel.arms]
 
     def _terms(self, visit: int, sizes: np.ndarray) -> np.ndarray | None:
         """As many as so many subjects in each arm can bear; None if not even the last score."""

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 MEASURES = ("points", "skewed", "risk", "rate")
-_ADDED_EVENTS = (1, 5)  # before a log; two forms let a small count say less of the next one than a large count does
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,8 +22,6 @@ class Panel:
 
     def as_regressors(self, scores: np.ndarray) -> list[np.ndarray]:
         """The forms in which an earlier score predicts a later one, the main one first. NaN stays NaN."""
-        if self.measure == "rate":
-            return [np.log(scores + events / np.median(self.exposures)) for events in _ADDED_EVENTS]
         return [normal_scores(scores), scores] if self.measure == "skewed" else [scores]
 
 
