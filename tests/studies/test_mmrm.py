@@ -4,6 +4,7 @@ import pytest
 from scipy import linalg, optimize, stats
 
 import trialwright as tw
+from benchmarks.trial_scenarios import SCENARIOS
 
 DESIGN = tw.Design({"placebo": tw.Arm(TRT=0), "active": tw.Arm(TRT=1)}, [0, 1, 2, 4])
 
@@ -143,3 +144,11 @@ def test_a_failure_names_its_cause():
     copied = frame.assign(y=frame["y"].mask(frame["TIME"] == 104).ffill())
     assert "follow from those at others" in tw.MMRM("y", arm="ARM")(copied).failure
     assert "too few subjects (10)" in tw.MMRM("y", arm="ARM")(frame[frame["ID"] < 10]).failure
+
+
+def test_a_covariance_that_comes_out_singular_is_a_failure_and_not_an_endless_interval():
+    """Simulated yes/no scores of 60 subjects. In a few trials of a hundred, Satterthwaite's df are then about 0."""
+    trials = (SCENARIOS["binary dropout"].trial(np.random.default_rng([3, k]), 60) for k in range(100))
+    findings = [tw.MMRM("y")(tw.read(rows.drop(columns="week"), arm="arm")) for rows in trials]
+    assert any("singular" in (found.failure or "") for found in findings)
+    assert all(found.failure or found.extras["df"] > 1 for found in findings)

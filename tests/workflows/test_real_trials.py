@@ -13,6 +13,9 @@ import trialwright as tw
 from benchmarks.trial_scenarios import SCENARIOS
 from trialwright.cli.main import main
 from trialwright.output.text import to_json
+from trialwright.workflows.outcomes import Scale
+from trialwright.workflows.schedule import Schedule
+from trialwright.workflows.visit_fit import visit_fit
 
 QUICK = {"permutations": 19, "replicates": 20}
 
@@ -266,3 +269,9 @@ def test_the_cdisc_pilots_other_scores_need_no_further_option(trial_file, tmp_pa
     assert not analysis.omitted
     assert table["estimate"].between(table["mmrm_lower"], table["mmrm_upper"]).all()
     all_text(analysis, tmp_path)
+
+
+def test_a_trial_with_about_as_many_subjects_as_parameters_shows_no_ridge_by_chance():
+    trials = [tw.read(rows_of("late", n, seed), arm="arm") for n in (26, 32) for seed in range(25)]
+    fits = [visit_fit(Schedule.of(data, "y", None), Scale("y", 0, 52), "normal").fit for data in trials]
+    assert {fit.status.kind for fit in fits} <= {"converged", "boundary"}

@@ -20,7 +20,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.save and not arguments.save.lower().endswith(".json"):
         raise InputError(f"--save takes a path that ends in .json, not {arguments.save}.")
     result = fit_from(arguments, request_from(arguments))
-    fit, extras, blocks = fit_behind(result, "trialwright fit"), {}, [str(result)]
+    fit, blocks = fit_behind(result, "trialwright fit"), [str(result)]
+    extras: dict[str, object] = {}
     if fit is not result:
         from trialwright.workflows.analysis.effects import standard_effects
         from trialwright.workflows.analysis.text import effect_lines
@@ -29,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         extras["effects"] = {name: own.summary() for name, own in effects.items()}
         blocks += [printable("\n".join(effect_lines(own))) for own in effects.values()]
     if arguments.nonmem:
-        extras["nonmem"] = fit.nonmem().to_dict("index")
+        extras |= {"nonmem": fit.nonmem().to_dict("index"), "nonmem_errors": "sandwich"}
         blocks.append(table(fit.nonmem()))
     print(to_json(result.summary() | extras) if arguments.json else "\n\n".join(blocks))
     if arguments.save:

@@ -168,7 +168,7 @@ def find_ridges(
     parameters that one subject decides; but then the subjects' curvatures add up, where on a ridge they cancel.
     """
     block, logs = hessian[np.ix_(among, among)], (coordinates.unitless & ~coordinates.angles)[among]
-    few = len(point.values) <= len(among)  # then the scores cannot span all directions
+    few = len(point.values) <= 2 * len(among)  # then the scores miss some directions, or all but miss them by chance
     spectrum = Spectrum.of(block if few else point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
     vast = (np.abs(spectrum.directions(1e-16)[logs]) > _VAST).any(axis=0)
     blind = (

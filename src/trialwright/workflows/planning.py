@@ -181,7 +181,7 @@ def _classical(basis: Basis, design: Design, options: Mapping[str, Any]) -> tupl
     score, found, notes = next(iter(basis.truth.structure.endpoints)), {}, []
     if basis.data.arm and not is_constant(basis.data, basis.data.arm):
         return {}, ["Subjects cross over, as in the pilot. MMRM and ANCOVA are left out, since they compare arms."]
-    if basis.sources:
+    if basis.has_exposure:
         return {}, ["MMRM and ANCOVA are left out, since they take no exposure."]
     trial = simulate(basis.truth, design, max(basis.fit.subjects, 200), seed=0)
     scored = ~np.isnan(trial.observed(score)) & (trial.times > 0)

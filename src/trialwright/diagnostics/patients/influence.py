@@ -54,7 +54,7 @@ def influence(fit: Any, *, refit: int | None = None) -> Influence:
     fit = fit_behind(fit, "tw.influence")
     check_count("refit", refit or 0, 0, 100_000)
     covariance = fit.covariance("hessian")
-    known = list(covariance.index[np.isfinite(np.diag(covariance))])
+    known = list(covariance.index[np.isfinite(np.diag(covariance)) & (np.diag(covariance) > 0)])
     if not known:
         raise InputError(f"Influence is measured in standard errors, and this fit has none. {fit.status}")
     errors = np.sqrt(np.diag(covariance.loc[known, known]))

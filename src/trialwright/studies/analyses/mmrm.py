@@ -20,6 +20,7 @@ from trialwright.studies.analyses.visit_scores import Arms, Visits, arms_of, bas
 MOST_VISITS = 24
 _MOST_CELLS = 30_000_000  # (terms x visits^2)^2, the size of the derivatives
 _MOST_TERMS = 200
+_LEAST_DEGREES = 0.5  # of freedom; they are near 0 where the search has ended at a singular covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,8 @@ class MMRM(VisitAnalysis):
         effects, errors, degrees = np.array([estimates.contrast(row) for row in contrasts]).T
         if not (known := ~np.isnan(effects)).any():
             return Finding.failed(title, "An arm has no scores there, or cannot be told from the covariates.")
+        if not degrees[known].min() > _LEAST_DEGREES:
+            return Finding.failed(title, "It cannot be fitted: the covariance between visits comes out singular.")
         separate = tail(effects[known], errors[known], self.alternative, self.margin, degrees[known])
         p_value, statistic = self._test(estimates, contrasts[known], separate)
         lost = f"Left out {counted(int((~used).sum()), 'subject')} without a score or without a baseline or covariate."

@@ -1,7 +1,7 @@
 """What a plan simulates from, and how it analyses each trial."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,10 +45,11 @@ class Basis:
     analyses: Mapping[str, Analysis]  # beside MMRM and ANCOVA
     options: Mapping[str, Any]  # of those two
     effect: Sequence[str]  # the pilot's, in words
-    sources: Mapping[str, Any] = field(default_factory=dict)  # columns that a planned schedule must be given
+    covariates: Any = None  # that a planned schedule must be given
+    has_exposure: bool = False
 
     def planned(self, times: Sequence[float], dropout: Any) -> Design:
-        return _planned(self.fit, self.control, times, dropout, self.sources)
+        return _planned(self.fit, self.control, times, dropout, self.covariates)
 
     def uncertainty(self) -> Any:
         """For `tw.power`: the fit's own, about the values that are simulated from."""
@@ -98,10 +99,12 @@ def of_visits(chosen: VisitFit, at: Any) -> Basis:
 
     # The pilot's rows bring their own exposure; a planned schedule has the usual one.
     sources = {terms.exposure: float(np.median(fit.data.numbers(terms.exposure)))} if terms.exposure else {}
+    each = fit.data.frame[terms.columns].groupby(fit.data.row_subjects).first()
+    covariates = [each, sources] if terms.columns else sources
     stayed = as_if_all_stayed(fit.data)
     dropout = PilotDropout.of(fit.data, schedule.score) if len(stayed) > len(fit.data) else None
     design = _without_idle_covariates(Design.from_data(stayed, terms.control, dropout=dropout), fit)
-    truth = matched(chosen, effects.means, _planned(fit, terms.control, chosen.plan.times, None, sources), design)
+    truth = matched(chosen, effects.means, _planned(fit, terms.control, chosen.plan.times, None, covariates), design)
     options: dict[str, Any] = {"at": None if at is None else "average" if comparison.when == "average" else tested}
     regression = replace(comparison.regression, control=terms.control, measure=effects.measure, **options)
     options["covariates"] = regression.covariates
@@ -118,7 +121,8 @@ def of_visits(chosen: VisitFit, at: Any) -> Basis:
         {"model": regression},
         options,
         effect,
-        sources,
+        covariates,
+        bool(sources),
     )
 
 
@@ -129,8 +133,8 @@ def _check(fit: Fit, tested: Sequence[str]) -> None:
         raise InputError(f"The pilot does not determine {listed(open_)}, so it is no basis for a plan. {fit.status}")
 
 
-def _planned(fit: Fit, control: Any, times: Sequence[float], dropout: Any, sources: Mapping[str, Any]) -> Design:
-    design = Design.from_data(fit.data, control, times=times, dropout=dropout, covariates=dict(sources))
+def _planned(fit: Fit, control: Any, times: Sequence[float], dropout: Any, covariates: Any) -> Design:
+    design = Design.from_data(fit.data, control, times=times, dropout=dropout, covariates=covariates)
     return _without_idle_covariates(design, fit)
 
 

@@ -15,7 +15,7 @@ from trialwright.studies.analyses.visit_scores import Visits, arms_of, baselines
 from trialwright.workflows.visit_fit import VisitFit
 
 _ROWS = 60_000  # of each simulation
-_LEAST_TRIALS = 30
+_LEAST_TRIALS, _MOST_TRIALS = 30, 300
 _ROUNDS = 6
 _MOST_WIDENING = 1.5  # by this factor a noise may change, either way: on a short scale it has little say in the spread
 _NUDGE = 0.2  # in noise standard deviations; also half the longest step
@@ -32,7 +32,7 @@ def matched(chosen: VisitFit, means: pd.DataFrame, complete: Design, like_pilot:
     wanted = later.pivot(index="arm", columns="time", values="estimate").reindex(levels).to_numpy()
     drugs = {level: drug for drug, level in plan.terms.drugs.items()}
     slopes, spreads = _regressions(data, plan.score, plan.terms.control, 1)
-    trials = max(_ROWS // len(data), _LEAST_TRIALS) if len(data) < _ROWS else 1
+    trials = min(max(_ROWS // len(data), _LEAST_TRIALS), _MOST_TRIALS) if len(data) < _ROWS else 1
 
     def values(stem: str) -> np.ndarray:
         return np.array([model.values[name] for name in plan.names(stem)])
@@ -80,7 +80,8 @@ def _regressions(data: Data, score: str, control: str | None, trials: int) -> tu
     scores, arms = Visits.of(data, score, None).scores(data, score), arms_of(data, None, control).codes
     before = pd.Series(baselines(data, score))
     dealt = np.arange(len(arms)) % trials
-    before = ((before - before.mean()) / before.groupby(dealt).transform("std")).replace(np.inf, 0).fillna(0)
+    spreads_before = before.groupby(dealt).transform("std")
+    before = ((before - before.mean()) / spreads_before.where(spreads_before > 0)).fillna(0)
     terms = np.column_stack([before, np.eye(arms.max() + 1)[arms]])
     found = np.full((trials, scores.shape[1], 2), np.nan)
     for trial in range(trials):

@@ -12,7 +12,7 @@ from trialwright.studies.analyses.by_visit.panel import Panel, normal_scores
 
 # The mean square of the visits' z values against an even shift, at which the plain difference gets half the weight.
 # It is 1 on average if the shift is even. More would gain precision there, and let in more bias elsewhere.
-_EVEN_ODDS = 1.5
+_EVEN_ODDS = 2.0
 
 
 class Contrasts:
