@@ -127,7 +127,8 @@ def test_mistakes_are_named(change, options, message):
 def test_a_variance_that_the_data_hardly_see_does_not_inflate_the_drugs_error(trial_file):
     """In theory the adjustment adds at most the Hessian's variance. The fit without that variance is as likely."""
     data = tw.read(trial_file("schizophrenia.csv"), time="Week", arm="TxDrug")
-    fit = tw.standard_fit(data, "imps79o", 1, 4, control=0, family="ordinal", course="exponential with drift").fit
+    options = {"family": "ordinal", "course": "exponential with drift", "effect": "average"}
+    fit = tw.standard_fit(data, "imps79o", 1, 4, **options).fit
     without = tw.fit(fit.model.fix(sd_drift=0), data, errors="adjusted")
     most = np.diag(fit.covariance("sandwich") + fit.covariance("hessian"))
     assert (np.diag(fit.covariance("adjusted")) <= most * (1 + 1e-9)).all()

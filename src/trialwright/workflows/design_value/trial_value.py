@@ -86,9 +86,8 @@ def trial_value(
         truth, parameters.to_numpy(), tuple(designs.values()), tuple(analyses.values()), summaries, seed, alpha
     )
     jobs = [(k, size, draw) for draw in range(draws) for k in range(len(designs)) for size in sizes]
-    rows = run(
-        task, jobs, workers, progress, checkpoint, label="Trials", seed=seed, watch=EarlyStop(draws * len(sizes))
-    )
+    stop, kinds = EarlyStop(draws * len(sizes)), len(designs) * len(sizes)
+    rows = run(task, jobs, workers, progress, checkpoint, label="Trials", seed=seed, watch=stop, kinds=kinds)
 
     cells = [(name, size) for name in designs for size in sizes]
     results = {

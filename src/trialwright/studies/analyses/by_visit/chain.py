@@ -174,7 +174,7 @@ class Chain:
         return Means(values, influence, weights * seen, float(spare), residuals)
 
     def _levels(self, rates: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """For each subject, their arm's mean rate over that of all. A drug that scales rates scales their slopes too."""
+        """For each subject, their arm's mean rate over that of all. A drug that scales rates scales slopes too."""
         sums, sizes = rates[rows] @ self._arms[rows], self._arms[rows].sum(axis=0)
         usual = max(rates[rows].mean(), 1e-9)
         return ((sums / usual + 1) / (sizes + 1))[self.panel.arms]
