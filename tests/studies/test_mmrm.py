@@ -149,6 +149,8 @@ def test_a_failure_names_its_cause():
 def test_a_covariance_that_comes_out_singular_is_a_failure_and_not_an_endless_interval():
     """Simulated yes/no scores of 60 subjects. In a few trials of a hundred, Satterthwaite's df are then about 0."""
     trials = (SCENARIOS["binary dropout"].trial(np.random.default_rng([3, k]), 60) for k in range(100))
-    findings = [tw.MMRM("y")(tw.read(rows.drop(columns="week"), arm="arm")) for rows in trials]
+    trials = [tw.read(rows.drop(columns="week"), arm="arm") for rows in trials]
+    findings = list(map(tw.MMRM("y"), trials))
+    assert not any((found.table["df"] < 0.5).any() for found in map(tw.MMRM("y", at=1), trials) if not found.failure)
     assert any("singular" in (found.failure or "") for found in findings)
     assert all(found.failure or found.extras["df"] > 1 for found in findings)

@@ -275,3 +275,11 @@ def test_a_trial_with_about_as_many_subjects_as_parameters_shows_no_ridge_by_cha
     trials = [tw.read(rows_of("late", n, seed), arm="arm") for n in (26, 32) for seed in range(25)]
     fits = [visit_fit(Schedule.of(data, "y", None), Scale("y", 0, 52), "normal").fit for data in trials]
     assert {fit.status.kind for fit in fits} <= {"converged", "boundary"}
+
+
+def test_a_course_whose_shape_the_free_means_take_over_still_gives_intervals():
+    """A Weibull course is more than these scores tell, once every visit has its own mean."""
+    for seed in range(4):
+        standard = tw.standard_fit(tw.read(rows_of("floor", 150, seed), arm="arm"), "y", 0, 52, course="weibull")
+        assert {"half_life", "shape"}.isdisjoint(standard.fit.status.parameters.get("unidentified", ()))
+        assert standard.fit.standard_errors["drug"] > 0

@@ -8,6 +8,7 @@ from scipy import linalg
 
 from trialwright.expressions.graph import Value
 from trialwright.modeling import curves
+from trialwright.modeling.model import Model
 from trialwright.workflows.by_visit import at_visit, visit_names, visit_number
 from trialwright.workflows.courses import Course, Starts
 from trialwright.workflows.schedule import Schedule
@@ -38,9 +39,7 @@ def with_smooth_effects(terms: Terms, shapes: Shapes, times: np.ndarray) -> Term
     return replace(terms, variations=by_drug)
 
 
-def with_free_effects(
-    terms: Terms, course: Course, values: Mapping[str, float], starts: Starts, schedule: Schedule
-) -> Terms:
+def with_free_effects(terms: Terms, course: Course, blind: Model, starts: Starts, schedule: Schedule) -> Terms:
     """Every arm's mean is free at each visit at which it and the control have scores."""
     data, visits, variations = schedule.data, schedule.visits, {}
     arms, times = data.labels(str(terms.arm))[0][visits.rows], data.times[visits.rows]
@@ -56,7 +55,8 @@ def with_free_effects(
 
     # The departures are what the course's own parameters cannot do, so that those keep their meaning.
     knots = attended(terms.control)
-    nearby = [{**values, name: 1.05 * values[name]} for name in course.shape]
+    values = blind.values
+    nearby = [{**values, name: 1.05 * values[name]} for name in course.shape if name not in blind.fixed]
     spanned = [shape(knots) for own in (values, *nearby) for shape in course_shapes(course, own, starts).values()]
     others = linalg.null_space(np.array([np.ones(len(knots)), *spanned]), rcond=1e-7).T.round(3)
     departures = {f"departure_{k}": _through(knots.tolist(), row) for k, row in enumerate(others, start=1)}

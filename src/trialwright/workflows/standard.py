@@ -198,23 +198,32 @@ class Choice:
         return StandardFit(fits[best], family, best, terms, table)
 
     def unblinded(self, chosen: StandardFit, effect: str) -> StandardFit:
-        terms, course, blind = chosen.terms, COURSES[chosen.course], chosen.fit
-        if not terms.drugs or (schedule := self.schedule) is None:
+        """With every visit's mean free, the data may not tell the course's shape. It then keeps its blind value."""
+        if not chosen.terms.drugs or self.schedule is None:
             return chosen
+        found, shape = self._with_arms(chosen, self.schedule, effect), COURSES[chosen.course].shape
+        open_ = found.fit.status.parameters.get("unidentified", ())
+        if effect == "free" and shape and (not found.fit.converged or not shape.keys().isdisjoint(open_)):
+            return self._with_arms(chosen, self.schedule, effect, *shape)
+        return found
+
+    def _with_arms(self, chosen: StandardFit, schedule: Schedule, effect: str, *held: str) -> StandardFit:
+        terms, course, blind = chosen.terms, COURSES[chosen.course], chosen.fit
+        start = blind.model.fix(*held)
         if effect == "free":
-            terms = with_free_effects(terms, course, blind.values, self.starts, schedule)
+            terms = with_free_effects(terms, course, start, self.starts, schedule)
         elif effect == "average":
-            terms = with_smooth_effects(terms, course_shapes(course, blind.values, self.starts), self.times)
+            terms = with_smooth_effects(terms, course_shapes(course, start.values, self.starts), self.times)
 
-        def fitted(built: Model, start: Fit) -> Fit:
-            return fit(built.update(start.values).fix(*start.model.fixed), self.data, self.method, self.errors)
+        def fitted(built: Model, start: Model) -> Fit:
+            return fit(built.update(start.values).fix(*start.fixed), self.data, self.method, self.errors)
 
-        plain = fitted(self.build(course, terms), blind)
+        plain = fitted(self.build(course, terms), start)
         chosen = replace(chosen, fit=plain, terms=terms, blind=blind)
         terms = replace(terms, spreads="noise" in plain.values and spreads_can_differ(self.data, schedule.score))
         if self.refine is None or len((built := self.refine(course, terms)).values) == len(plain.values):
             return chosen
-        refined = fitted(built, plain)
+        refined = fitted(built, plain.model)
         return replace(chosen, fit=refined, terms=terms) if refined.converged and refined.aic < plain.aic else chosen
 
     def blind_fit(self, candidate: Model) -> Fit:

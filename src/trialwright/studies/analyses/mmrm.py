@@ -131,6 +131,7 @@ class MMRM(VisitAnalysis):
         return np.column_stack([*terms, *(arms.codes == code for code in range(1, len(arms.levels)))])
 
     def _table(self, frame: pd.DataFrame) -> pd.DataFrame:
+        frame.loc[frame["df"] <= _LEAST_DEGREES, ["estimate", "se", "df"]] = math.nan
         reach = special.stdtrit(frame["df"], 0.975) * frame["se"]
         p_values = tail(frame["estimate"], frame["se"], self.alternative, self.margin, frame["df"])
         return frame.assign(lower=frame["estimate"] - reach, upper=frame["estimate"] + reach, p_value=p_values)

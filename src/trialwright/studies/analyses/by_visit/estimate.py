@@ -20,11 +20,16 @@ class Estimate:
         return self + other * -1
 
     def __mul__(self, factor: "float | Estimate") -> "Estimate":
-        """An estimated factor adds its error, and leaves the weights in their proportions."""
+        """An estimated factor adds its error, and leaves the weights in their proportions.
+
+        That error counts by this number's true size. Its square less its variance estimates that without bias; the
+        number itself would widen an interval just when it is far out by chance.
+        """
         if not isinstance(factor, Estimate):
             return self.mapped(self.value * factor, factor)
         scaled = self * factor.value
-        return Estimate(scaled.value, scaled.influence + factor.influence * self.value, scaled.weights)
+        size = math.copysign(math.sqrt(max(self.value**2 - self.se**2, 0)), self.value)
+        return Estimate(scaled.value, scaled.influence + factor.influence * size, scaled.weights)
 
     def mapped(self, value: float, slope: float) -> "Estimate":
         """A function of it, which has this value and derivative."""
