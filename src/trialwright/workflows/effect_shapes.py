@@ -58,7 +58,9 @@ def with_free_effects(terms: Terms, course: Course, blind: Model, starts: Starts
     values = blind.values
     nearby = [{**values, name: 1.05 * values[name]} for name in course.shape if name not in blind.fixed]
     spanned = [shape(knots) for own in (values, *nearby) for shape in course_shapes(course, own, starts).values()]
-    others = linalg.null_space(np.array([np.ones(len(knots)), *spanned]), rcond=1e-7).T.round(3)
+    others = linalg.null_space(
+        np.array([np.ones(len(knots)) * ("shift" not in blind.fixed), *spanned]), rcond=1e-7
+    ).T.round(3)
     departures = {f"departure_{k}": _through(knots.tolist(), row) for k, row in enumerate(others, start=1)}
     return replace(terms, variations=variations, departures=departures, is_free=True)
 

@@ -198,13 +198,17 @@ class Choice:
         return StandardFit(fits[best], family, best, terms, table)
 
     def unblinded(self, chosen: StandardFit, effect: str) -> StandardFit:
-        """With every visit's mean free, the data may not tell the course's shape. It then keeps its blind value."""
+        """With every visit's mean free, the data may not tell the course's shape, or a very quick course from `shift`.
+
+        Those then keep their values from the blind fit.
+        """
         if not chosen.terms.drugs or self.schedule is None:
             return chosen
-        found, shape = self._with_arms(chosen, self.schedule, effect), COURSES[chosen.course].shape
-        open_ = found.fit.status.parameters.get("unidentified", ())
-        if effect == "free" and shape and (not found.fit.converged or not shape.keys().isdisjoint(open_)):
-            return self._with_arms(chosen, self.schedule, effect, *shape)
+        found, held = self._with_arms(chosen, self.schedule, effect), list[str]()
+        for names in (list(COURSES[chosen.course].shape), ["shift"]) if effect == "free" else ():
+            if set(names) & set(found.fit.status.parameters.get("unidentified", ())):
+                held += names
+                found = self._with_arms(chosen, self.schedule, effect, *held)
         return found
 
     def _with_arms(self, chosen: StandardFit, schedule: Schedule, effect: str, *held: str) -> StandardFit:
