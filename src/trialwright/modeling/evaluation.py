@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -67,6 +68,13 @@ def distributions(families: Sequence[Family], given: Mapping[Expression, Value],
     arguments = list(dict.fromkeys(arguments_of(list(families))))
     constant = [item for item in arguments if item.kinds <= {"parameter"}]
     varying = [item for item in arguments if not item.kinds <= {"parameter"}]
-    values: dict[Expression, Value] = dict(zip(constant, map(float, compute(constant, given)), strict=True))
+    parameters = tuple((item, value) for item, value in given.items() if item.operation == "parameter")
+    values: dict[Expression, Value] = dict(zip(constant, _constants(tuple(constant), parameters), strict=True))
     values |= zip(varying, evaluate(varying, given, size) if varying else (), strict=True)
     return [map_arguments(family, values.__getitem__) for family in families]
+
+
+@lru_cache(maxsize=16)
+def _constants(roots: tuple[Expression, ...], parameters: tuple[tuple[Expression, float], ...]) -> list[float]:
+    """Remembered, since a simulation needs the same cutpoints at every step of every trial."""
+    return [float(value) for value in compute(roots, dict(parameters))]

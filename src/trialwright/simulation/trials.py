@@ -22,7 +22,8 @@ from trialwright.simulation.truths import Truth
 
 MOST_SCORES = 200_000_000
 _ROWS_AT_ONCE = 30_000  # a pass then stays in the processor's cache
-_SUBJECTS_AT_ONCE = 4_000  # enough to hide the cost of a step, where rows are drawn one after another
+_SUBJECTS_AT_ONCE = 4_000  # however long their series
+_STEPPED_ROWS = 200_000  # enough to hide the cost of a step, where rows are drawn one after another
 _NOTE = "These data are simulated."
 
 
@@ -148,7 +149,8 @@ def simulate_scores(
     recruiter = Recruiter(
         structure, template, derived=derived or {}, entry=entry, dropout=as_dropout(dropout), recorded=recorded
     )
-    together = 1 if truth.uncertain else max(1, _ROWS_AT_ONCE // len(data), _SUBJECTS_AT_ONCE // subjects)
+    rows = _STEPPED_ROWS if structure.states else _ROWS_AT_ONCE
+    together = 1 if truth.uncertain else max(1, rows // len(data), _SUBJECTS_AT_ONCE // subjects)
     results: dict[str, np.ndarray] = {}
     with room_for(scores):
         for first in range(0, replicates, together):

@@ -27,6 +27,7 @@ from trialwright.workflows.standard_model import Refinements, standard_model, st
 from trialwright.workflows.terms import Terms, spreads_can_differ, standard_terms
 
 _NEAR_ENOUGH = 10  # the most AIC to give up for a course whose shape the data determine
+_SCORES_A_PARAMETER = 10  # with fewer, the refinements fit noise, and some visit's own runs to 0
 _LEAST_BINARY = 12  # scores a subject
 
 
@@ -225,7 +226,8 @@ class Choice:
         plain = fitted(self.build(course, terms), start)
         chosen = replace(chosen, fit=plain, terms=terms, blind=blind)
         terms = replace(terms, spreads="noise" in plain.values and spreads_can_differ(self.data, schedule.score))
-        if self.refine is None or len((built := self.refine(course, terms)).values) == len(plain.values):
+        built = self.refine(course, terms) if self.refine else plain.model
+        if not len(plain.values) < len(built.values) <= plain.observations / _SCORES_A_PARAMETER:
             return chosen
         refined = fitted(built, plain.model)
         return replace(chosen, fit=refined, terms=terms) if refined.converged and refined.aic < plain.aic else chosen
