@@ -53,8 +53,12 @@ class Piece:
 
     @classmethod
     def stacked(cls, pieces: list["Piece"]) -> "Piece":
-        """With the pieces as each array's first axis."""
-        return cls(*(np.stack(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))
+        """With the pieces as each array's first axis. It empties the list as it goes, which halves the memory."""
+        arrays = [np.empty((len(pieces), *own.shape)) for own in vars(pieces[0]).values()]
+        while pieces:
+            for array, own in zip(arrays, vars(pieces.pop()).values(), strict=True):
+                array[len(pieces)] = own
+        return cls(*arrays)
 
     def __getitem__(self, index: tuple[np.ndarray, ...]) -> "Piece":
         return Piece(*(array[index] for array in vars(self).values()))
@@ -114,10 +118,11 @@ class Laplace:
         arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
         self._find_modes(arguments, layout.stride // layout.width, 3 * self._work)
         found = modes[:, : layout.units].T
-        mode, joint = found[:, part["mode"]], found[:, part["joint"].start]
+        # Copies, since a view would keep the whole sheet for as long as the piece lasts.
+        mode, joint = found[:, part["mode"]].copy(), found[:, part["joint"].start]
         return Piece(
             mode,
-            found[:, part["weights"]].reshape(*mode.shape, -1),
+            found[:, part["weights"]].reshape(*mode.shape, -1).copy(),
             joint - (pull * (mode - target) ** 2).sum(axis=1) / 2,
             joint + found[:, part["log_determinant"].start] / 2,
             pull,

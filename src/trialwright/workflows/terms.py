@@ -127,7 +127,8 @@ def spreads_can_differ(data: Data, score: str) -> bool:
 
 def control_of(data: Data, control: Any) -> str:
     """The control's label. Unless it is named, that of the one arm that is called placebo, 0 or the like."""
-    labels = data.labels(arm := str(data.arm))[1]
+    if not (labels := data.labels(arm := str(data.arm))[1]):
+        raise InputError(f"The column {arm} is empty, so there are no arms.")
     code = usual_control(dict(enumerate(labels))) if control is None else data.level(arm, control)
     if code is None:
         raise InputError(f"Say which {arm} is the control: control= (--control), one of {listed(labels)}.")
