@@ -47,8 +47,8 @@ def wrong(**options):
 
 
 def standard_model(trial):
-    """The whole of the standard analysis, with its choice of a time course."""
-    fit = tw.standard_fit(trial, "DV", 0, 35, control="placebo", method="laplace").fit
+    """The standard model with a smooth effect, and its choice of a time course."""
+    fit = tw.standard_fit(trial, "DV", 0, 35, family="bounded-integer", effect="average", method="laplace").fit
     estimate, se = fit.values["drug"], fit.standard_errors["drug"]
     return {"p_value": 2 * ndtr(-abs(estimate) / se), "estimate": estimate, "se": se}
 

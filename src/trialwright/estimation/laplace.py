@@ -53,12 +53,8 @@ class Piece:
 
     @classmethod
     def stacked(cls, pieces: list["Piece"]) -> "Piece":
-        """With the pieces as each array's first axis. It empties the list as it goes, which halves the memory."""
-        arrays = [np.empty((len(pieces), *own.shape)) for own in vars(pieces[0]).values()]
-        while pieces:
-            for array, own in zip(arrays, vars(pieces.pop()).values(), strict=True):
-                array[len(pieces)] = own
-        return cls(*arrays)
+        """With the pieces as each array's first axis."""
+        return cls(*(np.stack(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))
 
     def __getitem__(self, index: tuple[np.ndarray, ...]) -> "Piece":
         return Piece(*(array[index] for array in vars(self).values()))

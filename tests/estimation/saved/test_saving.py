@@ -208,3 +208,13 @@ def test_any_value_anywhere_gives_a_usable_fit_or_an_input_error(rewritten, choi
         return
     assert len(simulated) == 12
     assert loaded.summary()["model"] == loaded.model.name
+
+
+def test_saved_data_keep_their_factors_titles_and_population(tmp_path):
+    rows = tw.example_trial().frame.assign(site=lambda rows: 701 + rows["id"] % 3, PARAMCD="IPSS", PARAM="Symptoms")
+    data = tw.read(rows.rename(columns={"score": "AVAL"}), factors=["site"], where="site < 703")
+    mean = tw.model(lambda m: {"IPSS": tw.Normal(m.parameter("mean", 15), m.parameter("sd", 5, lower=0))})
+    tw.fit(mean, data).save(tmp_path / "fit.json", data=True)
+    loaded = tw.load(tmp_path / "fit.json").data
+    assert (loaded.is_factor("site"), loaded.title("IPSS")) == (True, "Symptoms")
+    assert "80 of 120 subjects" in loaded.population[0]

@@ -27,6 +27,9 @@ def write(data: Data) -> dict[str, Any]:
             [name, [[values.written(code), text] for code, text in labels.items()]]
             for name, labels in origin.value_labels.items()
         ],
+        "factors": sorted(origin.factors),
+        "titles": [list(item) for item in origin.titles.items()],
+        "population": list(origin.population),
     }
 
 
@@ -60,6 +63,10 @@ def read(entry: Any, keys: dict[str, Any]) -> Data:
             lambda labels: {values.number(code): values.name(text) for code, text in labels}, entry["value_labels"]
         ),
         from_first_row=keys.get("from_first_row", False),
+        # These three are absent from the first release's files.
+        titles=values.by_name(values.name, entry.get("titles", [])),
+        factors=frozenset(values.each(values.name, entry.get("factors", []))),
+        population=tuple(values.each(lambda text: values.typed(text, str), entry.get("population", []))),
     )
     endpoints = tuple(values.each(values.name, entry["endpoints"]))
     needed = [*keys["subject"], *filter(None, [keys["time"], keys["arm"]]), *endpoints]
