@@ -8,6 +8,7 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.data.names import fold
 from trialwright.modeling.model import Model
+from trialwright.simulation.covariates import constant_within
 
 _CONTROLS = ("0", "placebo", "control", "pbo", "sham", "vehicle")
 _PLACEBO = r"(matching |matched )?placebo([ _-]?(arm|group|control|tablets?|capsules?|patch|[qb]i?d|\(.*\)))*"
@@ -34,10 +35,9 @@ def subject_codes(data: Data, column: str, rows: np.ndarray | None = None, advic
     return own
 
 
-def is_constant(data: Data, column: str) -> bool:
+def is_per_subject(data: Data, column: str) -> bool:
     """Whether each subject has one value of it. Gaps do not count."""
-    codes = data.labels(column)[0]
-    return not ((codes >= 0) & (codes != np.maximum.reduceat(codes, data.starts[:-1])[data.row_subjects])).any()
+    return constant_within(data.frame[data.column(column)], data.row_subjects)
 
 
 def usual_control(levels: Mapping[int, str]) -> int | None:

@@ -19,7 +19,7 @@ from trialwright.studies.analyses.mmrm import MMRM
 from trialwright.studies.analyses.visit_analysis import VisitAnalysis
 from trialwright.studies.power.results import PowerStudy
 from trialwright.studies.power.study import power
-from trialwright.studies.subjects import is_constant
+from trialwright.studies.subjects import is_per_subject
 from trialwright.workflows.outcomes import COUNTS
 from trialwright.workflows.pilot.basis import Basis, of_model, of_visits
 from trialwright.workflows.pilot.likeness import Likeness, likeness
@@ -179,7 +179,7 @@ def _allocated(design: Design, fit: Fit, allocation: Mapping[str, float] | None)
 def _classical(basis: Basis, design: Design, options: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """MMRM and ANCOVA of the first endpoint, if they can be run on a large trial of this design."""
     score, found, notes = next(iter(basis.truth.structure.endpoints)), {}, []
-    if basis.data.arm and not is_constant(basis.data, basis.data.arm):
+    if basis.data.arm and not is_per_subject(basis.data, basis.data.arm):
         return {}, ["Subjects cross over, as in the pilot. MMRM and ANCOVA are left out, since they compare arms."]
     if basis.has_exposure:
         return {}, ["MMRM and ANCOVA are left out, since they take no exposure."]

@@ -247,14 +247,13 @@ class Choice:
                 raise InputError(f"There is no time course {chosen!r}. {suggestion(chosen, COURSES)}")
             return [chosen]
         visits = len(np.unique(self.times))
-        steps = terms.has_baseline  # a step needs a time before it
         if visits < 2:  # two scores cannot tell a subject's own response from noise
             return ["constant"] if terms.arm or not visits else ["constant", "step"]
         return [
             name
             for name, course in COURSES.items()
             if 1 + len(course.shape) + course.drifts + bool(terms.arm and not course.is_step) <= visits
-            and (steps or not course.is_step)
+            and (terms.has_baseline or not course.is_step)  # a step needs a time before it
         ]
 
 

@@ -20,7 +20,7 @@ from trialwright.modeling.tracing import Tracer
 from trialwright.studies.analyses.visit_scores import refuse_unread_baseline
 from trialwright.studies.subjects import usual_control
 
-_MOST_LEVELS = 30
+MOST_LEVELS = 30
 _LEAST_FOR_SPREAD = 8  # subjects
 
 
@@ -138,6 +138,6 @@ def control_of(data: Data, control: Any) -> str:
 def _levels(data: Data, column: str, rows: np.ndarray) -> list[str]:
     codes, levels = data.labels(column)
     used = [levels[code] for code in np.unique(codes[rows]) if code >= 0]
-    if len(used) > _MOST_LEVELS:
-        raise InputError(f"{column} has {len(used):,} levels; the standard model takes at most {_MOST_LEVELS}.")
+    if len(used) > MOST_LEVELS:
+        raise InputError(f"{column} has {len(used):,} levels; the standard model takes at most {MOST_LEVELS}.")
     return used

@@ -23,7 +23,7 @@ from trialwright.simulation.dropout import Rule
 from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.visit_scores import Arms, arms_of
 from trialwright.studies.arguments import check_count, fit_behind
-from trialwright.studies.subjects import is_constant, subject_codes
+from trialwright.studies.subjects import is_per_subject, subject_codes
 from trialwright.workflows.analysis import testing
 from trialwright.workflows.analysis.characteristics import characteristics
 from trialwright.workflows.analysis.checks import Checks, checks_of
@@ -186,7 +186,7 @@ def analyze(
         tell("Estimating the treatment effect")
         comparisons = {name: Comparison.of(given, own, arms, at, strata) for name, own in schedules.items()}
         effects = _effects(comparisons, fit if by_model else None, omitted)
-        if not by_model and (varying := [name for name in covariates if not is_constant(data, name)]):
+        if not by_model and (varying := [name for name in covariates if not is_per_subject(data, name)]):
             omitted.append(f"The effect is not adjusted for {listed(varying)}, which changes after randomisation.")
         if observational:
             effects = {name: own.without_p_values() for name, own in effects.items()}

@@ -8,7 +8,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.names import conventional
 from trialwright.studies.analyses.visit_scores import Arms, baselines
-from trialwright.studies.subjects import is_constant
+from trialwright.studies.subjects import is_per_subject
 
 # Other columns may have been measured after treatment, or may identify somebody.
 _USUAL = ("age", "sex|gender|female|male", "race", "ethnic(ity)?", "(weight|wt|wgt|height|bmi)(bl)?")
@@ -34,7 +34,7 @@ def characteristics(data: Data, arms: Arms | None, scores: Sequence[str], others
     for score in scores:
         add_numbers(f"{data.title(score)} at baseline", baselines(data, score))
     for name in dict.fromkeys([*conventional(data.frame, _USUAL), *others]):
-        if name in (*data.subject, data.time, *scores, *data.origin.suspected_codes) or not is_constant(data, name):
+        if name in (*data.subject, data.time, *scores, *data.origin.suspected_codes) or not is_per_subject(data, name):
             continue
         own, labels = data.labels(name)
         if not data.is_factor(name) and len(labels) > 2:

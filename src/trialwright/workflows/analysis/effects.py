@@ -18,7 +18,7 @@ from trialwright.studies.analyses.by_visit.regression import VisitRegression
 from trialwright.studies.analyses.mmrm import MMRM
 from trialwright.studies.analyses.visit_scores import Arms, Visits, arms_of
 from trialwright.studies.effects.treatment import TreatmentEffect, treatment_effect
-from trialwright.studies.subjects import is_constant
+from trialwright.studies.subjects import is_per_subject
 from trialwright.workflows.outcomes import measure_for
 from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit
@@ -95,7 +95,7 @@ class Comparison:
             schedule,
             arms,
             at,
-            [name for name in dict.fromkeys([*covariates, *strata]) if is_constant(data, name)],
+            [name for name in dict.fromkeys([*covariates, *strata]) if is_per_subject(data, name)],
             measure,
         )
 
@@ -233,7 +233,7 @@ def standard_effects(standard: Any) -> dict[str, Effects]:
     data, terms = standard.fit.data, standard.terms
     if (
         not terms.drugs
-        or not is_constant(data, terms.arm)
+        or not is_per_subject(data, terms.arm)
         or ("effect" in standard.stated and not standard.fit.converged)
     ):
         return {}

@@ -15,9 +15,8 @@ from trialwright.workflows.outcomes import COUNTS, family_for
 from trialwright.workflows.progress import Progress
 from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit, prepared
+from trialwright.workflows.terms import MOST_LEVELS
 from trialwright.workflows.visit_fit import VisitFit, suits, visit_fit
-
-_MOST_STRATA_LEVELS = 30  # that the visit model takes; the effect is adjusted for any number
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ def fitted_for(data: Data, score: Any, ends: Any, asked: Asked) -> StandardFit |
     """The visit model for one score in a trial with visits; else, or if a shape in time is stated, the standard one."""
     fitting = dict(asked.fitting)
     is_smooth, covariates = fitting.get("effect", "free") != "free", list(fitting.get("covariates", ()))
-    if is_smooth or sum(len(data.labels(name)[1]) for name in asked.strata) <= _MOST_STRATA_LEVELS:
+    # The model takes only so many levels. An effect by regression is adjusted for the strata without it.
+    if is_smooth or sum(len(data.labels(name)[1]) for name in asked.strata) <= MOST_LEVELS:
         fitting["covariates"] = list(dict.fromkeys([*covariates, *asked.strata]))
     if isinstance(score, Mapping) and len(score) > 1:
         if refused := [name for name in ("family", "exposure") if fitting.pop(name, None)]:
