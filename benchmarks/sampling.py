@@ -24,8 +24,8 @@ import pandas as pd
 import trialwright as tw
 from benchmarks import models
 from benchmarks.diaries import PAIN
-from trialwright.estimation import importance
 from trialwright.estimation.fitting import fit_of
+from trialwright.estimation.search import importance
 
 
 @tw.model

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import trialwright as tw
-from trialwright.estimation.cutpoints import settle_cutpoints
+from trialwright.estimation.search.cutpoints import settle_cutpoints
 
 COUNTS = st.lists(st.sampled_from([0, 0, 1, 2, 30, 200]), min_size=6, max_size=6).filter(
     lambda counts: np.count_nonzero(counts) > 1

@@ -7,9 +7,9 @@ from scipy import integrate, optimize, special, stats
 
 import trialwright as tw
 from benchmarks import models
-from trialwright.estimation import importance, quadrature
-from trialwright.estimation.laplace import Laplace
-from trialwright.estimation.solving import pose
+from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.search import importance, quadrature
+from trialwright.estimation.search.solving import pose
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the internals are called without their errstate
 

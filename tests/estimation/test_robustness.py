@@ -6,7 +6,7 @@ from scipy import optimize
 
 import trialwright as tw
 from benchmarks import models, references
-from trialwright.estimation.laplace import Laplace
+from trialwright.estimation.likelihood.laplace import Laplace
 
 TRIAL = models.ipss_trial(120, seed=5).assign(WEIGHT=lambda frame: 60 + frame["ID"] * 37 % 41)
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import trialwright as tw
-from trialwright.estimation import importance
+from trialwright.estimation.search import importance
 
 GRID = np.linspace(-6.5, 6.5, 3000)
 NOISE = 0.1

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import trialwright as tw
-from trialwright.estimation.stacking import is_stacked
+from trialwright.estimation.likelihood.stacking import is_stacked
 
 GRID = np.linspace(-7, 7, 561)
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import trialwright as tw
-from trialwright.estimation.formula import formula_of
-from trialwright.estimation.laplace_kernel import laplace_kernel
-from trialwright.estimation.mode_kernel import mode_kernel
-from trialwright.estimation.node_kernel import node_kernel
+from trialwright.estimation.likelihood.formula import formula_of
+from trialwright.estimation.likelihood.laplace_kernel import laplace_kernel
+from trialwright.estimation.likelihood.mode_kernel import mode_kernel
+from trialwright.estimation.likelihood.node_kernel import node_kernel
 from trialwright.kernels import storage, threads
 from trialwright.kernels.builder import Builder
 from trialwright.kernels.machine import Kernel, Target, object_code, vector_width

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import trialwright as tw
-from trialwright.estimation.formula import formula_of
+from trialwright.estimation.likelihood.formula import formula_of
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import leaf
 from trialwright.modeling.evaluation import parameter_values

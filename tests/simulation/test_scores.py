@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import trialwright as tw
-from trialwright.estimation.laplace import Laplace
-from trialwright.estimation.solving import pose
+from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.search.solving import pose
 from trialwright.simulation.trials import simulate_scores
 
 DESIGN = tw.Design({"placebo": tw.Arm(dose=0), "active": tw.Arm(dose=2)}, [0, 1, 2.5, 6])

@@ -11,7 +11,7 @@ from trialwright.modeling.scales import find_scale
 
 if TYPE_CHECKING:
     from trialwright.data import Data
-    from trialwright.estimation.fit import Fit
+    from trialwright.estimation.results.fit import Fit
     from trialwright.modeling.model import Model
     from trialwright.workflows.standard import StandardFit
 

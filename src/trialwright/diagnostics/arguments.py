@@ -9,8 +9,8 @@ from trialwright.data import Data, read
 from trialwright.data.columns import plain
 from trialwright.data.names import fold
 from trialwright.errors import InputError, suggestion
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.saved.patients import as_fitted
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.storage.patients import as_fitted
 from trialwright.modeling.model import Model
 from trialwright.studies.arguments import converged_fit
 

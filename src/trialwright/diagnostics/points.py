@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from trialwright.estimation.lattices import lattice_table
+from trialwright.estimation.likelihood.lattices import lattice_table
 from trialwright.expressions.graph import Expression
 from trialwright.modeling.evaluation import Subjects
 

@@ -9,9 +9,9 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.diagnostics.points import even_points, repeated
 from trialwright.errors import InputError
-from trialwright.estimation.laplace import Laplace
-from trialwright.estimation.solving import pose
-from trialwright.estimation.stacking import row_log_likelihood
+from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.likelihood.stacking import row_log_likelihood
+from trialwright.estimation.search.solving import pose
 from trialwright.expressions.graph import Expression, Value, leaves, substitute, walk
 from trialwright.expressions.rewriting import of_data, prepared
 from trialwright.kernels.elementwise import evaluate

@@ -8,10 +8,10 @@ import numpy as np
 from trialwright.data import Data, read
 from trialwright.data.names import counted, listed
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.solving import Solution, solve
-from trialwright.estimation.status import status_of
-from trialwright.estimation.uncertainty import check_errors
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.status import status_of
+from trialwright.estimation.results.uncertainty import check_errors
+from trialwright.estimation.search.solving import Solution, solve
 from trialwright.modeling.model import Model
 
 

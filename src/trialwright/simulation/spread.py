@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trialwright.estimation.coordinates import Coordinates
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.formula import formula_of
+from trialwright.estimation.likelihood.coordinates import Coordinates
+from trialwright.estimation.likelihood.formula import formula_of
+from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.simulation.scores import square_root
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.simulation.covariates import Covariates
 from trialwright.simulation.spread import Spread, error_rows, open_parameters

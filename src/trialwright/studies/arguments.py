@@ -7,8 +7,8 @@ from scipy import special
 
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.uncertainty import check_level
 
 
 def fit_behind(source: Any, caller: str) -> Fit:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, number, printable, table
 from trialwright.simulation.design import Arm, Design

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 
 
 def by_aic(fits: Mapping[str, Fit], what: str) -> pd.DataFrame:

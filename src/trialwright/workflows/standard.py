@@ -11,8 +11,8 @@ import pandas as pd
 from trialwright.data import Data, read
 from trialwright.data.names import listed, unused_name
 from trialwright.errors import InputError, suggestion
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.description import equations
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable

@@ -9,8 +9,8 @@ import pandas as pd
 
 from trialwright.data import Data
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.families.bounded_integer import BoundedInteger
 from trialwright.families.logit_normal import LogitNormal
 from trialwright.families.negative_binomial import NegativeBinomial

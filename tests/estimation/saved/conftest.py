@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import trialwright as tw
-from trialwright.estimation.saving import checksum
+from trialwright.estimation.storage.files import checksum
 
 
 @tw.model

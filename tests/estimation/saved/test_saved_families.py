@@ -13,9 +13,9 @@ import pytest
 from scipy import special, stats
 
 import trialwright as tw
-from trialwright.estimation.saved import families, graph, models
-from trialwright.estimation.saved.own_family import OwnFamily
-from trialwright.estimation.saving import VERSION
+from trialwright.estimation.storage import families, graph, models
+from trialwright.estimation.storage.files import VERSION
+from trialwright.estimation.storage.own_family import OwnFamily
 from trialwright.expressions.graph import ARITY
 from trialwright.families.family import arguments_of
 from trialwright.modeling.evaluation import distributions

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import trialwright as tw
-from trialwright.estimation import saving
+from trialwright.estimation.storage import files as saving
 
 DESIGN = tw.Design({"placebo": tw.Arm(), "active": tw.Arm()}, [0, 1, 3])
 

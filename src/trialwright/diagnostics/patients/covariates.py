@@ -14,7 +14,7 @@ from trialwright.data.names import counted
 from trialwright.data.tables import as_list
 from trialwright.diagnostics.posterior import posterior
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import check_count, fit_behind
 

@@ -12,7 +12,7 @@ from trialwright.data.tables import as_list
 from trialwright.diagnostics.arguments import chosen_endpoint, chosen_subjects, subject_names
 from trialwright.diagnostics.trials import Trials
 from trialwright.errors import InputError
-from trialwright.estimation.individuals import fitted_subjects, row_distributions
+from trialwright.estimation.results.individuals import fitted_subjects, row_distributions
 from trialwright.families.family import map_arguments
 from trialwright.output.text import Printed, table
 from trialwright.simulation.dropout import Rule

@@ -8,9 +8,9 @@ import pandas as pd
 
 from trialwright.diagnostics.arguments import subject_names
 from trialwright.errors import InputError
-from trialwright.estimation.curvature import score_changes
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit as fit_model
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.search.curvature import score_changes
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import check_count, fit_behind
 

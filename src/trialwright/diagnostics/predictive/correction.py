@@ -9,7 +9,7 @@ import pandas as pd
 from trialwright.diagnostics.predictive.statistics import Series
 from trialwright.diagnostics.trials import Trials
 from trialwright.errors import InputError
-from trialwright.estimation.individuals import row_distributions
+from trialwright.estimation.results.individuals import row_distributions
 from trialwright.expressions.graph import leaves
 from trialwright.modeling.evaluation import Subjects, roots_of
 from trialwright.modeling.inputs import column_values

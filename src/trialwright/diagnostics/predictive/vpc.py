@@ -19,7 +19,7 @@ from trialwright.diagnostics.predictive.statistics import KINDS, TRANSITIONS, Se
 from trialwright.diagnostics.predictive.strata import strata_of
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_short, is_whole
 from trialwright.errors import InputError, suggestion
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.dropout import Rule
 from trialwright.studies.arguments import check_count

@@ -16,7 +16,7 @@ from trialwright.diagnostics.posterior import posterior
 from trialwright.diagnostics.residuals.weighted import weighted_residuals
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_whole
 from trialwright.errors import InputError
-from trialwright.estimation.individuals import row_distributions
+from trialwright.estimation.results.individuals import row_distributions
 from trialwright.families.family import Family
 from trialwright.families.gaussian import Gaussian
 from trialwright.modeling.model import Model

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from trialwright.errors import InputError
-from trialwright.estimation.individuals import fitted_subjects
+from trialwright.estimation.results.individuals import fitted_subjects
 from trialwright.families.family import Family
 from trialwright.families.gaussian import Gaussian
 from trialwright.modeling.evaluation import Subjects, distributions, leaf_values

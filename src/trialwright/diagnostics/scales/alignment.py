@@ -14,7 +14,7 @@ from trialwright.diagnostics.scales.population import Population, population
 from trialwright.diagnostics.scales.rulers import Marks, Placed, boundaries, place
 from trialwright.diagnostics.scales.totals import Sum, Totals, find_sum, probabilities, recorded, require_no_history
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, as_expression, leaves
 from trialwright.families.bounded_integer import BoundedInteger

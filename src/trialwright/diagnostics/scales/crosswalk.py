@@ -14,7 +14,7 @@ from trialwright.diagnostics.scales.alignment import Alignment, align
 from trialwright.diagnostics.scales.rulers import Marks
 from trialwright.diagnostics.scales.totals import Totals
 from trialwright.errors import InputError
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.output.text import Printed, printable, table
 
 if TYPE_CHECKING:

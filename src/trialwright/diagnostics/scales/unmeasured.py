@@ -13,7 +13,7 @@ from trialwright.diagnostics.arguments import model_and_data
 from trialwright.diagnostics.scales.row_draws import RowDraws, row_draws
 from trialwright.diagnostics.scales.totals import Sum, Totals, find_sum, probabilities, recorded, require_no_history
 from trialwright.errors import InputError
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.expressions.graph import leaves, substitute
 from trialwright.families.family import Family, arguments_of, map_arguments
 from trialwright.modeling.evaluation import distributions, roots_of

@@ -11,8 +11,8 @@ from scipy import special
 
 from trialwright.data import Data
 from trialwright.errors import InputError
-from trialwright.estimation.comparable import on_common_draws
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.comparable import on_common_draws
+from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, leaf, leaves, walk
 from trialwright.expressions.rewriting import of_data

@@ -12,10 +12,10 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.nested import QUICK_TOLERANCE, NestedFits, fit_nested
-from trialwright.estimation.solving import METHODS, pose, will_sample
-from trialwright.estimation.uncertainty import check_errors
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.uncertainty import check_errors
+from trialwright.estimation.search.nested import QUICK_TOLERANCE, NestedFits, fit_nested
+from trialwright.estimation.search.solving import METHODS, pose, will_sample
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.trials import simulate

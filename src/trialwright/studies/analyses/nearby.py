@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.estimation.curvature import Spectrum, hessian
-from trialwright.estimation.descent import descend, outer_product
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit_of
-from trialwright.estimation.laplace import Laplace
-from trialwright.estimation.problem import Point
-from trialwright.estimation.search import Optimum
-from trialwright.estimation.solving import Solution, pose
+from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.likelihood.problem import Point
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.search.curvature import Spectrum, hessian
+from trialwright.estimation.search.descent import descend, outer_product
+from trialwright.estimation.search.search import Optimum
+from trialwright.estimation.search.solving import Solution, pose
 from trialwright.modeling.model import Model
 
 _TOLERANCE = 2e-5  # of the Newton decrement, which is the error in a likelihood-ratio statistic

@@ -6,7 +6,7 @@ from typing import Any
 from trialwright.data import Data
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, as_expression, is_constant, leaf, node, walk
 from trialwright.modeling.evaluation import roots_of

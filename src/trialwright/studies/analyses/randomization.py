@@ -14,9 +14,9 @@ from trialwright.data import Data, read
 from trialwright.data.names import counted, listed
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.nested import wald_statistic
-from trialwright.estimation.nesting import Restriction
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.nesting import Restriction
+from trialwright.estimation.search.nested import wald_statistic
 from trialwright.modeling.model import Model
 from trialwright.studies.analyses.analysis import Finding, monte_carlo_p, sides
 from trialwright.studies.analyses.model_tests import ModelTest

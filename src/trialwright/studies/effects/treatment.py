@@ -15,7 +15,7 @@ from trialwright.data import Data
 from trialwright.data.names import counted, fold, listed
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError, suggestion
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import check_count, fit_behind, reach

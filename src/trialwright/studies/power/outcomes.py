@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from trialwright.errors import InputError
-from trialwright.estimation.uncertainty import moved
+from trialwright.estimation.results.uncertainty import moved
 from trialwright.studies.power.replicates import MEASURES, Replicator
 
 

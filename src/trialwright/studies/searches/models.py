@@ -9,9 +9,9 @@ import pandas as pd
 
 from trialwright.data import Data, read
 from trialwright.errors import InputError
-from trialwright.estimation.comparison import Comparison, compare
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit
+from trialwright.estimation.results.comparison import Comparison, compare
+from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable
 from trialwright.studies.arguments import fit_behind

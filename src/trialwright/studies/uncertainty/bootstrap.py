@@ -13,9 +13,9 @@ from trialwright.data import Data
 from trialwright.data.names import counted, listed
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit as fit_model
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.modeling.model import Model
 from trialwright.simulation.trials import simulate
 from trialwright.studies.arguments import check_count, converged_fit

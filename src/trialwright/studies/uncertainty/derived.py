@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from trialwright.errors import InputError, suggestion
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.uncertainty import ERRORS
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.spread import Spread, open_parameters
 from trialwright.studies.arguments import fit_behind, reach

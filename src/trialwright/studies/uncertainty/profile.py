@@ -10,10 +10,10 @@ import pandas as pd
 from scipy import special
 
 from trialwright.errors import InputError
-from trialwright.estimation.comparable import on_common_draws
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit as fit_model
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.comparable import on_common_draws
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import chosen_parameters, converged_fit

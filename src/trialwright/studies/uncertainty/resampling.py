@@ -9,7 +9,7 @@ import pandas as pd
 
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.simulation.spread import Spread, open_parameters
 from trialwright.studies.arguments import check_count, converged_fit
 from trialwright.studies.refitting import Reference

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from trialwright.estimation.fit import Fit
-from trialwright.estimation.uncertainty import check_level
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import chosen_parameters
 

@@ -14,9 +14,9 @@ from trialwright.data.summary import arm_column
 from trialwright.data.tables import as_list
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES
 from trialwright.errors import InputError, suggestion
-from trialwright.estimation.fit import Fit
 from trialwright.estimation.fitting import fit as fit_model
-from trialwright.estimation.saved.patients import fingerprint
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.storage.patients import fingerprint
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed
 from trialwright.simulation.dropout import Rule

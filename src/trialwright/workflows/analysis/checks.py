@@ -14,7 +14,7 @@ from trialwright.diagnostics.predictive.vpc import PredictiveCheck, vpc
 from trialwright.diagnostics.residuals.residuals import KINDS, Residuals, residuals
 from trialwright.diagnostics.trials import is_short
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 
 FAILING = 0.01  # the p-value below which a check counts as failed; there are several
 _MOST_STRATA = 6

@@ -10,7 +10,7 @@ import pandas as pd
 
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.studies.analyses.analysis import tail
 from trialwright.studies.analyses.by_visit.contrasts import Contrasts
 from trialwright.studies.analyses.by_visit.panel import Panel

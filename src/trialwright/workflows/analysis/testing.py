@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.by_visit.any_time import any_time_test

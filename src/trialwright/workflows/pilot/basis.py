@@ -10,7 +10,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.names import counted, listed
 from trialwright.errors import InputError
-from trialwright.estimation.fit import Fit
+from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.graph import leaves
 from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.model import Model

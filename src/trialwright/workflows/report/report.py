@@ -12,8 +12,8 @@ import pandas as pd
 from trialwright import __version__
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.fit import METHOD_NAMES, Fit
-from trialwright.estimation.uncertainty import ERRORS
+from trialwright.estimation.results.fit import METHOD_NAMES, Fit
+from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.modeling.description import equations
 from trialwright.output.files import whole_file
 from trialwright.output.text import number

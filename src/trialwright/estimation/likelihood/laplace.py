@@ -1,0 +1,163 @@
+"""Laplace's approximation of the likelihood, and FOCEI, which takes the expected curvature in the Hessian's place."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trialwright.estimation.likelihood.laplace_kernel import laplace_kernel, laplace_sheet
+from trialwright.estimation.likelihood.mode_kernel import EIGENVALUE_FLOOR, mode_kernel, mode_sheet
+from trialwright.estimation.likelihood.problem import Point, Problem
+from trialwright.kernels.machine import address
+
+_LONGEST_MOVE = 2.0  # of a mode, in standard deviations, that a straight line is trusted to predict
+_PIECE_TOLERANCE = 1e-2  # of the Newton decrement: a tenth of its own standard deviation
+_SINGULAR = 1e-8  # an eigenvalue of the curvature, to which the prior alone gives 1
+_ROUNDING = 1e-10  # added to variances, so that a posterior that is thinner than rounding error still has a root
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """Each unit's most probable u. The last axis of each array is the units, padded."""
+
+    shared: np.ndarray
+    moving: np.ndarray  # the shared entries that depend on the coordinates
+    mode: np.ndarray  # (effects, stride)
+    motion: np.ndarray  # d mode / d the shared entries that move, (moving, effects, stride)
+    covariance: np.ndarray  # (effects, effects, stride): the inverse of the curvature
+    curvature: np.ndarray  # of the rows' terms in eta: the lower triangle, by columns
+    joint: np.ndarray  # minus the log of the joint density at the mode, less a constant
+    values: np.ndarray  # minus each unit's log-likelihood
+    floored: np.ndarray  # the units whose curvature has an eigenvalue below the floor
+
+    def normal(self, units: int) -> tuple[np.ndarray, np.ndarray]:
+        """Laplace's picture of each unit's posterior: means, (units, effects), and covariances."""
+        mean, covariance = self.mode[:, :units].T, np.moveaxis(self.covariance[:, :, :units], 2, 0)
+        defined = np.isfinite(self.joint[:units] + covariance.sum(axis=(1, 2))) & (
+            covariance.diagonal(0, 1, 2) > 0
+        ).all(1)
+        covariance = covariance * (1 + _ROUNDING * np.eye(len(self.mode)))
+        return np.where(defined[:, None], mean, 0), np.where(defined[:, None, None], covariance, np.eye(len(self.mode)))
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Laplace's picture of each unit's posterior times a window. The first axis of each array is the units."""
+
+    mode: np.ndarray
+    covariance: np.ndarray
+    joint: np.ndarray  # as in `Modes`, without the window
+    value: np.ndarray  # minus the log of the likelihood that lies under the window
+    pull: np.ndarray
+    target: np.ndarray
+
+    @classmethod
+    def stacked(cls, pieces: list["Piece"]) -> "Piece":
+        """With the pieces as each array's first axis."""
+        return cls(*(np.stack(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))
+
+    def __getitem__(self, index: tuple[np.ndarray, ...]) -> "Piece":
+        return Piece(*(array[index] for array in vars(self).values()))
+
+
+class Laplace:
+    """An `Objective`. Unless `smoothed`, it is Laplace's own formula for every unit whose curvature is positive."""
+
+    def __init__(self, problem: Problem, smoothed: bool = True) -> None:
+        self.problem, self.smoothed = problem, smoothed
+        formula, layout = problem.formula, problem.layout
+        self._modes, self._results = mode_sheet(formula), laplace_sheet(formula)
+        self._find_modes = mode_kernel(formula, layout.width)
+        self._differentiate, sweep = laplace_kernel(formula, layout.width)
+        self._scratch = len(formula.shared) * (1 + formula.effects) + sweep.tape_width * int(layout.lengths[0])
+        self._work = layout.rows.shape[0] * layout.width
+        self._size = len(formula.shared) + len(formula.factor_cells)
+        moving = problem.coordinates.moving
+        self._moving = slice(None) if len(moving) == self._size else moving
+
+    def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 1e-12) -> Point:
+        problem, layout, size = self.problem, self.problem.layout, self.problem.formula.effects
+        shared, slopes = problem.coordinates.shared(x)
+        modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
+        modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
+        modes[size : 3 * size] = 0  # no window
+        arguments = layout.arguments | {"shared": address(shared), "modes": address(modes)}
+        arguments |= {"results": results, "tolerance": np.array([tolerance])}
+        blocks, part = layout.stride // layout.width, self._modes.rows
+        self._find_modes(arguments, blocks, 3 * self._work)
+        floored = modes[part["floored"].start, : layout.units].nonzero()[0]
+        spread = self._floor(modes, floored, shared) if len(floored) else None
+        self._differentiate(arguments, blocks, 3 * self._work, self._scratch)
+        if spread is not None:
+            modes[part["weights"], floored] = spread
+
+        rows = self._results.rows
+        detail = Modes(
+            shared,
+            problem.coordinates.moving,
+            results[rows["mode"]],
+            results[rows["motion"]].reshape(self._size, size, layout.stride)[self._moving],
+            modes[part["weights"]].reshape(size, size, layout.stride),
+            self._curvature(modes),
+            modes[part["joint"].start],
+            results[0],
+            floored,
+        )
+        scores = slopes @ results[rows["scores"]][self._moving, : layout.units]
+        return problem.point(x, results[0, : layout.units], scores, detail)
+
+    def piece(self, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
+        """Under the window of `mode_sheet`. The last three are (units, effects)."""
+        layout, part = self.problem.layout, self._modes.rows
+        modes, lanes = self._modes.empty(layout.stride), np.minimum(np.arange(layout.stride), layout.units - 1)
+        modes[: part["target"].stop] = np.hstack([start, pull, target])[lanes].T
+        arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
+        self._find_modes(arguments, layout.stride // layout.width, 3 * self._work)
+        found = modes[:, : layout.units].T
+        # Copies, since a view would keep the whole sheet for as long as the piece lasts.
+        mode, joint = found[:, part["mode"]].copy(), found[:, part["joint"].start]
+        return Piece(
+            mode,
+            found[:, part["weights"]].reshape(*mode.shape, -1).copy(),
+            joint - (pull * (mode - target) ** 2).sum(axis=1) / 2,
+            joint + found[:, part["log_determinant"].start] / 2,
+            pull,
+            target,
+        )
+
+    def predicted(self, modes: Modes, shared: np.ndarray) -> np.ndarray:
+        """Where the modes should be at another shared vector."""
+        change = (shared - modes.shared)[self._moving]
+        move = (change @ modes.motion.reshape(len(change), modes.mode.size)).reshape(modes.mode.shape)
+        start = modes.mode + np.minimum(np.maximum(move, -_LONGEST_MOVE), _LONGEST_MOVE)
+        return start if math.isfinite(start.sum()) else np.where(np.isfinite(start), start, 0)
+
+    def _curvature(self, modes: np.ndarray) -> np.ndarray:
+        size, end = self.problem.formula.effects, self._modes.rows["sums"].stop
+        return modes[end - size * (size + 1) // 2 : end]
+
+    def _floor(self, modes: np.ndarray, units: np.ndarray, shared: np.ndarray) -> np.ndarray:
+        """Where the curvature nears singular, its log determinant makes a spike that would trap the search.
+
+        Below the floor c, an eigenvalue's log becomes log c + ((eigenvalue / c)^2 - 1) / 2, with the same slope at c.
+        Returns the inverse of the curvature with its eigenvalues raised to c.
+        """
+        formula, part = self.problem.formula, self._modes.rows
+        upper, factor = np.triu_indices(formula.effects), formula.factor_values(shared)
+        in_eta = np.empty((len(units), formula.effects, formula.effects))
+        in_eta[:, *upper] = in_eta[:, *upper[::-1]] = self._curvature(modes)[:, units].T
+        eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(factor.T @ in_eta @ factor) + np.eye(formula.effects))
+        raised = np.maximum(eigenvalues, EIGENVALUE_FLOOR)
+        above = raised if self.smoothed else np.where(eigenvalues[:, :1] > _SINGULAR, eigenvalues, raised)
+        logs = np.log(above) + ((eigenvalues / above) ** 2 - 1) / 2
+        modes[part["log_determinant"].start, units] = logs.sum(axis=1)
+        weights = (vectors * (eigenvalues / above**2)[:, None]) @ vectors.mT
+        modes[part["weights"], units] = weights.reshape(len(units), -1).T
+        return ((vectors / raised[:, None]) @ vectors.mT).reshape(len(units), -1).T
+
+    def from_cold(self, point: Point) -> Point:
+        """The point again, with each unit at the mode that a start from 0 finds, if it is higher and holds more."""
+        warm, cold = point.detail, self(point.x, None, 1e-6).detail
+        if not (better := (cold.joint < warm.joint - 1e-4) & (cold.values < warm.values - 1e-3)).any():
+            return point
+        return self(point.x, replace(point, detail=replace(warm, mode=np.where(better, cold.mode, warm.mode))))

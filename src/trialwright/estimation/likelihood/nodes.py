@@ -1,0 +1,196 @@
+"""The true likelihood as a sum over weighted nodes, which move with each unit's mode as the parameters change."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trialwright.estimation.likelihood.flows import Flow, bends, steadiest
+from trialwright.estimation.likelihood.laplace import Modes
+from trialwright.estimation.likelihood.node_kernel import node_kernel, placement_sheet, scratch_size, totals_sheet
+from trialwright.estimation.likelihood.problem import Point, Problem
+from trialwright.estimation.likelihood.rules import Rule, active_effects, node_width
+
+_DRAWS_FOR_A_FLOW = 2.5  # the fewest effective draws for each effect that a regression is trusted on
+
+
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """The detail of a `NodeSum`'s point. The last axis is the units."""
+
+    centre: np.ndarray
+    stretch: np.ndarray  # of each effect's nodes
+    each: np.ndarray  # the totals sheet of each replicate
+    totals: np.ndarray
+    values: np.ndarray
+    replicates: np.ndarray  # each replicate's estimate of each unit's likelihood, over their mean
+
+
+class NodeSum:
+    """An `Objective`, good near the parameters of `modes`. Nodes are u = centre + root @ z, for the rule's z.
+
+    As the parameters change, the nodes follow the `flow`. Each effect's nodes stretch as a normal posterior would when
+    its standard deviation changes, and so does the way that their centre has gone. Where the data fix an individual
+    parameter, its nodes then stay at the same values of it.
+    """
+
+    def __init__(
+        self, problem: Problem, modes: Modes, centre: np.ndarray, root: np.ndarray, rule: Rule, flow: Flow
+    ) -> None:
+        self.problem, self.rule, self.flow = problem, rule, flow
+        formula, layout, size = problem.formula, problem.layout, problem.formula.effects
+        self._kernel, sweep = node_kernel(formula, layout.width, node_width(problem))
+        self._scratch = scratch_size(formula) + sweep.tape_width * int(layout.lengths[0])
+        self.nodes = np.add.reduceat(rule.batches, rule.spans[:-1]) * self._kernel.width  # each unit's, in a replicate
+        self._work = float(self.nodes @ layout.lengths[: layout.units])
+        self._placement, self._totals = placement_sheet(formula), totals_sheet(formula)
+        self._modes, self._centre, self._root = modes, centre.T, root
+        self._bends = bends(problem, modes.shared)[modes.moving]
+        self._cells = np.triu_indices(size)[::-1]
+        self._packed_root = root[:, *self._cells].T
+
+        self._membership = np.eye(size)[:, [j for _, j in formula.factor_cells]]  # (effects, cells)
+        self._information, self._prior_share = self._informed(modes)
+        self._motion = self._motion_of(flow, self._shrinking(modes.shared, np.ones_like(self._centre)))
+        log_volume = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        self._constant = modes.joint[: layout.units] - log_volume + size * math.log(2 * math.pi) / 2
+
+    def _informed(self, modes: Modes) -> tuple[np.ndarray, np.ndarray]:
+        """Takes u_j's posterior precision, over its present one, to be share_j + the sum of information_ij factor_ij^2.
+
+        Returns the information, (cells, units), and the share, (effects, units). The data see u_j through every effect
+        that it is correlated with, so each of those has its part.
+        """
+        formula, units, member = self.problem.formula, self.problem.layout.units, self._membership
+        squares = modes.shared[len(formula.shared) :, None] ** 2
+        diagonal = np.abs(np.nan_to_num(modes.curvature[self._cells[0] == self._cells[1], :units]))
+        stiffness = diagonal[[i for i, _ in formula.factor_cells]]
+        information = stiffness * (member.T @ (self.flow.learned / (member @ (stiffness * squares) + 1e-12)))
+        return information, 1 - member @ (information * squares)
+
+    def _motion_of(self, flow: Flow, shrinking: np.ndarray) -> np.ndarray:
+        """Of the centre, (moving, effects, units). `shrinking` is -d log stretch / d each cell of the factor."""
+        drift = np.zeros((len(self._modes.shared), *flow.learned.shape))
+        drift[-len(shrinking) :] = np.tensordot(self._membership.T, flow.drift, 1) * shrinking[:, None]
+        return flow.motion + drift[self._modes.moving]
+
+    def by(self, rule: Rule) -> "NodeSum":
+        """The same placement with other nodes."""
+        return NodeSum(self.problem, self._modes, self._centre.T, self._root, rule, self.flow)
+
+    def for_problem(self, problem: Problem) -> "NodeSum":
+        """The same nodes for the same model with more of its parameters held."""
+        return NodeSum(problem, self._modes, self._centre.T, self._root, self.rule, self.flow)
+
+    def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 0.0) -> Point:
+        shared, slopes = self.problem.coordinates.shared(x)
+        sums = self._sums(shared)
+        motion = self._motion * sums.stretch * self._travel(shared)[1][:, None, None]
+        return self.problem.point(
+            x, sums.values, slopes @ self._scores(shared, sums, sums.totals, motion, self._centre), sums
+        )
+
+    def steadied(self, x: np.ndarray) -> list[Point]:
+        """Each of two replicates' points, with the gradient along the flow that the other one finds best at x itself.
+
+        They are for a Hessian. Differences of the usual gradient have the noise of a flow that is right to first order.
+        """
+        shared, slopes = self.problem.coordinates.shared(x)
+        sums, points = self._sums(shared), []
+        for own, other, share in zip(sums.each, sums.each[::-1], sums.replicates, strict=True):
+            flow = self._steadiest(other, shared, np.zeros_like(sums.centre)).completed_by(self.flow)
+            scores = self._scores(
+                shared, sums, own, self._motion_of(flow, self._shrinking(shared, sums.stretch)), sums.centre
+            )
+            points.append(self.problem.point(x, sums.values - np.log(share), slopes @ scores, sums))
+        return points
+
+    def _sums(self, shared: np.ndarray) -> Sums:
+        factor = shared[len(self.problem.formula.shared) :, None]
+        stretch = 1 / np.sqrt(self._prior_share + self._membership @ (self._information * factor**2))
+        centre = self._centre + stretch * np.tensordot(self._travel(shared)[0], self._motion, 1)
+        each = self._sum(shared, centre, self._packed_root * stretch[self._cells[0]])
+        weights = each[:, self._totals.rows["weight"].start]
+        values = self._constant - np.log(weights.mean(axis=0) * stretch.prod(axis=0))
+        return Sums(centre, stretch, each, each.sum(axis=0), values, weights / weights.mean(axis=0))
+
+    def _travel(self, shared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each moving entry has gone, and the derivative. To second order it is in the log or the logit."""
+        change = (shared - self._modes.shared)[self._modes.moving]
+        return change / (1 + self._bends * change), (1 + self._bends * change) ** -2
+
+    def _shrinking(self, shared: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+        """-d log stretch / d each cell of the factor, (cells, units)."""
+        return self._membership.T @ stretch**2 * self._information * shared[len(self.problem.formula.shared) :, None]
+
+    def _scores(
+        self, shared: np.ndarray, sums: Sums, totals: np.ndarray, motion: np.ndarray, about: np.ndarray
+    ) -> np.ndarray:
+        """The units' derivatives in the entries that the coordinates move, as the nodes stretch `about` some point."""
+        part, moving = self._totals.rows, self._modes.moving
+        weight = totals[part["weight"].start]
+        scores, slope = totals[part["scores"]] / weight, totals[part["slope"]] / weight
+        by_stretch = self._membership.T @ (1 - totals[part["stretch"]] / weight - (sums.centre - about) * slope)
+        scores[len(self.problem.formula.shared) :] += by_stretch * self._shrinking(shared, sums.stretch)
+        scores = scores[moving] + np.einsum("meu,eu->mu", motion, slope)
+        return scores[moving.searchsorted(self.problem.coordinates.moving)]
+
+    def _sum(self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray) -> np.ndarray:
+        """The totals sheet of each replicate."""
+        rule, units, part = self.rule, self.problem.layout.units, self._placement.rows
+        placed = self._placement.empty(units)
+        placed[part["centre"]], placed[part["root"]], placed[part["level"]] = centre, root, self._modes.joint[:units]
+        arguments: dict[str, Any] = self.problem.layout.arguments | {
+            "shared": shared,
+            "placement": placed,
+            "stride": units,
+        }
+        arguments |= {"table": rule.table, "offsets": rule.offsets, "batches": rule.batches, "spans": rule.spans}
+        arguments["components"] = np.empty(1) if rule.components is None else rule.components
+        replicates = []
+        for shift in [0.0] if rule.shifts is None else rule.shifts:
+            placed[part["shift"]] = shift
+            replicates.append(self._totals.empty(units))
+            outputs: dict[str, Any] = {"totals": replicates[-1], "lattice": int(rule.shifts is not None)}
+            self._kernel(arguments | outputs, units, self._work, self._scratch)
+        filled = self._totals.rows["products"].start if rule.shifts is None else None
+        return np.array([totals[:filled] for totals in replicates])
+
+    def effective(self, totals: np.ndarray) -> np.ndarray:
+        """Each unit's effective number of nodes."""
+        return totals[self._totals.rows["weight"].start] ** 2 / totals[self._totals.rows["square"].start]
+
+    def steadiest(self, point: Point, centre: np.ndarray) -> Flow:
+        """The best flow at a sampled point, for nodes around these centres, (units, effects)."""
+        sums = point.detail
+        return self._steadiest(sums.totals, self.problem.coordinates.shared(point.x)[0], centre.T - sums.centre)
+
+    def _steadiest(self, totals: np.ndarray, shared: np.ndarray, shift: np.ndarray) -> Flow:
+        """NaN for the units with too few draws to tell."""
+        part, enough = self._totals.rows, self.effective(totals) > _DRAWS_FOR_A_FLOW * sum(active_effects(self.problem))
+        weight = np.where(enough, totals[part["weight"].start], np.nan)
+        means = {name: totals[rows] / weight for name, rows in part.items()}
+        return steadiest(
+            means, self._membership * shared[len(self.problem.formula.shared) :], self._modes.moving, shift
+        )
+
+    def moments(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """Each unit's posterior mean of u, (units, effects), and covariance."""
+        sums, part = point.detail, self._totals.rows
+        weight, root = sums.totals[part["weight"].start], self._root * sums.stretch.T[:, :, None]
+        first = (sums.totals[part["first"]] / weight).T[:, :, None]
+        second = np.empty_like(root)
+        second[:, *self._cells] = second[:, *self._cells[::-1]] = (sums.totals[part["second"]] / weight).T
+        return sums.centre.T + (root @ first)[:, :, 0], root @ (second - first * first.mT) @ root.mT
+
+
+@dataclass(frozen=True, eq=False)
+class Refined:
+    """The maximum of the true likelihood."""
+
+    objective: NodeSum
+    point: Point
+    curvature: np.ndarray
+    error: float  # of the log-likelihood, from the integration
+    converged: bool

@@ -1,0 +1,83 @@
+"""Each subject's estimates and predictions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data import Data
+from trialwright.estimation.search.solving import Solution
+from trialwright.expressions.functions import compute
+from trialwright.expressions.graph import leaf
+from trialwright.families.family import Family
+from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, parameter_values, roots_of
+from trialwright.modeling.inputs import column_values
+from trialwright.modeling.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    """What the data say of each subject, in the data's order. Those without observations have NaN."""
+
+    effects: np.ndarray  # (effects, subjects): the mode, in the most probable class
+    classes: np.ndarray  # (mixtures, subjects): that class
+    probabilities: np.ndarray  # (mixtures, subjects)
+    fitted: np.ndarray  # the positions of the subjects with observations
+
+
+@np.errstate(all="ignore")
+def hidden_of(solution: Solution, subjects: int) -> Hidden:
+    formula, layout = solution.problem.formula, solution.problem.layout
+    modes, shares = solution.modes().detail, solution.optimum.point.shares
+    likeliest = shares.argmax(axis=1)
+    bits = np.arange(layout.classes) >> np.arange(layout.classes.bit_length() - 1)[:, None] & 1
+    effects = formula.factor_values(modes.shared) @ modes.mode[:, np.arange(len(shares)) * layout.classes + likeliest]
+
+    def in_order(values: np.ndarray) -> np.ndarray:
+        ordered = np.full((len(values), subjects), np.nan)
+        ordered[:, layout.subjects] = values
+        return ordered
+
+    return Hidden(in_order(effects), in_order(bits[:, likeliest]), in_order(bits @ shares.T), np.sort(layout.subjects))
+
+
+def individuals_table(model: Model, data: Data, hidden: Hidden) -> pd.DataFrame:
+    structure = model.structure
+    effects = dict(zip(structure.effects, hidden.effects, strict=True))
+    given = parameter_values(model) | {leaf("effect", name): values for name, values in effects.items()}
+    columns = dict(zip(structure.individuals, compute(list(structure.individuals.values()), given), strict=True))
+    columns |= {f"eta_{name}": values for name, values in effects.items()}
+    columns |= {f"p_{name}": values for name, values in zip(structure.mixtures, hidden.probabilities, strict=True)}
+    return pd.DataFrame(columns, index=data.subjects).iloc[hidden.fitted]
+
+
+def shrinkage(model: Model, hidden: Hidden) -> pd.Series:
+    sds = pd.Series({name: model.values[f"sd_{name}"] for name in model.structure.effects}, dtype=float)
+    spread = pd.DataFrame(hidden.effects.T, columns=sds.index).std()
+    return (1 - spread / sds.where(sds > 0)).rename("shrinkage")
+
+
+def fitted_subjects(model: Model, data: Data, hidden: Hidden) -> Subjects:
+    """The data's rows with each subject at its own estimates."""
+    columns = column_values(roots_of(model), data)
+    return Subjects(data.starts, columns, np.nan_to_num(hidden.effects), np.nan_to_num(hidden.classes))
+
+
+def row_distributions(model: Model, subjects: Subjects) -> dict[str, Family]:
+    """Each endpoint's distribution on every row, given the subject's earlier scores."""
+    conditionals = model.structure.conditionals
+    families = distributions(list(conditionals.values()), leaf_values(model, subjects), int(subjects.starts[-1]))
+    return dict(zip(conditionals, families, strict=True))
+
+
+@np.errstate(all="ignore")  # rows that observe nothing may lack a covariate
+def predictions_table(model: Model, data: Data, hidden: Hidden) -> pd.DataFrame:
+    own = fitted_subjects(model, data, hidden)
+    typical = row_distributions(model, replace(own, effects=np.zeros_like(own.effects)))
+    keys = data.frame[data.key_columns]
+    tables = []
+    for name, individual in row_distributions(model, own).items():
+        scores = data.observed(name)
+        means = {"population": typical[name].expectation(), "individual": individual.expectation()}
+        tables.append(keys.assign(endpoint=name, observed=scores, **means)[~np.isnan(scores)])
+    return pd.concat(tables)

@@ -1,0 +1,147 @@
+"""Standard errors and intervals, from the Hessian or the sandwich."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.errors import InputError
+from trialwright.estimation.likelihood.nodes import NodeSum
+from trialwright.estimation.likelihood.problem import Objective, Point
+from trialwright.estimation.search import importance
+from trialwright.estimation.search.curvature import Spectrum, hessian, score_changes
+from trialwright.estimation.search.solving import Solution
+from trialwright.modeling.structure import Parameter
+
+_HESSIAN_ROUND = 2000  # draws that the estimates have not been fitted to
+_SUBJECTS_TO_HALVE = (100, 800, 3200)  # at each, the Hessian takes half the draws: many subjects' noise averages out
+ERRORS = {
+    "hessian": "the Hessian",
+    "sandwich": "the sandwich",
+    "adjusted": "the sandwich, adjusted for small samples",
+}
+
+
+def check_level(level: float) -> None:
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level= is between 0 and 1, such as 0.95, not {level!r}.")
+
+
+def check_errors(errors: str) -> None:
+    if errors not in ERRORS:
+        raise InputError(f"errors= is one of {', '.join(map(repr, ERRORS))}, not {errors!r}.")
+
+
+@np.errstate(all="ignore")
+def covariance(solution: Solution, errors: str) -> np.ndarray:
+    """Of `model.estimated` on their natural scale; NaN for those that have no standard error.
+
+    The sandwich's filling, the subjects' scores s, falls short where a subject has leverage: under the model,
+    E[s s'] = H_i - H_i inv(H) H_i. "adjusted" adds the last term back, so an arm of one subject gets a true error.
+    """
+    optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
+    if optimum.separated or not optimum.converged:
+        return np.full((len(coordinates.model.estimated),) * 2, np.nan)
+    point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
+    guess, ordinary = Spectrum.of(optimum.curvature).positive(1e-8), optimum.determined()
+    if optimum.ragged:
+        measured = point.scores[ordinary] @ point.scores[ordinary].T
+    elif isinstance(objective, NodeSum) and solution.method == "importance":
+        measured = _sampled_hessian(objective, point, guess + np.diag(1e-2 * coordinates.unitless), ordinary)
+    else:
+        measured = hessian(objective, coordinates, point, guess)[np.ix_(ordinary, ordinary)]
+    spectrum = Spectrum.of(measured)
+    axes = np.zeros((len(point.x), len(ordinary)))
+    axes[ordinary] = spectrum.directions(1e-300)
+
+    scores = axes.T @ point.scores
+    filling = np.eye(len(ordinary)) if errors == "hessian" else scores @ scores.T
+    if errors == "adjusted":
+        filling += _leverage(objective, point, axes)
+    matrix = axes @ filling @ axes.T
+
+    values, slopes = coordinates.natural(point.x)
+    unknown = optimum.on_ridges() | (spectrum.eigenvalues <= 0).any()
+    for flat in optimum.flats:  # a correlation at the limit that the others set still moves with them
+        unknown[flat.index] |= not (
+            flat.kind == "bound"
+            and coordinates.angles[flat.index]
+            and abs(values[coordinates.names[flat.index]]) < 0.9999
+        )
+    known = np.isin(list(values), np.array(coordinates.names, dtype=str)[~unknown])
+    natural = np.where(np.outer(known, known), slopes.T @ matrix @ slopes, np.nan)
+    estimated = np.isin(list(values), coordinates.model.estimated)
+    return natural[np.ix_(estimated, estimated)]
+
+
+def _leverage(objective: Objective, point: Point, axes: np.ndarray) -> np.ndarray:
+    """The sum of H_i inv(H) H_i, along axes in which H is the identity.
+
+    Each subject's expected H_i lies between 0 and H, so the sum is at most H. The observed ones can be far larger
+    where they cancel, along a parameter that the data say little of; that is noise, and is cut off.
+    """
+    total = np.zeros((axes.shape[1],) * 2)
+    for axis in axes.T:
+        change = axes.T @ score_changes(objective, point, axis)
+        total += change @ change.T
+    eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(total))
+    return vectors * np.minimum(eigenvalues, 1) @ vectors.T
+
+
+def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """In the coordinates `among`.
+
+    Second derivatives suffer more from sampling than scores do, above all for a poorly determined variance.
+    The scores' outer product has the same expectation, so each parameter's row is drawn toward it by the share of their
+    difference that is sampling noise, which the two replicates show.
+    """
+    halvings = np.searchsorted(_SUBJECTS_TO_HALVE, len(point.values), "right")
+    fewer = np.maximum(objective.rule.levels - halvings, importance.FEWEST_LEVEL)
+    nodes = importance.redrawn(objective, fewer, _HESSIAN_ROUND, 2)
+
+    def side_by_side(x: np.ndarray, near: Point | None = None, tolerance: float = 0.0) -> Point:
+        return replace(point, scores=np.hstack([half.scores for half in nodes.steadied(x)]) / 2)
+
+    start = side_by_side(point.x)
+    scores, guess = point.scores[among], guess[np.ix_(among, among)]
+    measured, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
+    for k, length in enumerate(guess.diagonal() ** -0.5):
+        axis = length * (np.arange(len(point.x)) == among[k])
+        first, second = np.hsplit(2 * np.nan_to_num(score_changes(side_by_side, start, axis))[among] / length, 2)
+        measured[k], noise[k] = (first + second).sum(axis=1) / 2, ((first[k] - second[k]) ** 2).sum() / 4
+        spread[k] = (((first[k] + second[k]) / 2 - scores[k] ** 2) ** 2).sum()
+    product, kept = scores @ scores.T, np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))
+    blend = product + ((measured + measured.T) / 2 - product) * np.outer(kept, kept)
+    return blend if Spectrum.of(blend).eigenvalues.min(initial=1) > 0 else guess
+
+
+def estimates_table(
+    values: Mapping[str, float], parameters: Mapping[str, Parameter], variances: pd.Series, level: float, degrees: float
+) -> pd.DataFrame:
+    """Intervals are symmetric in the log or the logit where there are bounds, so that they keep within them."""
+    check_level(level)
+    table = pd.DataFrame({"estimate": pd.Series(dict(values), dtype=float)}).rename_axis("parameter")
+    table["se"] = np.sqrt(variances.astype(float))
+    table["rse"] = 100 * table["se"] / table["estimate"].abs()
+    reach = table["se"] * special.stdtrit(degrees, (1 + level) / 2)
+    ends = [moved(values[name], np.array([-reach[name], reach[name]]), parameters[name]) for name in values]
+    table[["lower", "upper"]] = np.reshape(ends, (-1, 2))
+    return table
+
+
+@np.errstate(all="ignore")
+def moved(value: Any, step: Any, parameter: Parameter) -> Any:
+    """A step that is taken in the log or the logit where there are bounds."""
+    above, below = np.subtract(value, parameter.lower), np.subtract(parameter.upper, value)
+    if math.isinf(parameter.lower) and math.isinf(parameter.upper):
+        return value + step
+    if math.isinf(parameter.upper):
+        return parameter.lower + above * np.exp(step / above)
+    if math.isinf(parameter.lower):
+        return parameter.upper - below * np.exp(-step / below)
+    return parameter.lower + (above + below) * special.expit(np.log(above / below) + step * (1 / above + 1 / below))

@@ -1,0 +1,182 @@
+"""Adaptive importance sampling, for more random effects than quadrature can take.
+
+Each unit's main proposal is logistic, so heavier in the tails than any normal posterior, with the mean and the shape
+that the previous round's draws gave. Its `branches` cover what that would miss. No round is adapted on its own draws.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from trialwright.estimation.likelihood.flows import Flow
+from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.likelihood.lattices import Components, LatticeRule, lattice_rule
+from trialwright.estimation.likelihood.nodes import NodeSum, Refined
+from trialwright.estimation.likelihood.problem import Point
+from trialwright.estimation.likelihood.rules import active_effects
+from trialwright.estimation.search.branches import Branches, find_branches
+from trialwright.estimation.search.curvature import Spectrum
+from trialwright.estimation.search.descent import descend
+
+SEED = 1
+FEWEST_LEVEL, _TOP_LEVEL = 6, 15  # a unit has about 2^level draws in each replicate
+_MOST_ROUNDS = 24
+_ROWS_A_DRAW = 3  # what making a draw costs, beside evaluating the rows at it
+
+
+@dataclass(frozen=True, eq=False)
+class _Proposal:
+    """What is known of each unit's posterior."""
+
+    mean: np.ndarray  # (units, effects)
+    covariance: np.ndarray
+    values: np.ndarray  # minus the log-likelihood
+    roughness: np.ndarray  # the draws over their effective number
+    flow: Flow | None = None
+    branches: Branches | None = None  # None until they are looked for
+
+    @classmethod
+    def of(cls, anchor: Point, units: int) -> "_Proposal":
+        modes = anchor.detail
+        mean, covariance = modes.normal(units)
+        return cls(mean, covariance, modes.values[:units], np.ones(units))
+
+    def main(self, levels: np.ndarray, active: np.ndarray) -> Components:
+        """A scale of 0.6 suits a normal posterior best. The error, though, comes from rare draws in real posteriors'
+        tails, and a lattice handles the smooth middle well; so the more draws for each dimension, the wider they go.
+        """
+        scale = 0.6 + 0.3 * np.clip((levels - 3.5) / 5, 0, 1) * min(1, math.sqrt(5 / active.sum()))
+        root = np.linalg.cholesky(self.covariance) * np.where(active, scale[:, None, None], 1)
+        return Components(np.arange(len(root)), self.mean, root, np.ones(len(root)))
+
+
+def redrawn(objective: NodeSum, levels: np.ndarray, round: int, replicates: int) -> NodeSum:
+    """Other draws from the same proposals."""
+    assert isinstance(objective.rule, LatticeRule)
+    return objective.by(lattice_rule(objective.problem, objective.rule.source, levels, [SEED, round], replicates))
+
+
+def coarser(objective: NodeSum) -> NodeSum:
+    """Few draws, for when only a large change in the likelihood matters."""
+    return redrawn(objective, np.full_like(objective.rule.levels, FEWEST_LEVEL + 1), 0, 1)
+
+
+def deviations(point: Point) -> np.ndarray:
+    """Half the difference between two replicates, in each subject's log-likelihood: one draw of its error."""
+    return (np.nan_to_num(point.detail.replicates[0] - 1).reshape(point.shares.shape) * point.shares).sum(axis=1)
+
+
+def _with_branches(laplace: Laplace, anchor: Point, proposal: _Proposal) -> _Proposal:
+    active = np.array(active_effects(laplace.problem))
+    main = proposal.main(np.full(len(proposal.mean), _TOP_LEVEL), active)
+    return replace(proposal, branches=find_branches(laplace, anchor.detail, main, proposal.values, active))
+
+
+def _sample(
+    laplace: Laplace, anchor: Point, proposal: _Proposal, levels: np.ndarray, round: int, replicates: int
+) -> NodeSum:
+    problem, active = laplace.problem, np.array(active_effects(laplace.problem))
+    main = proposal.main(levels, active)
+    source = main if proposal.branches is None else proposal.branches.beside(main, proposal.values, active)
+    flow = Flow.of_modes(anchor.detail, len(levels))
+    flow = flow if proposal.flow is None else proposal.flow.completed_by(flow)
+    rule = lattice_rule(problem, source, levels, [SEED, round], replicates)
+    return NodeSum(problem, anchor.detail, main.centres, main.roots, rule, flow)
+
+
+def _adapted(laplace: Laplace, objective: NodeSum, point: Point, old: _Proposal) -> _Proposal:
+    """The posterior's moments, drawn toward the old ones where few nodes carry the weight."""
+    (mean, covariance), effective, centre = (
+        objective.moments(point),
+        objective.effective(point.detail.totals),
+        point.detail.centre.T,
+    )
+    active, stretch = np.array(active_effects(objective.problem)), point.detail.stretch.T
+    usable = np.isfinite(covariance).all(axis=(1, 2)) & (effective > 0)
+    trust = np.where(usable, effective / (effective + 1.5 * active.sum()), 0)[:, None]
+    shift, weight = np.nan_to_num(mean - centre), trust[:, :, None] * np.outer(active, active)
+    seen = np.nan_to_num(covariance) + (1 - weight) * shift[:, None] * shift[:, :, None]
+    roughness = np.where(usable, objective.nodes * len(point.detail.replicates) / effective, 1)
+    shared = objective.problem.coordinates.shared(point.x)[0]
+    return _Proposal(
+        mean=centre + trust * shift,
+        covariance=weight * seen + (1 - weight) * old.covariance * stretch[:, None] * stretch[:, :, None],
+        values=point.detail.values,
+        roughness=(2 * roughness + old.roughness) / 3,
+        flow=objective.steadiest(point, centre + trust * shift),
+        branches=old.branches and old.branches.followed(laplace, shared, centre - old.mean),
+    )
+
+
+def _allocate(objective: NodeSum, proposal: _Proposal, point: Point, shrink: float) -> np.ndarray:
+    """The levels that should divide the error by `shrink` at the least cost: most draws for rough and short units.
+
+    A unit's error is judged half by its roughness, which is steady, and half by its replicates, which are not fooled.
+    """
+    levels, layout, shares = objective.rule.levels, objective.problem.layout, point.shares.ravel()
+    price = np.sqrt(layout.lengths[: layout.units] + _ROWS_A_DRAW)
+    expected = (np.minimum(proposal.roughness, 8 * np.median(proposal.roughness)) * (shares + 0.02)) ** 2
+    met = (np.nan_to_num(point.detail.replicates[0] - 1) * shares) ** 2 * objective.nodes
+    need = np.sqrt(expected / expected.sum() + met / (met.sum() + 1e-300))
+    draws = need / price * (need @ price) / (need**2 / objective.nodes).sum()
+    draws *= shrink**1.55  # lattices beat the square root
+    return np.clip(np.round(np.log2(draws)), levels, _TOP_LEVEL).astype(int)
+
+
+def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
+    """Kept near the scores' outer product. Few draws make the objective bumpy along a parameter that the data say
+    little of, and BFGS then learns a flatness or a stiffness that is not there.
+    """
+    if curvature is None:
+        return None
+    axes = Spectrum.of(curvature).directions(1e-12)
+    scores = axes.T @ point.scores
+    eigenvalues, vectors = np.linalg.eigh(scores @ scores.T)
+    root = curvature @ axes @ vectors * np.sqrt(np.clip(1, eigenvalues / 2, 1.5 * np.abs(eigenvalues) + 0.2))
+    return root @ root.T
+
+
+def refine(
+    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolerance: float, branches: bool = True
+) -> Refined:
+    """Approaches the maximum on few draws, then adds draws until the error per subject is within the tolerance.
+
+    It ends with a round whose fresh draws find little to gain, so that the search has not fed on their noise.
+    """
+    problem, units, size = laplace.problem, laplace.problem.layout.units, len(anchor.x)
+    proposal, levels = _Proposal.of(anchor, units), np.full(units, FEWEST_LEVEL)
+    goal = tolerance * math.sqrt(len(anchor.values))
+    little = max(0.05, 4 * min(max(size, 8) * tolerance, goal))  # a gain that the draws' noise could give
+    approaching, enlargements, disappointments = True, 0, 0
+    near, since_branches = 1 + size / 5, math.inf  # gains in log-likelihood
+    for round in range(_MOST_ROUNDS):
+        if branches and not approaching and since_branches > near:
+            proposal, since_branches = _with_branches(laplace, anchor, proposal), 0.0
+        objective = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2)
+        start = objective(anchor.x)
+        if not math.isfinite(start.value):
+            return Refined(objective, start, np.eye(size), math.inf, False)
+        error = math.inf if approaching else float(np.linalg.norm(deviations(start)))
+        enough = error < 1.3 * goal or enlargements >= 4 or levels.mean() > _TOP_LEVEL - 1
+        closeness = 0.5 if approaching else little / (20 if enough else 5)
+        descent = descend(
+            objective, problem.coordinates, start, _tempered(curvature, start), closeness, 6 if enough else 4
+        )
+        gain, curvature = start.value - descent.point.value, descent.curvature
+        final_error = math.inf if approaching else float(np.linalg.norm(deviations(descent.point)))
+        if settled := enough and gain + descent.decrement / 2 < little and final_error < 2 * max(error, goal):
+            # Noise can also teach BFGS a stiffness that hides a long slope. The scores' own spread does not.
+            scores, gradient = descent.point.scores, descent.point.gradient
+            softer = scores @ scores.T + Spectrum.of(descent.curvature).positive(1e-8) / 50
+            if settled := gradient @ np.linalg.solve(softer, gradient) < 0.02 + little / 4:
+                break
+            curvature = softer
+        proposal, since_branches = _adapted(laplace, objective, descent.point, proposal), since_branches + gain
+        disappointments += enough
+        if not approaching and (not enough or disappointments % 2 == 0):
+            levels = _allocate(objective, proposal, descent.point, 1.5 if enough else min(error / goal, 4))
+            enlargements += 1
+        approaching = approaching and round < 10 and max(gain, descent.decrement) > near
+        anchor = laplace(descent.point.x, anchor)
+    return Refined(objective, descent.point, descent.curvature, final_error, settled)

@@ -1,0 +1,131 @@
+"""A model and its null, fitted together for a likelihood-ratio test."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from trialwright.data import Data
+from trialwright.errors import InputError
+from trialwright.estimation.fitting import fit_of
+from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.likelihood.nodes import NodeSum, Refined
+from trialwright.estimation.results.comparable import on_common_draws
+from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.nesting import Restriction
+from trialwright.estimation.search import importance
+from trialwright.estimation.search.curvature import Spectrum
+from trialwright.estimation.search.descent import descend
+from trialwright.estimation.search.solving import Solution, pose, refined_solution, solve_problem, will_sample
+from trialwright.modeling.model import Model
+
+# Each subject's integration error. It mostly cancels from the statistic, whose square root is then good to about 0.1.
+QUICK_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class NestedFits:
+    full: Fit
+    null: Fit
+    restriction: Restriction
+    statistic: float  # twice the gain in log-likelihood; at least 0
+    error: float  # of the statistic, from the integration
+
+    @property
+    def converged(self) -> bool:
+        return self.full.converged and self.null.converged
+
+    @property
+    def p_value(self) -> float:
+        return self.restriction.p_value(self.statistic)
+
+
+@np.errstate(all="ignore")
+def fit_nested(
+    model: Model, null: Mapping[str, float], data: Data, method: str = "auto", precise: bool = False
+) -> NestedFits:
+    """Fits the model with the parameters in `null` free, and held at those values.
+
+    Unless `precise`, importance sampling takes only the draws that one of many simulated trials needs, and does not
+    search the posteriors for branches: what it misses, it misses under both models.
+    """
+    if not null:
+        raise InputError('null= names the parameters to test and their values, such as {"drug": 0}.')
+    restriction = Restriction.between(model.free(*null), model.fix(null))
+    problem = pose(model.free(*null), data, method == "focei")
+    sampled = will_sample(problem, method)
+
+    def refit(start: Model, tolerance: float) -> Fit:
+        allowed = tolerance * math.sqrt(len(problem.layout.subjects)) if sampled and not precise else None
+        return fit_of(solve_problem(problem.with_model(start), data, method, allowed, branches=allowed is None), data)
+
+    start = problem.coordinates.model
+    inside = not restriction.on_boundary and all(model.structure.parameters[name].kind == "population" for name in null)
+    if sampled and inside and (fits := _on_same_draws(refit(start, QUICK_TOLERANCE), null, restriction)):
+        return fits
+    return _one_by_one(partial(refit, tolerance=QUICK_TOLERANCE / 3), start, null, restriction)
+
+
+def _on_same_draws(full: Fit, null: Mapping[str, float], restriction: Restriction) -> NestedFits | None:
+    if not full.converged or (reduced := _null_on_same_nodes(full, null)) is None:
+        return None
+    larger, smaller = full.solution.optimum.point, reduced.optimum.point
+    if (statistic := 2 * (smaller.value - larger.value)) <= -0.2:
+        return None
+    error = 2 * float(np.linalg.norm(importance.deviations(larger) - importance.deviations(smaller)))
+    return NestedFits(full, fit_of(reduced, full.data), restriction, max(statistic, 0), error)
+
+
+def _one_by_one(
+    refit: Callable[[Model], Fit], start: Model, null: Mapping[str, float], restriction: Restriction
+) -> NestedFits:
+    smaller = refit(start.fix(null))
+    full = refit(smaller.model.free(*null))
+    gain = 2 * (full.loglik - smaller.loglik)
+    if not smaller.converged or gain > 1 + 1.3 * wald_statistic(full, smaller.values, null):
+        # The gain is more than the tested parameters explain, so the full fit may have found a better basin.
+        smaller = max(smaller, refit(full.model.fix(null)), key=lambda fit: fit.loglik - 1e-3 * (not fit.converged))
+    if common := on_common_draws({"full": full, "null": smaller}):
+        statistic = 2 * (common["full"][0] - common["null"][0])
+        error = 2 * float(np.linalg.norm(common["full"][1] - common["null"][1]))
+    else:
+        statistic = 2 * (full.loglik - smaller.loglik)
+        error = 2 * math.hypot(full.integration_error, smaller.integration_error)
+    return NestedFits(full, smaller, restriction, statistic if statistic > 1e-4 else 0.0, error)
+
+
+def wald_statistic(full: Fit, values: Mapping[str, float], names: Iterable[str]) -> float:
+    """The statistic that the full fit's curvature predicts for the named parameters being at `values`."""
+    coordinates, optimum = full.solution.problem.coordinates, full.solution.optimum
+    tested = np.isin(coordinates.names, list(names))
+    axes = Spectrum.of(optimum.curvature).directions(1e-10)[tested]
+    distance = (coordinates.locate(values) - optimum.point.x)[tested]
+    return float(distance @ np.linalg.solve(axes @ axes.T, distance))
+
+
+def _null_on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None:
+    """The null model's maximum on the full fit's own draws, or None if they do not suit it."""
+    nodes, optimum, coordinates = full.solution.objective, full.solution.optimum, full.solution.problem.coordinates
+    if not isinstance(nodes, NodeSum) or full.method != "importance":
+        return None
+    problem = full.solution.problem.with_model(full.model.fix(null))
+    kept = np.isin(coordinates.names, problem.coordinates.names)
+    curvature = optimum.curvature[np.ix_(kept, kept)]
+    move = (coordinates.locate({**full.values, **null}) - optimum.point.x)[~kept]
+    follow = np.linalg.solve(Spectrum.of(curvature).positive(1e-6), optimum.curvature[np.ix_(kept, ~kept)] @ move)
+    objective = nodes.for_problem(problem)
+    start = objective(
+        optimum.point.x[kept] - follow / max(1, np.abs(follow[problem.coordinates.unitless]).max(initial=0))
+    )
+    if not math.isfinite(start.value):
+        return None
+    descent = descend(objective, problem.coordinates, start, curvature, 0.03, iterations=12)
+    worn = objective.effective(descent.point.detail.totals) / nodes.effective(optimum.point.detail.totals)
+    if descent.decrement > 0.1 or not np.quantile(worn, 0.1) > 0.6:
+        return None
+    ridges = optimum.ridges[kept][:, : 0 if optimum.on_ridges()[~kept].any() else None]
+    refined = Refined(objective, descent.point, descent.curvature, full.integration_error, True)
+    known = [replace(flat, index=int(kept[: flat.index].sum())) for flat in optimum.flats if kept[flat.index]]
+    return refined_solution("importance", Laplace(problem), refined, ridges, known)

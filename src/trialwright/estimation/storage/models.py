@@ -1,0 +1,123 @@
+"""A model: its parameters, formulas and distributions."""
+
+from dataclasses import replace
+from typing import Any
+
+from trialwright.estimation.storage import families, own_family, values
+from trialwright.estimation.storage.graph import Reader, Writer
+from trialwright.estimation.storage.values import Malformed
+from trialwright.families.family import Family
+from trialwright.modeling.model import Model
+from trialwright.modeling.structure import MOST_EFFECTS, Parameter, Structure
+from trialwright.modeling.tracing import with_endpoints
+
+_BOUNDS = {"sd": (0.0, float("inf")), "correlation": (-1.0, 1.0), "cutpoint": (-float("inf"), float("inf"))}
+_MOST_MIXTURES = 6
+
+
+def write(model: Model) -> dict[str, Any]:
+    structure, position = model.structure, Writer()
+    endpoints, known = {}, {}
+    for name, family in structure.endpoints.items():
+        try:
+            endpoints[name] = families.write(family, position)
+            known[name] = family
+        except families.Foreign:
+            endpoints[name] = own_family.write(
+                own_family.traced(structure.conditionals[name], type(family).__name__), position
+            )
+    automatic = with_endpoints(replace(structure, states={}), known).states  # which a known family makes again
+    return {
+        "name": model.name,
+        "parameters": [[name, _write_parameter(model, name)] for name in structure.parameters],
+        "effects": list(structure.effects),
+        "correlations": [[name, list(pair)] for pair, name in structure.correlations.items()],
+        "cutpoints": [[name, list(members)] for name, members in structure.cutpoints.items()],
+        "individuals": [[name, position(item)] for name, item in structure.individuals.items()],
+        "mixtures": [[name, position(item)] for name, item in structure.mixtures.items()],
+        "states": [[name, position(item)] for name, item in structure.states.items() if name not in automatic],
+        "endpoints": [list(item) for item in endpoints.items()],
+        "names": [[position(item), name] for item, name in structure.names],
+        "calls": [[position(item), position(call)] for item, call in structure.calls],
+        "nodes": position.nodes,
+    }
+
+
+def _write_parameter(model: Model, name: str) -> dict[str, Any]:
+    parameter = model.structure.parameters[name]
+    bounds = {"bounds": values.written([parameter.lower, parameter.upper])} if parameter.kind == "population" else {}
+    return {"kind": parameter.kind, "value": model.values[name], "fixed": name in model.fixed, **bounds}
+
+
+def read(entry: Any) -> Model:
+    given = values.by_name(lambda item: values.typed(item, dict), entry["parameters"])
+    parameters = {name: _read_parameter(item) for name, item in given.items()}
+    effects = tuple(values.each(values.name, entry["effects"]))
+    pairs, cutpoints = (
+        values.by_name(lambda names: tuple(values.each(values.name, names)), entry[key])
+        for key in ("correlations", "cutpoints")
+    )
+    _check_declared(parameters, effects, pairs, cutpoints)
+    mixtures, states = (values.by_name(values.whole, entry[key]) for key in ("mixtures", "states"))
+    if len(effects) > MOST_EFFECTS or len(mixtures) > _MOST_MIXTURES:
+        raise Malformed("it has more random effects or mixtures than a model can")
+    expression = Reader(
+        entry["nodes"], {"parameter": parameters, "effect": effects, "state": states, "class": mixtures}
+    )
+    structure = Structure(
+        name=values.name(entry["name"]),
+        parameters=parameters,
+        effects=effects,
+        correlations={(first, second): name for name, (first, second) in pairs.items()},
+        cutpoints=cutpoints,
+        individuals=values.by_name(expression, entry["individuals"]),
+        mixtures={name: expression(position) for name, position in mixtures.items()},
+        endpoints={},
+        conditionals={},
+        states={name: expression(position) for name, position in states.items()},
+        names=tuple((expression(position), values.name(name)) for position, name in values.typed(entry["names"], list)),
+        calls=tuple((expression(part), expression.shown(call)) for part, call in values.typed(entry["calls"], list)),
+    )
+    endpoints = values.by_name(lambda item: _read_family(item, expression), entry["endpoints"])
+    if not endpoints or any(item.kinds - {"parameter", "effect"} for item in structure.individuals.values()):
+        raise Malformed("it has no endpoint, or an individual parameter that depends on rows")
+    model = Model(
+        with_endpoints(structure, endpoints),
+        {name: values.number(item["value"]) for name, item in given.items()},
+        frozenset(name for name, item in given.items() if values.typed(item["fixed"], bool)),
+    )
+    model.covariance()  # refuses impossible correlations
+    return model
+
+
+def _read_family(entry: Any, expression: Reader) -> Family:
+    own = values.typed(entry, dict)["family"] == "own"
+    return own_family.read(entry, expression) if own else families.read(entry, expression)
+
+
+def _read_parameter(entry: dict[str, Any]) -> Parameter:
+    kind: Any = values.one_of(entry["kind"], ("population", *_BOUNDS), "a kind of parameter")
+    lower, upper = _BOUNDS.get(kind) or values.each(values.number, entry["bounds"])
+    if not lower < upper:
+        raise Malformed("a parameter's bounds are out of order")
+    return Parameter(kind, lower, upper)
+
+
+def _check_declared(
+    parameters: dict[str, Parameter],
+    effects: tuple[str, ...],
+    pairs: dict[str, tuple[str, ...]],
+    cutpoints: dict[str, tuple[str, ...]],
+) -> None:
+    """Each parameter that is not a population's belongs to exactly one effect, pair of effects or set of cutpoints."""
+    members = {
+        "sd": [f"sd_{name}" for name in effects],
+        "correlation": list(pairs),
+        "cutpoint": [name for names in cutpoints.values() for name in names],
+    }
+    for kind, names in members.items():
+        if sorted(names) != sorted(name for name, parameter in parameters.items() if parameter.kind == kind):
+            raise Malformed(f"the parameters of the kind {kind!r} are not those that the model needs")
+    ordered = all(effects.index(first) < effects.index(second) for first, second in pairs.values())
+    if not ordered or len(set(pairs.values())) < len(pairs) or not all(cutpoints.values()):
+        raise Malformed("a correlation or a set of cutpoints is impossible")
