@@ -42,6 +42,7 @@ _NAMES = {
     "studies.analyses.model_averaging": ["ModelAveraging"],
     "studies.analyses.model_tests": ["LikelihoodRatio", "Wald"],
     "studies.analyses.by_visit.regression": ["VisitRegression"],
+    "studies.analyses.analysis": ["Analysis", "Finding"],
     "studies.analyses.mmrm": ["MMRM"],
     "studies.power.study": ["power"],
     "studies.running.checkpoints": ["AsStored"],
