@@ -134,7 +134,7 @@ def test_gradients_equal_differences(model, frame, method):
     x = anchor.x + 0.05
     steps = 1e-5 * np.eye(len(x))
     differences = [(objective(x + step, anchor).values - objective(x - step, anchor).values) / 2e-5 for step in steps]
-    np.testing.assert_allclose(objective(x, anchor).scores, differences, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(objective(x, anchor).gradients, differences, rtol=1e-5, atol=1e-6)
 
 
 def test_nodes_hold_as_a_small_effect_grows_beside_one_that_it_is_tied_to():

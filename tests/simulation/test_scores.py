@@ -44,7 +44,7 @@ FAMILIES = {
 
 def standardised_scores(model, data):
     problem = pose(model, data)
-    scores = Laplace(problem)(problem.coordinates.locate(model.values)).scores
+    scores = Laplace(problem)(problem.coordinates.locate(model.values)).gradients
     return scores.sum(axis=1) / np.linalg.norm(scores, axis=1)
 
 

@@ -12,6 +12,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.stacking import row_log_likelihood
 from trialwright.estimation.search.solving import pose
+from trialwright.expressions.columns import Membership, Supplied
 from trialwright.expressions.graph import Expression, Value, leaves, substitute, walk
 from trialwright.expressions.rewriting import of_data, prepared
 from trialwright.kernels.elementwise import evaluate
@@ -106,14 +107,14 @@ def _log_likelihoods(model: Model, data: Data) -> Callable[[np.ndarray, np.ndarr
     """From subjects and their draws, as in `Draws`, to the log-likelihood of each, (subjects x draws,)."""
     structure = model.structure
     term = row_log_likelihood(structure, stacked=False, all_rows=True)
-    classes = {column("class", name) for name in structure.mixtures}
+    classes = {column(Membership(name)) for name in structure.mixtures}
 
     def is_known(item: Expression) -> bool:
         return of_data(item) and classes.isdisjoint(leaves([item], "column"))
 
     # What the data alone decide becomes a column of its own, computed once for each row and not for each draw.
     (term,) = prepared([term])
-    known = {item: column("known", str(k)) for k, item in enumerate(filter(is_known, walk([term], stop=is_known)))}
+    known = {item: column(Supplied(str(k))) for k, item in enumerate(filter(is_known, walk([term], stop=is_known)))}
     (term,) = substitute([term], known)
     columns = dict(zip(known.values(), on_rows(list(known), data), strict=True))
     columns |= column_values(structure.states.values(), data)

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Level, Number
 
 # An expression, a number or an array: the functions that models are written in take all three.
 Value = Any
@@ -53,9 +54,9 @@ class Expression:
     def __eq__(self, other: Value) -> Value:
         if not isinstance(other, str):
             return apply("equal", self, other)
-        if self.operation != "column" or self.label[0] != "value":
+        if not isinstance(self.label, Number):
             raise InputError(f"Only a column of the data can be compared with the text {other!r}.")
-        return leaf("column", ("level", self.label[1], other))
+        return leaf("column", Level(self.label.name, other))
 
     def __ne__(self, other: Value) -> Value:
         return ~(self == other) if isinstance(other, str) else apply("not_equal", self, other)

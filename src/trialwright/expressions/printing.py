@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from trialwright.expressions.columns import Level, Number, Supplied
 from trialwright.expressions.graph import Expression, walk
 
 _ATOM = 9
@@ -54,10 +55,9 @@ def _text(item: Expression, arguments: list[tuple[str, int]]) -> tuple[str, int]
     if item.operation != "column":
         return (f"eta_{item.label}" if item.operation == "effect" else item.label), _ATOM
     match item.label:
-        case ("level", name, level):
+        case Level(name, level):
             return f"{name} == {level!r}", 1
-        case ("value" | "class", name):
+        case Number(name) | Supplied(name):
             return name, _ATOM
-        case (kind, name):
-            return f"{kind}({name})", _ATOM
-    return item.label[0], _ATOM
+    kind, *names = item.label.stored()
+    return f"{kind}({names[0]})" if names else kind, _ATOM

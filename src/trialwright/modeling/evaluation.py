@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, Value, leaf, leaves
 from trialwright.families.family import Family, arguments_of, map_arguments
@@ -44,9 +45,7 @@ def parameter_values(model: Model) -> dict[Expression, Value]:
 def leaf_values(model: Model, subjects: Subjects) -> dict[Expression, Value]:
     """The value of every leaf on every row. State is found by stepping through the rows, all subjects at once."""
     structure, lengths = model.structure, np.diff(subjects.starts)
-    hidden = [leaf("effect", name) for name in structure.effects] + [
-        column("class", name) for name in structure.mixtures
-    ]
+    hidden = [effect.leaf for effect in structure.effects] + [column(Membership(name)) for name in structure.mixtures]
     rows = dict(subjects.columns)
     rows |= zip(hidden, (np.repeat(values, lengths) for values in (*subjects.effects, *subjects.classes)), strict=True)
     parameters = parameter_values(model)

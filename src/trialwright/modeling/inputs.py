@@ -9,6 +9,21 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.data.names import fold
 from trialwright.errors import InputError
+from trialwright.expressions.columns import (
+    TIMED,
+    Elapsed,
+    FirstRow,
+    Input,
+    Level,
+    Number,
+    Observed,
+    Previous,
+    Score,
+    Seen,
+    Since,
+    Supplied,
+    Time,
+)
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, as_expression, leaves
 from trialwright.families.family import arguments_of
@@ -26,7 +41,7 @@ def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
         if not observed.any():
             raise InputError(f"{data.column(name)} has no observations.")
         require_columns(_arguments(structure, name), data, observed)
-        for rule, condition in family.requirements(column("score", name)).items():
+        for rule, condition in family.requirements(column(Score(name))).items():
             if as_expression(condition).kinds <= {"column"}:
                 broken = observed & (on_rows([as_expression(condition)], data)[0] == 0)
                 if broken.any():
@@ -61,8 +76,8 @@ def _columns(roots: tuple[Expression, ...]) -> list[Expression]:
 def require_columns(roots: Iterable[Expression], data: Data, rows: np.ndarray) -> None:
     """Refuses data in which a column that the roots use is missing on any of these rows."""
     for item in _columns(tuple(roots)):
-        if item.label[0] in ("value", "level"):
-            data.require(item.label[1], rows)
+        if isinstance(item.label, Input):
+            data.require(item.label.name, rows)
 
 
 def on_rows(roots: list[Expression], data: Data) -> list[np.ndarray]:
@@ -72,36 +87,32 @@ def on_rows(roots: list[Expression], data: Data) -> list[np.ndarray]:
 
 def column_values(roots: Iterable[Expression], data: Data) -> dict[Expression, np.ndarray]:
     """The values of the roots' leaves that the data hold."""
-    return {item: _values(item, data) for item in _columns(tuple(roots)) if item.label[0] not in ("class", "item")}
+    return {item: _values(item, data) for item in _columns(tuple(roots)) if not isinstance(item.label, Supplied)}
 
 
 def _values(item: Expression, data: Data) -> np.ndarray:
-    match item.label:
-        case ("value", name):
-            return data.numbers(name)
-        case ("level", name, level):
-            return (data.labels(name)[0] == data.level(name, level)).astype(float)
-        case ("score", name):
-            return np.nan_to_num(data.observed(name))
-        case ("observed", name):
-            return (~np.isnan(data.observed(name))).astype(float)
-        case ("first",):
-            return _first_rows(data).astype(float)
-    if data.time is None and item.label[0] in ("time", "elapsed", "since"):
+    if data.time is None and isinstance(item.label, TIMED):
         raise InputError("The model uses time, but the data have no time column. Name it with time= (--time).")
     match item.label:
-        case ("time",):
+        case Number(name):
+            return data.numbers(name)
+        case Level(name, level):
+            return (data.labels(name)[0] == data.level(name, level)).astype(float)
+        case Score(name):
+            return np.nan_to_num(data.observed(name))
+        case Observed(name):
+            return (~np.isnan(data.observed(name))).astype(float)
+        case FirstRow():
+            return _first_rows(data).astype(float)
+        case Time():
             return data.times
-        case ("elapsed",):
+        case Elapsed():
             return np.where(_first_rows(data), 0.0, np.diff(data.times, prepend=0.0))
-    kind, name = item.label
-    scores = data.observed(name)
+    scores = data.observed(item.label.name)
     latest = np.maximum.accumulate(np.where(np.isnan(scores), -1, np.arange(len(scores))))
     earlier = np.append(-1, latest[:-1])
-    seen = earlier >= data.starts[data.row_subjects]
-    return np.where(
-        seen, {"seen": 1.0, "previous": scores[earlier], "since": data.times - data.times[earlier]}[kind], 0.0
-    )
+    values = {Seen: 1.0, Previous: scores[earlier], Since: data.times - data.times[earlier]}[type(item.label)]
+    return np.where(earlier >= data.starts[data.row_subjects], values, 0.0)
 
 
 def _first_rows(data: Data) -> np.ndarray:

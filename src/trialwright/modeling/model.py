@@ -11,7 +11,7 @@ import numpy as np
 
 from trialwright.errors import InputError, suggestion
 from trialwright.modeling.description import describe
-from trialwright.modeling.structure import Structure
+from trialwright.modeling.structure import RandomEffect, Structure
 from trialwright.modeling.tracing import trace
 from trialwright.output.text import Printed
 
@@ -60,11 +60,12 @@ class Model(Printed):
     @property
     def estimated(self) -> tuple[str, ...]:
         """The parameters that a fit estimates: not the fixed ones, nor correlations with an effect held at 0."""
-        absent = {
-            name[3:] for name in self.fixed if self.structure.parameters[name].kind == "sd" and not self.values[name]
-        }
-        idle = {name for pair, name in self.structure.correlations.items() if absent.intersection(pair)}
+        idle = self.structure.correlations_of([name for name in self.fixed if not self.values[name]])
         return tuple(name for name in self.values if name not in self.fixed and name not in idle)
+
+    def varies(self, effect: RandomEffect) -> bool:
+        """Whether the random effect is not held at 0."""
+        return effect.sd not in self.fixed or self.values[effect.sd] > 0
 
     def update(self, values: Mapping[str, float] | None = None, /, **named: float) -> "Model":
         """The model with these values: the start of a fit, or the truth of a simulation."""
@@ -84,7 +85,7 @@ class Model(Printed):
 
     def covariance(self) -> np.ndarray:
         """The covariance of the random effects, (effects, effects)."""
-        effects = self.structure.effects
+        effects = self.structure.effect_names
         correlation = np.eye(len(effects))
         for (first, second), name in self.structure.correlations.items():
             row, column = effects.index(first), effects.index(second)
@@ -92,7 +93,7 @@ class Model(Printed):
         if self.structure.correlations and np.linalg.eigvalsh(correlation)[0] < -1e-9:
             given = ", ".join(f"{name} = {self.values[name]:g}" for name in self.structure.correlations.values())
             raise InputError(f"No random effects can have all of these correlations at once: {given}.")
-        sds = np.array([self.values[f"sd_{name}"] for name in effects])
+        sds = np.array([self.values[effect.sd] for effect in self.structure.effects])
         return correlation * np.outer(sds, sds)
 
     def _check(self, names: Any) -> list[str]:

@@ -1,27 +1,40 @@
 """A traced model apart from its values: what `update`, `fix` and `free` share, and what is compiled."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from trialwright.expressions.columns import Column, Elapsed, FirstRow, Time
 from trialwright.expressions.graph import Expression, leaf
 from trialwright.families.family import Family
 
 MOST_EFFECTS = 30
 
-TIME = leaf("column", ("time",))
-ELAPSED = leaf("column", ("elapsed",))
-FIRST_ROW = leaf("column", ("first",))
+
+def column(label: Column) -> Expression:
+    """The leaf that takes this value from each row."""
+    return leaf("column", label)
 
 
-def column(kind: str, name: str) -> Expression:
-    """A leaf that the data give, from the named column or endpoint.
+TIME, ELAPSED, FIRST_ROW = column(Time()), column(Elapsed()), column(FirstRow())
 
-    The kinds are "value"; "score" (0 where there is none) and "observed"; "previous", "seen" and "since";
-    and "class", a mixture's indicator.
-    """
-    return leaf("column", (kind, name))
+
+@dataclass(frozen=True)
+class RandomEffect:
+    """A normal variable with mean 0."""
+
+    name: str
+    sd: str  # the parameter that is its standard deviation
+    per: str | None = None  # the column within whose levels it is constant, if it varies between occasions
+
+    @classmethod
+    def named(cls, name: str, per: str | None = None) -> "RandomEffect":
+        return cls(name, f"sd_{name}", per)
+
+    @property
+    def leaf(self) -> Expression:
+        return leaf("effect", self.name)
 
 
 @dataclass(frozen=True)
@@ -35,7 +48,7 @@ class Parameter:
 class Structure:
     name: str
     parameters: Mapping[str, Parameter]
-    effects: tuple[str, ...]  # each has the parameter sd_<name>
+    effects: tuple[RandomEffect, ...]
     correlations: Mapping[tuple[str, str], str]  # the parameter of each correlated pair, in the order of `effects`
     cutpoints: Mapping[str, tuple[str, ...]]
     individuals: Mapping[str, Expression]
@@ -46,6 +59,18 @@ class Structure:
     names: tuple[tuple[Expression, str], ...]  # the model function's own names for parts of it
     calls: tuple[tuple[Expression, Expression], ...] = ()  # other parts, as the calls that made them
     defaults: tuple[str, ...] = ()  # the model function's arguments that kept a default, and so are not columns
+
+    @property
+    def effect_names(self) -> tuple[str, ...]:
+        return tuple(effect.name for effect in self.effects)
+
+    def effect(self, name: str) -> RandomEffect:
+        return self.effects[self.effect_names.index(name)]
+
+    def correlations_of(self, sds: Container[str]) -> set[str]:
+        """The correlations of the random effects that have one of these standard deviations."""
+        among = {effect.name for effect in self.effects if effect.sd in sds}
+        return {name for pair, name in self.correlations.items() if among.intersection(pair)}
 
     def carried(self) -> list[Expression]:
         """What the model function itself hands on. A family's own state moves only where its endpoint is observed."""

@@ -13,12 +13,22 @@ from typing import Any
 import numpy as np
 
 from trialwright.errors import InputError, suggestion
+from trialwright.expressions.columns import Membership, Number, Observed, Previous, Score, Seen, Since
 from trialwright.expressions.functions import expit, logit, where
 from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves
 from trialwright.expressions.guards import users_code
 from trialwright.families.family import MOST_CATEGORIES, Family, arguments_of, map_arguments, open_range
 from trialwright.modeling.calls import recording
-from trialwright.modeling.structure import ELAPSED, FIRST_ROW, MOST_EFFECTS, TIME, Parameter, Structure, column
+from trialwright.modeling.structure import (
+    ELAPSED,
+    FIRST_ROW,
+    MOST_EFFECTS,
+    TIME,
+    Parameter,
+    RandomEffect,
+    Structure,
+    column,
+)
 
 _MOST_MIXTURES = 6
 
@@ -34,7 +44,7 @@ class Tracer:
         self._frame: FrameType | None = None
         self._parameters: dict[str, Parameter] = {}
         self._values: dict[str, float] = {}
-        self._effects: list[str] = []
+        self._effects: dict[str, RandomEffect] = {}
         self._correlations: dict[tuple[str, str], str] = {}
         self._cutpoints: dict[str, tuple[str, ...]] = {}
         self._individuals: dict[str, Expression] = {}
@@ -53,10 +63,10 @@ class Tracer:
         """A normal random effect with mean 0. It adds the parameter `sd_<name>`."""
         if len(self._effects) == MOST_EFFECTS:
             raise InputError(f"A model can have at most {MOST_EFFECTS} random effects.")
-        self._declare(f"sd_{name}", Parameter("sd", 0.0), sd)
-        self._effects.append(name)
-        self._individuals[name] = leaf("effect", name)
-        return self._individuals[name]
+        effect = RandomEffect.named(name)
+        self._declare(effect.sd, Parameter("sd", 0.0), sd)
+        self._effects[name], self._individuals[name] = effect, effect.leaf
+        return effect.leaf
 
     def individual(
         self, name: str, value: float, sd: float = 0.3, lower: float | None = None, upper: float | None = None
@@ -89,7 +99,7 @@ class Tracer:
             if name not in self._effects:
                 raise InputError(f"No random effect so far is called {name!r}. {suggestion(name, self._effects)}")
         for first, second in combinations(names, 2):
-            earlier, later = sorted((first, second), key=self._effects.index)
+            earlier, later = sorted((first, second), key=list(self._effects).index)
             if (earlier, later) not in self._correlations:
                 self._correlations[earlier, later] = f"corr_{first}_{second}"
                 self._declare(f"corr_{first}_{second}", Parameter("correlation", -1.0, 1.0), 0.0)
@@ -107,19 +117,19 @@ class Tracer:
 
     def column(self, name: str) -> Expression:
         """A column of the data, whatever its name."""
-        return TIME if name.casefold() == "time" else column("value", name)
+        return TIME if name.casefold() == "time" else column(Number(name))
 
     def previous(self, endpoint: str, first: Value = 0) -> Expression:
         """The subject's last score, and `first` until there is one."""
-        return where(self.seen(endpoint), column("previous", endpoint), first)
+        return where(self.seen(endpoint), column(Previous(endpoint)), first)
 
     def since(self, endpoint: str) -> Expression:
         """The time since the subject's last score; 0 until there is one."""
-        return column("since", endpoint)
+        return column(Since(endpoint))
 
     def seen(self, endpoint: str) -> Expression:
         """1 once the subject has an earlier score, else 0."""
-        return column("seen", endpoint)
+        return column(Seen(endpoint))
 
     def state(self, name: str, initial: Value) -> Expression:
         """What the previous row handed on with `carry`; `initial` on the subject's first row."""
@@ -152,7 +162,7 @@ class Tracer:
         if not isinstance(probability, Expression):
             probability = self.parameter(f"p_{name}", probability, 0, 1)
         self._mixtures[name] = probability
-        return column("class", name)
+        return column(Membership(name))
 
     def _declare(self, name: str, parameter: Parameter, value: float) -> Expression:
         if not isinstance(name, str) or not name:
@@ -182,7 +192,7 @@ class Tracer:
         bare = Structure(
             name=name,
             parameters=self._parameters,
-            effects=tuple(self._effects),
+            effects=tuple(self._effects.values()),
             correlations=self._correlations,
             cutpoints=self._cutpoints,
             individuals=self._individuals,
@@ -214,7 +224,7 @@ class _History:
     def carry(self, name: str, value: Value) -> None:
         if f"{self.endpoint}.{name}" in self.carried:
             raise InputError(f"The distribution of {self.endpoint} carries {name!r} twice. Give one another name.")
-        self.carried[f"{self.endpoint}.{name}"] = where(column("observed", self.endpoint), value, self.state(name))
+        self.carried[f"{self.endpoint}.{name}"] = where(column(Observed(self.endpoint)), value, self.state(name))
 
 
 def with_endpoints(structure: Structure, endpoints: Mapping[str, Family]) -> Structure:
@@ -228,7 +238,7 @@ def with_endpoints(structure: Structure, endpoints: Mapping[str, Family]) -> Str
         if name.casefold() in map(str.casefold, written):
             raise InputError(f"The endpoint {name!r} is there twice; letter case does not tell names apart.")
         written[name] = map_arguments(family, as_expression)
-        history: Any = _History(name, carried, *(column(kind, name) for kind in ("score", "seen", "previous", "since")))
+        history: Any = _History(name, carried, *(column(kind(name)) for kind in (Score, Seen, Previous, Since)))
         with users_code():  # a mistake shows where the model is written
             conditionals[name] = written[name].given(history)
             as_expression(conditionals[name].log_probability(history.score))

@@ -12,6 +12,7 @@ import pandas as pd
 from trialwright.data.columns import encode, find_level, plain
 from trialwright.data.names import fold
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Input, Number
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.families.family import arguments_of
 from trialwright.modeling.inputs import check_defaults, column_values, require_columns
@@ -176,17 +177,17 @@ class Recruiter:
     @cached_property
     def _from_draws(self) -> dict[Expression, str]:
         names = {fold(name): name for name in (*self.covariates.names, *self.exposure)}
-        named = [item for item in given_leaves(self.structure) if item.label[0] in ("value", "level")]
-        return {item: names[fold(item.label[1])] for item in named if fold(item.label[1]) in names}
+        named = [item for item in given_leaves(self.structure) if isinstance(item.label, Input)]
+        return {item: names[fold(item.label.name)] for item in named if fold(item.label.name) in names}
 
     @cached_property
     def _from_template(self) -> dict[Expression, np.ndarray]:
         structure, data = self.structure, self.template.data
         items = [item for item in given_leaves(self.structure) if item not in self._from_draws]
         for item in items:
-            if item.label[0] in ("value", "level") and column_for(data, item.label[1]) is None:
+            if isinstance(item.label, Input) and column_for(data, item.label.name) is None:
                 raise InputError(
-                    f"{self.structure.name} uses the column {item.label[1]!r}, which is not in {data.origin.name}. "
+                    f"{self.structure.name} uses the column {item.label.name!r}, which is not in {data.origin.name}. "
                     "A design gets a column from each tw.Arm, from covariates= or from exposure=."
                 )
         rows = np.arange(len(data))
@@ -201,7 +202,7 @@ class Recruiter:
     def _drawn_leaf(self, item: Expression, name: str, values: np.ndarray) -> np.ndarray:
         if pd.isna(values).any():
             raise InputError(f"{name} is missing for some simulated subjects. Fill in its gaps, or leave them out.")
-        if item.label[0] == "value":
+        if isinstance(item.label, Number):
             if values.dtype.kind not in "fiub":
                 raise InputError(f'{name} is text, so the model must compare it with a level: {name} == "{values[0]}".')
             return values.astype(float)
@@ -210,4 +211,4 @@ class Recruiter:
         codes, levels = encode(pd.Series(values if possible is None else np.concatenate([values, possible])))
         labels = self.template.data.origin.value_labels.get(name, {})
         texts = tuple(labels.get(level, plain(level)) for level in levels.tolist())
-        return (codes[: len(values)] == find_level(name, texts, item.label[2])) * 1.0
+        return (codes[: len(values)] == find_level(name, texts, item.label.level)) * 1.0

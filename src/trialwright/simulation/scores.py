@@ -9,6 +9,7 @@ import numpy as np
 
 from trialwright.data.names import fold
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Membership, Number, Previous, Score
 from trialwright.expressions.graph import Expression, leaf, leaves
 from trialwright.families.family import Family, arguments_of, map_arguments
 from trialwright.families.tabulated import tabulated
@@ -24,7 +25,9 @@ def given_leaves(structure: Structure) -> list[Expression]:
     """The columns that a simulation needs from outside."""
     own = _own_leaves(structure)
     return [
-        item for item in leaves(structure_roots(structure), "column") if item not in own and item.label[0] != "class"
+        item
+        for item in leaves(structure_roots(structure), "column")
+        if item not in own and not isinstance(item.label, Membership)
     ]
 
 
@@ -33,14 +36,14 @@ def _own_leaves(structure: Structure) -> dict[Expression, str]:
     """The columns that hold simulated scores, and the endpoint of each."""
     endpoints = {fold(name): name for name in structure.endpoints}
     roots = structure_roots(structure)
-    found = [item for item in leaves(roots, "column") if item.label[0] in ("score", "previous", "value")]
-    return {item: endpoints[fold(item.label[1])] for item in found if fold(item.label[1]) in endpoints}
+    found = [item for item in leaves(roots, "column") if isinstance(item.label, Score | Previous | Number)]
+    return {item: endpoints[fold(item.label.name)] for item in found if fold(item.label.name) in endpoints}
 
 
 @lru_cache(maxsize=64)
 def _stages(structure: Structure) -> list[tuple[str, ...]]:
     """The endpoints in groups, each of which may use the scores of the groups before it on the same row."""
-    own = {item: name for item, name in _own_leaves(structure).items() if item.label[0] != "previous"}
+    own = {item: name for item, name in _own_leaves(structure).items() if not isinstance(item.label, Previous)}
     needs = {
         name: {own[item] for item in leaves(arguments_of(family), "column") if item in own}
         for name, family in structure.conditionals.items()
@@ -74,14 +77,14 @@ def draw_scores(
         raise InputError(f"{unset[0]} has no value to simulate from. Give it with model.update(), or fit the model.")
     structure, lengths, size = model.structure, np.diff(starts), int(starts[-1])
     hidden, own = _hidden(model, starts, columns, generator), _own_leaves(structure)
-    if not structure.states and all(item.label[0] != "previous" for item in own):
+    if not structure.states and all(not isinstance(item.label, Previous) for item in own):
         given = columns | {item: np.repeat(values, lengths) for item, values in hidden.items()}
         return _draw_rows(model, given, observed, size, generator, recorded)
 
     # With the longest first, the subjects that still have rows are always the first so many.
     order = np.argsort(-lengths, kind="stable")
     states = [leaf("state", name) for name in structure.states]
-    previous = {item: name for item, name in own.items() if item.label[0] == "previous"}
+    previous = {item: name for item, name in own.items() if isinstance(item.label, Previous)}
     carried = {item: values[order] for item, values in hidden.items()}
     carried |= {item: np.zeros(len(order)) for item in (*states, *previous)}
     scores, firsts = {name: np.full(size, np.nan) for name in observed}, starts[order]
@@ -109,14 +112,14 @@ def _hidden(model: Model, starts: np.ndarray, columns: Columns, generator: np.ra
         effects = square_root(covariance) @ effects
     else:
         effects *= np.sqrt(covariance.diagonal())[:, None]
-    hidden = dict(zip((leaf("effect", name) for name in structure.effects), effects, strict=True))
+    hidden = dict(zip((effect.leaf for effect in structure.effects), effects, strict=True))
     for name, probability in structure.mixtures.items():
         given = {item: values[starts[:-1]] for item, values in columns.items()}
         given |= {item: np.zeros(count) for item in (*leaves([probability], "state"), *_own_leaves(structure))}
         chance = evaluate([probability], parameter_values(model) | given | hidden, count)[0]
         if not (valid := (chance >= 0) & (chance <= 1)).all():
             raise InputError(f"The probability of the mixture {name!r} is {chance[~valid][0]:g}, not from 0 to 1.")
-        hidden[column("class", name)] = (generator.random(count) < chance) * 1.0
+        hidden[column(Membership(name))] = (generator.random(count) < chance) * 1.0
     return hidden
 
 
@@ -153,6 +156,6 @@ def _draw_rows(
                     raw[rows] = map_arguments(family, lambda values, rows=rows: values[rows]).draw(uniform)  # type: ignore[misc]
             scores[name] = family.record(raw) if recorded and not family.discrete else raw
             for item, owner in _own_leaves(structure).items():
-                if owner == name and item.label[0] != "previous":
-                    given[item] = np.where(rows, raw, 0) if item.label[0] == "score" else scores[name]
+                if owner == name and not isinstance(item.label, Previous):
+                    given[item] = np.where(rows, raw, 0) if isinstance(item.label, Score) else scores[name]
     return {name: scores[name] for name in structure.endpoints}

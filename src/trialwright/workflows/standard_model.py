@@ -7,6 +7,7 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Observed, Score
 from trialwright.expressions.functions import lookup, softplus, where
 from trialwright.expressions.graph import Value
 from trialwright.families.bernoulli import Bernoulli
@@ -70,7 +71,7 @@ def standard_model(
         else:
             own = outcome.build(m, centre, noise, scale)
         if serial:
-            seen, score = column("observed", scale.name), column("score", scale.name)
+            seen, score = column(Observed(scale.name)), column(Score(scale.name))
             if isinstance(own, Threshold | Bernoulli):
                 ruler = own.ruler() if isinstance(own, Threshold) else Ruler(centre, 1.0, [0.0], 0, "logit")
                 distance = _from_category(ruler, score, expected)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from trialwright.expressions.columns import Observed, Score
 from trialwright.expressions.functions import log_interval, lookup, where
 from trialwright.expressions.graph import Value
 from trialwright.families.bounded_integer import BoundedInteger
@@ -93,8 +94,8 @@ def visit_model(plan: VisitPlan, name: str) -> Model:
             spread = where(after, spread, m.parameter("noise_0", plan.sds[0], lower=0))
         family = plan.reading(m)(centre, spread)
 
-        seen = column("observed", plan.score)
-        surprise, certainty = _learnt(family, column("score", plan.score), centre, spread)
+        seen = column(Observed(plan.score))
+        surprise, certainty = _learnt(family, column(Score(plan.score)), centre, spread)
         gain = sd * unknown / spread
         if plan.has_baseline:
             m.carry("baseline", where(seen * (time <= 0), surprise, baseline))

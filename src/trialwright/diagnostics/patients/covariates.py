@@ -66,8 +66,8 @@ def covariate_check(fit: Any, covariates: Sequence[str] | None = None) -> Covari
     fit = fit_behind(fit, "tw.covariate_check")
     data, fitted = fit.data, fit.hidden.fitted
     means = posterior(fit.model, data, np.random.default_rng(0))[1]
-    effects = pd.DataFrame(means.T, data.subjects, list(fit.model.structure.effects)).iloc[fitted]
-    effects = effects[[name for name in effects if fit.values[f"sd_{name}"] > 0]]
+    effects = pd.DataFrame(means.T, data.subjects, list(fit.model.structure.effect_names)).iloc[fitted]
+    effects = effects[[effect.name for effect in fit.model.structure.effects if fit.values[effect.sd] > 0]]
     if effects.empty:
         raise InputError(f"{fit.model.name} has no random effect that varies, so there is nothing to relate.")
     names = subject_covariates(fit) if covariates is None else list(map(data.column, as_list(covariates)))

@@ -96,7 +96,7 @@ def _newton_steps(fit: Fit, known: list[str], root: np.ndarray) -> np.ndarray:
     axes[moving] = np.linalg.solve(slopes[moving][:, columns].T, root)
     own = np.nan_to_num([axes.T @ score_changes(solution.objective, point, axis) for axis in axes.T]).T
     left, vectors = np.linalg.eigh(np.eye(axes.shape[1]) - (own + own.mT) / 2)
-    along = np.einsum("sij,is->sj", vectors, axes.T @ point.scores) / np.maximum(left, _LEAST_LEFT)
+    along = np.einsum("sij,is->sj", vectors, axes.T @ point.gradients) / np.maximum(left, _LEAST_LEFT)
     return np.einsum("sij,sj->si", vectors, along)
 
 

@@ -10,6 +10,7 @@ from trialwright.diagnostics.predictive.statistics import Series
 from trialwright.diagnostics.trials import Trials
 from trialwright.errors import InputError
 from trialwright.estimation.results.individuals import row_distributions
+from trialwright.expressions.columns import Membership, Previous, Score
 from trialwright.expressions.graph import leaves
 from trialwright.modeling.evaluation import Subjects, roots_of
 from trialwright.modeling.inputs import column_values
@@ -48,7 +49,7 @@ def _predictions(trials: Trials, name: str) -> np.ndarray:
     """A typical subject's expected score. Where that depends on earlier scores or a class, the simulated mean."""
     model, data = trials.model, trials.data
     roots = roots_of(model)
-    if any(item.label[0] in ("score", "previous", "class") for item in leaves(roots, "column")):
+    if any(isinstance(item.label, Score | Previous | Membership) for item in leaves(roots, "column")):
         others = replace(trials, seed=trials.seed + 1, leaving=None)
         return np.sum([batch[name].sum(axis=0) for batch in others.batches()], axis=0) / trials.replicates
     effects, classes = (np.zeros((size, len(data.subjects))) for size in (len(model.structure.effects), 0))

@@ -10,8 +10,9 @@ from trialwright.data import Data
 from trialwright.data.names import match_column
 from trialwright.diagnostics.points import even_points, repeated
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, Value, leaf, leaves
+from trialwright.expressions.graph import Expression, Value, leaves
 from trialwright.families.family import arguments_of
 from trialwright.modeling.evaluation import leaf_values, parameter_values, roots_of
 from trialwright.modeling.inputs import column_values, require_columns
@@ -30,7 +31,7 @@ class Population:
 
     def given(self, model: Model) -> dict[Expression, Value]:
         """The value of every leaf at each point, under this model's values."""
-        effects = (leaf("effect", name) for name in model.structure.effects)
+        effects = (effect.leaf for effect in model.structure.effects)
         drawn = zip(effects, square_root(model.covariance()) @ self.standard, strict=True)
         return {**self.leaves, **parameter_values(model), **dict(drawn)}
 
@@ -51,7 +52,7 @@ def population(model: Model, data: Data | None, endpoints: Sequence[str]) -> Pop
     weights = np.exp((standard**2).sum(axis=0) * (width**-2 - 1) / 2)
 
     if data is None:
-        if any(item.label[0] != "class" for item in leaves(needed, "column")):
+        if any(not isinstance(item.label, Membership) for item in leaves(needed, "column")):
             raise InputError(f"{structure.name} uses time or other columns, so pass data= for its visits and patients.")
         columns, rows, firsts = {}, np.zeros(_POINTS, dtype=int), np.zeros(_POINTS, dtype=int)
     else:
@@ -69,7 +70,7 @@ def population(model: Model, data: Data | None, endpoints: Sequence[str]) -> Pop
     chances = compute(list(structure.mixtures.values()), on(firsts).given(model))
     classes = np.array([draw < chance for draw, chance in zip(uniform[size + 1 :], chances, strict=True)], dtype=float)
     found = dict(on(rows).leaves) | {
-        column("class", name): own for name, own in zip(structure.mixtures, classes, strict=True)
+        column(Membership(name)): own for name, own in zip(structure.mixtures, classes, strict=True)
     }
     if stateful:
         histories = repeated(columns, firsts, rows - firsts + 1, square_root(model.covariance()) @ standard, classes)

@@ -11,6 +11,7 @@ from trialwright.data import Data
 from trialwright.data.names import fold
 from trialwright.diagnostics.arguments import chosen_endpoint
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Previous, Seen, Since
 from trialwright.expressions.graph import leaves
 from trialwright.families.family import Family, arguments_of
 from trialwright.modeling.structure import Structure
@@ -84,7 +85,7 @@ def require_no_history(structure: Structure, names: Iterable[str], purpose: str)
         roots = arguments_of(structure.conditionals[name])
         roots += structure.carried() if leaves(roots, "state") else []
         own_state = any(state.startswith(f"{name}.") for state in structure.states)
-        if own_state or any(item.label[0] in ("previous", "seen", "since") for item in leaves(roots, "column")):
+        if own_state or any(isinstance(item.label, Previous | Seen | Since) for item in leaves(roots, "column")):
             raise InputError(f"{name} depends on earlier scores, which {purpose} cannot allow for. Use tw.simulate.")
 
 

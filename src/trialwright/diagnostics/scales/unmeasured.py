@@ -14,6 +14,7 @@ from trialwright.diagnostics.scales.row_draws import RowDraws, row_draws
 from trialwright.diagnostics.scales.totals import Sum, Totals, find_sum, probabilities, recorded, require_no_history
 from trialwright.errors import InputError
 from trialwright.estimation.results.uncertainty import check_level
+from trialwright.expressions.columns import Level
 from trialwright.expressions.graph import leaves, substitute
 from trialwright.families.family import Family, arguments_of, map_arguments
 from trialwright.modeling.evaluation import distributions, roots_of
@@ -113,9 +114,9 @@ def _for_levels(model: Model, fitted: Data, data: Data) -> Model:
     """A few new patients may lack a level that the model asks about, but may not have one that the fit never saw."""
     absent = {}
     for item in leaves(roots_of(model), "column"):
-        if item.label[0] == "level":
-            name, levels = item.label[1], data.labels(item.label[1])[1]
-            if fitted.level(name, item.label[2]) not in [fitted.level(name, level) for level in levels]:
+        if isinstance(item.label, Level):
+            name, levels = item.label.name, data.labels(item.label.name)[1]
+            if fitted.level(name, item.label.level) not in [fitted.level(name, level) for level in levels]:
                 absent[item] = 0.0
     if not absent:
         return model

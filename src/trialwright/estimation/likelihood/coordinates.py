@@ -98,11 +98,11 @@ class Coordinates:
             name: values[name] if name in self.names else self.model.values[name]
             for name in structure.correlations.values()
         }
-        correlation = self.model.update(given | {f"sd_{name}": 1.0 for name in structure.effects}).covariance()
+        correlation = self.model.update(given | {effect.sd: 1.0 for effect in structure.effects}).covariance()
         root = np.linalg.cholesky(correlation + 1e-8 * np.eye(len(correlation)))
         remaining = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
         cells = {
-            name: tuple(structure.effects.index(effect) for effect in pair[::-1])
+            name: tuple(structure.effect_names.index(effect) for effect in pair[::-1])
             for pair, name in structure.correlations.items()
         }
         return {name: math.asin(root[cell] / remaining[cell]) for name, cell in cells.items()}
@@ -162,15 +162,15 @@ def _map(
 
     # A standard deviation's sign turns its correlations round, which a fixed correlation cannot allow.
     unsigned = {effect for pair, name in structure.correlations.items() if name in tied for effect in pair}
-    sds = [ca.fabs(values[f"sd_{name}"]) if name in unsigned else values[f"sd_{name}"] for name in structure.effects]
+    sds = [ca.fabs(values[effect.sd]) if effect.name in unsigned else values[effect.sd] for effect in structure.effects]
     root = _correlation_root(structure, formula, x, {name: held[name] for name in tied})
     lowered = lower(formula.shared, {leaf("parameter", name): value for name, value in values.items()})
     shared = column([lowered.formulas, *(sds[i] * root[i, j] for i, j in formula.factor_cells)])
 
     signs = [ca.if_else(sd < 0, -1, 1) for sd in sds]
-    values |= {f"sd_{name}": sd * sign for name, sd, sign in zip(structure.effects, sds, signs, strict=True)}
+    values |= {effect.sd: sd * sign for effect, sd, sign in zip(structure.effects, sds, signs, strict=True)}
     for pair, name in structure.correlations.items():
-        i, j = map(structure.effects.index, pair)
+        i, j = map(structure.effect_names.index, pair)
         if name in estimated:
             values[name] = ca.fmax(ca.fmin(signs[i] * signs[j] * ca.dot(root[i, :], root[j, :]), 1), -1)
 
@@ -193,7 +193,7 @@ def _correlation_root(structure: Structure, formula: Formula, angles: Mapping[st
     """The Cholesky factor of the correlations. Each row has length 1, and each angle spends some of what is left."""
     root, remaining = SX(formula.effects, formula.effects), SX(1)
     for i, j in formula.factor_cells:
-        name = structure.correlations.get((structure.effects[j], structure.effects[i]), "")
+        name = structure.correlations.get((structure.effects[j].name, structure.effects[i].name), "")
         if i == j:
             root[i, j], remaining = remaining, SX(1)
         elif name in angles:

@@ -56,14 +56,14 @@ def steadiest(means: dict[str, np.ndarray], factor: np.ndarray, moving: np.ndarr
     shift: from the centre that s was taken about to the one that it will be, (effects, units).
     """
     (size, units), cells = means["slope"].shape, factor.shape[1]
-    features = np.concatenate([means["slope"], means["stretch"], np.roll(means["scores"], cells, axis=0)])
+    features = np.concatenate([means["slope"], means["stretch"], np.roll(means["gradients"], cells, axis=0)])
     with_slope = (means["products"].reshape(-1, size, units) - features[:, None] * means["slope"]).T
     gram = np.nan_to_num(with_slope[:, :, :size])
     gram = gram + np.eye(size) * (1e-10 * np.abs(gram) + 1e-9)
     fitted = np.linalg.solve(gram, with_slope[:, :, size:]).T  # (stretches and shared entries, effects, units)
     drift, coefficients = fitted[:size], np.roll(fitted[size:], -cells, axis=0)
 
-    stretch, scale = means["stretch"], factor @ means["scores"][-cells:]
+    stretch, scale = means["stretch"], factor @ means["gradients"][-cells:]
     of_stretch = with_slope.T[size : 2 * size]
     variance = means["stretch_square"] - stretch**2 - (drift * of_stretch).sum(axis=1)
     covariance = means["stretch_scale"] - stretch * scale

@@ -8,6 +8,7 @@ from casadi import SX
 
 from trialwright.errors import InputError
 from trialwright.estimation.likelihood.stacking import is_stacked, row_log_likelihood
+from trialwright.expressions.columns import Observed
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, as_expression, leaf, walk
 from trialwright.expressions.lowering import column, lower
@@ -147,16 +148,16 @@ def formula_of(structure: Structure, focei: bool = False) -> Formula:
     for name, family in structure.conditionals.items() if focei else ():
         if (normal := family.normal_moments()) is None:
             raise InputError(f"method='focei' needs normal endpoints, and {name} is {type(family).__name__}.")
-        observed = structures.column("observed", name)
+        observed = structures.column(Observed(name))
         moments += [as_expression(where(observed, moment, idle)) for moment, idle in zip(normal, (0, 1), strict=True)]
     stacked = is_stacked(structure) and not focei
     term, states = row_log_likelihood(structure, stacked), tuple(structure.states.items())
-    return _formula(term, states, tuple(moments), structure.effects, _factor_cells(structure), stacked)
+    return _formula(term, states, tuple(moments), structure.effect_names, _factor_cells(structure), stacked)
 
 
 def _factor_cells(structure: Structure) -> tuple[tuple[int, int], ...]:
     """The lower triangle of each set of effects that correlations connect, row by row."""
-    effects = structure.effects
+    effects = structure.effect_names
     sets = {name: {name} for name in effects}
     for first, second in structure.correlations:
         joined = sets[first] | sets[second]

@@ -103,8 +103,8 @@ class Laplace:
             results[0],
             floored,
         )
-        scores = slopes @ results[rows["scores"]][self._moving, : layout.units]
-        return problem.point(x, results[0, : layout.units], scores, detail)
+        gradients = slopes @ results[rows["gradients"]][self._moving, : layout.units]
+        return problem.point(x, results[0, : layout.units], gradients, detail)
 
     def piece(self, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
         """Under the window of `mode_sheet`. The last three are (units, effects)."""

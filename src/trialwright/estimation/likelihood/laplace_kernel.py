@@ -25,7 +25,7 @@ from trialwright.kernels.sweeps import GradientSweep
 def laplace_sheet(formula: Formula) -> Sheet:
     """Derivatives are in the shared vector; `motion` is the mode's, (shared, effects)."""
     size = len(formula.shared) + len(formula.factor_cells)
-    return Sheet("results", value=1, mode=formula.effects, scores=size, motion=size * formula.effects)
+    return Sheet("results", value=1, mode=formula.effects, gradients=size, motion=size * formula.effects)
 
 
 @lru_cache(maxsize=128)
@@ -51,13 +51,13 @@ def laplace_kernel(formula: Formula, width: int) -> tuple[Kernel, GradientSweep]
         gathered = gather.finish(b, found() | {"slope": slope})
         for name in ("value", "mode"):
             results.store(b, name, unit, gathered[name])
-        for name, skipped in (("scores", len(formula.shared)), ("motion", len(formula.shared) * size)):
+        for name, skipped in (("gradients", len(formula.shared)), ("motion", len(formula.shared) * size)):
             for row, value in enumerate(gathered[name], start=skipped):
                 b.store(value, results.address(b, name, unit, row))
         with b.loop(0, len(formula.shared)) as k:
             derivatives = [b.load(b.scratch + (k * (1 + size) + j) * width) for j in range(1 + size)]
             outputs = entry.finish(b, gathered | {"derivatives": derivatives})
-            b.store(outputs["score"][0], results.address(b, "scores", unit, k))
+            b.store(outputs["gradient"][0], results.address(b, "gradients", unit, k))
             for j, value in enumerate(outputs["motion"]):
                 b.store(value, results.address(b, "motion", unit, k * size + j))
     return Kernel(b), sweep
@@ -82,7 +82,7 @@ def _gather(formula: Formula, given: dict[str, SX]) -> Program:
     total_slope, response = factor.T @ slope + mode, -inverse @ factor.T
     through_hessian, through_trace = response @ hessian, curvature @ factor @ _square(given["weights"], formula.effects)
     motions = [through_hessian[:, i] * mode[j] - inverse[:, j] * gradient[i] for i, j in formula.factor_cells]
-    scores = [
+    gradients = [
         slope[i] * mode[j] + through_trace[i, j] + ca.dot(total_slope, motion)
         for (i, j), motion in zip(formula.factor_cells, motions, strict=True)
     ]
@@ -92,7 +92,7 @@ def _gather(formula: Formula, given: dict[str, SX]) -> Program:
     outputs = {
         "value": given["joint"] + given["log_determinant"] / 2 + ca.if_else(remainder > -1, remainder, -remainder),
         "mode": mode + given["step"],
-        "scores": column(scores),
+        "gradients": column(gradients),
         "motion": column(motions),
         "total_slope": total_slope,
         "response": ca.vec(response),
@@ -108,5 +108,5 @@ def _entry(size: int) -> Program:
     }
     motion = ca.reshape(inputs["response"], size, size) @ inputs["derivatives"][1:, 0]
     return Program(
-        inputs, {"motion": motion, "score": inputs["derivatives"][0] + ca.dot(inputs["total_slope"], motion)}
+        inputs, {"motion": motion, "gradient": inputs["derivatives"][0] + ca.dot(inputs["total_slope"], motion)}
     )

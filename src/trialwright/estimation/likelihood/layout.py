@@ -9,6 +9,7 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.estimation.likelihood.formula import Formula
 from trialwright.estimation.likelihood.stacking import ITEM, ITEM_SCORE
+from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute, positions_in
 from trialwright.expressions.graph import Expression
 from trialwright.expressions.printing import formulas
@@ -85,7 +86,7 @@ def arrange(structure: Structure, formula: Formula, data: Data, width: int) -> L
     roots = [*formula.columns, *(index for index, _, _ in formula.loads)]
     given = {item: np.where(np.isnan(values), 0, values)[source] for item, values in column_values(roots, data).items()}
     given[FIRST_ROW] = (within == 0) * 1.0
-    given |= {column("class", name): (units[blocks] >> k & 1) * 1.0 for k, name in enumerate(structure.mixtures)}
+    given |= {column(Membership(name)): (units[blocks] >> k & 1) * 1.0 for k, name in enumerate(structure.mixtures)}
     if items is not None:
         given |= {ITEM: items[cells] * 1.0, ITEM_SCORE: scores[items[cells], source]}
 

@@ -39,14 +39,14 @@ def totals_sheet(formula: Formula) -> Sheet:
     f's gradient in the shared vector.
 
     The last three parts are for `flows.steadiest`, and only lattices give `products`: those of the slope with the
-    slope, the stretch, the factor's scores and the other scores. `stretch_scale` is the stretch times the gradient in
-    the log standard deviation.
+    slope, the stretch, the factor's gradients and the other gradients. `stretch_scale` is the stretch times the
+    gradient in the log standard deviation.
     """
     size = formula.effects
     shared = len(formula.shared) + len(formula.factor_cells)
     moments = {"weight": 1, "square": 1, "first": size, "second": size * (size + 1) // 2}
     for_flows = {"stretch_square": size, "stretch_scale": size, "products": (2 * size + shared) * size}
-    return Sheet("totals", **moments, slope=size, stretch=size, scores=shared, **for_flows)
+    return Sheet("totals", **moments, slope=size, stretch=size, gradients=shared, **for_flows)
 
 
 def scratch_size(formula: Formula) -> int:
@@ -82,10 +82,10 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> tuple[Kernel
         sums = {
             name: [b.variable(0.0) for _ in range(height)]
             for name, height in totals.sizes.items()
-            if name not in ("scores", "products")
+            if name not in ("gradients", "products")
         }
-        sums["scores"] = [b.variable(0.0) for _ in formula.factor_cells]
-        products = b.scratch + tabled * width  # the scratch is the scores' sums, these, the features, and the tape
+        sums["gradients"] = [b.variable(0.0) for _ in formula.factor_cells]
+        products = b.scratch + tabled * width  # the scratch is the gradients' sums, these, the features, and the tape
         features = products + totals.sizes["products"] * width
         derivatives = features + (2 * size + cells) * width
         sampled = b.compare("ne", b.argument("lattice", INTEGER), 0)
@@ -120,9 +120,9 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> tuple[Kernel
         with b.loop(0, product_rows) as k:
             b.store_total(b.load(products + k * width), totals.address(b, "products", unit, k))
         with b.loop(0, tabled) as k:
-            b.store_total(b.load(b.scratch + k * width), totals.address(b, "scores", unit, k))
+            b.store_total(b.load(b.scratch + k * width), totals.address(b, "gradients", unit, k))
         for name, addresses in sums.items():
-            for row, address in enumerate(addresses, start=tabled if name == "scores" else 0):
+            for row, address in enumerate(addresses, start=tabled if name == "gradients" else 0):
                 b.store_total(b.load(address), totals.address(b, name, unit, row))
     return Kernel(b), sweep
 
@@ -208,7 +208,7 @@ def _weigh(formula: Formula) -> Program:
     of_rows = formula.factor(given["factor"]).T @ given["slope"]
     slope = of_rows + standard
     stretch = slope * given["offset"]
-    scores = column([given["slope"][i] * standard[j] for i, j in formula.factor_cells])
+    gradients = column([given["slope"][i] * standard[j] for i, j in formula.factor_cells])
     outputs = {
         "weight": weight,
         "square": weight * weight,
@@ -216,9 +216,9 @@ def _weigh(formula: Formula) -> Program:
         "second": triangle((weight * z) @ z.T),
         "slope": weight * slope,
         "stretch": weight * stretch,
-        "scores": weight * scores,
+        "gradients": weight * gradients,
         "stretch_square": weight * stretch * stretch,
         "stretch_scale": weight * stretch * of_rows * standard,
-        "features": column([slope, stretch, scores]),
+        "features": column([slope, stretch, gradients]),
     }
     return Program(given, outputs)

@@ -88,7 +88,7 @@ class NodeSum:
         sums = self._sums(shared)
         motion = self._motion * sums.stretch * self._travel(shared)[1][:, None, None]
         return self.problem.point(
-            x, sums.values, slopes @ self._scores(shared, sums, sums.totals, motion, self._centre), sums
+            x, sums.values, slopes @ self._gradients(shared, sums, sums.totals, motion, self._centre), sums
         )
 
     def steadied(self, x: np.ndarray) -> list[Point]:
@@ -100,10 +100,10 @@ class NodeSum:
         sums, points = self._sums(shared), []
         for own, other, share in zip(sums.each, sums.each[::-1], sums.replicates, strict=True):
             flow = self._steadiest(other, shared, np.zeros_like(sums.centre)).completed_by(self.flow)
-            scores = self._scores(
+            gradients = self._gradients(
                 shared, sums, own, self._motion_of(flow, self._shrinking(shared, sums.stretch)), sums.centre
             )
-            points.append(self.problem.point(x, sums.values - np.log(share), slopes @ scores, sums))
+            points.append(self.problem.point(x, sums.values - np.log(share), slopes @ gradients, sums))
         return points
 
     def _sums(self, shared: np.ndarray) -> Sums:
@@ -124,17 +124,17 @@ class NodeSum:
         """-d log stretch / d each cell of the factor, (cells, units)."""
         return self._membership.T @ stretch**2 * self._information * shared[len(self.problem.formula.shared) :, None]
 
-    def _scores(
+    def _gradients(
         self, shared: np.ndarray, sums: Sums, totals: np.ndarray, motion: np.ndarray, about: np.ndarray
     ) -> np.ndarray:
         """The units' derivatives in the entries that the coordinates move, as the nodes stretch `about` some point."""
         part, moving = self._totals.rows, self._modes.moving
         weight = totals[part["weight"].start]
-        scores, slope = totals[part["scores"]] / weight, totals[part["slope"]] / weight
+        gradients, slope = totals[part["gradients"]] / weight, totals[part["slope"]] / weight
         by_stretch = self._membership.T @ (1 - totals[part["stretch"]] / weight - (sums.centre - about) * slope)
-        scores[len(self.problem.formula.shared) :] += by_stretch * self._shrinking(shared, sums.stretch)
-        scores = scores[moving] + np.einsum("meu,eu->mu", motion, slope)
-        return scores[moving.searchsorted(self.problem.coordinates.moving)]
+        gradients[len(self.problem.formula.shared) :] += by_stretch * self._shrinking(shared, sums.stretch)
+        gradients = gradients[moving] + np.einsum("meu,eu->mu", motion, slope)
+        return gradients[moving.searchsorted(self.problem.coordinates.moving)]
 
     def _sum(self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray) -> np.ndarray:
         """The totals sheet of each replicate."""

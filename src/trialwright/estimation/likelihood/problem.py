@@ -21,7 +21,7 @@ class Point:
     value: float
     gradient: np.ndarray
     values: np.ndarray  # (subjects,)
-    scores: np.ndarray  # (coordinates, subjects)
+    gradients: np.ndarray  # (coordinates, subjects)
     shares: np.ndarray  # (subjects, classes): the posterior probability of each class
     detail: Any = field(repr=False)  # the approximation's own, to start a nearby evaluation from
 
@@ -43,14 +43,14 @@ class Problem:
         pinned = {name: old.pinned[name] for names in groups for name in names if name in old.pinned}
         return replace(self, coordinates=Coordinates(model, self.formula, old.anchors, pinned))
 
-    def point(self, x: np.ndarray, values: np.ndarray, scores: np.ndarray, detail: Any) -> Point:
+    def point(self, x: np.ndarray, values: np.ndarray, gradients: np.ndarray, detail: Any) -> Point:
         """From the units' values, and their derivatives in the coordinates. A subject's classes add up."""
         shares = np.ones((len(values), 1))
         if (classes := self.layout.classes) > 1:
             by_class = np.where(np.isnan(values), np.inf, values).reshape(-1, classes)
             values = -np.logaddexp.reduce(-by_class, axis=1)
             shares = np.exp(values[:, None] - by_class)
-            scores = np.where(shares > 0, scores.reshape(len(x), *shares.shape) * shares, 0).sum(axis=2)
-        value, gradient = float(values.sum()), scores.sum(axis=1)
+            gradients = np.where(shares > 0, gradients.reshape(len(x), *shares.shape) * shares, 0).sum(axis=2)
+        value, gradient = float(values.sum()), gradients.sum(axis=1)
         defined = math.isfinite(value + gradient @ gradient)
-        return Point(x, value if defined else math.inf, gradient, values, scores, shares, detail)
+        return Point(x, value if defined else math.inf, gradient, values, gradients, shares, detail)

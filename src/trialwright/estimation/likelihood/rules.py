@@ -39,7 +39,7 @@ def as_table(sets: list[np.ndarray], width: int) -> tuple[np.ndarray, np.ndarray
 def active_effects(problem: Problem) -> tuple[bool, ...]:
     """The effects that need integrating: not those held at 0, unless a fixed correlation passes through them."""
     model, cells = problem.coordinates.model, problem.formula.factor_cells
-    present = [f"sd_{name}" not in model.fixed or model.values[f"sd_{name}"] > 0 for name in model.structure.effects]
+    present = map(model.varies, model.structure.effects)
     return tuple(
         own or (sum(j == k for _, j in cells) > 1 and bool(model.fixed & set(model.structure.correlations.values())))
         for k, own in enumerate(present)

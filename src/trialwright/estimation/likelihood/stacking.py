@@ -6,12 +6,13 @@ from functools import reduce
 
 import numpy as np
 
+from trialwright.expressions.columns import Membership, Observed, Score, Supplied
 from trialwright.expressions.functions import lookup, where
-from trialwright.expressions.graph import Expression, Value, as_expression, leaf, node, substitute
+from trialwright.expressions.graph import Expression, Value, as_expression, node, substitute
 from trialwright.modeling.structure import FIRST_ROW, Structure, column
 
 # When endpoints are stacked, a row holds one score, and the position of its endpoint in the model.
-ITEM, ITEM_SCORE = leaf("column", ("item", "position")), leaf("column", ("item", "score"))
+ITEM, ITEM_SCORE = column(Supplied("item")), column(Supplied("item score"))
 _LEAST_TO_STACK = 3
 
 
@@ -24,7 +25,7 @@ def is_stacked(structure: Structure) -> bool:
 def row_log_likelihood(structure: Structure, stacked: bool, all_rows: bool = False) -> Expression:
     """With `all_rows` it holds on any row of the data, and otherwise on those that a `Layout` keeps."""
     terms = {
-        name: as_expression(family.log_probability(column("score", name)))
+        name: as_expression(family.log_probability(column(Score(name))))
         for name, family in structure.conditionals.items()
     }
     if stacked:
@@ -32,14 +33,14 @@ def row_log_likelihood(structure: Structure, stacked: bool, all_rows: bool = Fal
     elif len(terms) == 1 and not (structure.states or all_rows):  # then only the observed rows are kept
         parts = list(terms.values())
     else:
-        parts = [where(column("observed", name), term, 0) for name, term in terms.items()]
+        parts = [where(column(Observed(name)), term, 0) for name, term in terms.items()]
     for name, probability in structure.mixtures.items():
-        parts.append(where(FIRST_ROW, where(column("class", name), np.log(probability), np.log1p(-probability)), 0))
+        parts.append(where(FIRST_ROW, where(column(Membership(name)), np.log(probability), np.log1p(-probability)), 0))
     return reduce(Expression.__add__, parts)
 
 
 def _stacked(structure: Structure, terms: dict[str, Expression]) -> list[Expression]:
-    shared = substitute(list(terms.values()), {column("score", name): ITEM_SCORE for name in terms})
+    shared = substitute(list(terms.values()), {column(Score(name)): ITEM_SCORE for name in terms})
     kinds = [type(family) for family in structure.conditionals.values()]
     parts = []
     for kind in dict.fromkeys(kinds):

@@ -197,7 +197,9 @@ class Fit(Printed):
         estimates = self.estimates.rename_axis(None)
         estimates["rse"] = [f"{rse:.0f}%" if rse < 1e4 else "-" for rse in estimates["rse"]]
         if len(shrinkage := self.shrinkage.dropna()):
-            shares = {f"sd_{name}": f"{round(100 * share)}%" for name, share in shrinkage.items()}
+            shares = {
+                self.model.structure.effect(name).sd: f"{round(100 * share)}%" for name, share in shrinkage.items()
+            }
             estimates["shrinkage"] = [shares.get(name, "") for name in estimates.index]
         estimates.index = [f"{name} (fixed)" if name in self.model.fixed else name for name in estimates.index]
         error = f" (integration error {number(self.integration_error, 1)})" if self.integration_error > 0 else ""

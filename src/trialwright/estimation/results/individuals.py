@@ -43,7 +43,7 @@ def hidden_of(solution: Solution, subjects: int) -> Hidden:
 
 def individuals_table(model: Model, data: Data, hidden: Hidden) -> pd.DataFrame:
     structure = model.structure
-    effects = dict(zip(structure.effects, hidden.effects, strict=True))
+    effects = dict(zip(structure.effect_names, hidden.effects, strict=True))
     given = parameter_values(model) | {leaf("effect", name): values for name, values in effects.items()}
     columns = dict(zip(structure.individuals, compute(list(structure.individuals.values()), given), strict=True))
     columns |= {f"eta_{name}": values for name, values in effects.items()}
@@ -52,7 +52,7 @@ def individuals_table(model: Model, data: Data, hidden: Hidden) -> pd.DataFrame:
 
 
 def shrinkage(model: Model, hidden: Hidden) -> pd.Series:
-    sds = pd.Series({name: model.values[f"sd_{name}"] for name in model.structure.effects}, dtype=float)
+    sds = pd.Series({effect.name: model.values[effect.sd] for effect in model.structure.effects}, dtype=float)
     spread = pd.DataFrame(hidden.effects.T, columns=sds.index).std()
     return (1 - spread / sds.where(sds > 0)).rename("shrinkage")
 

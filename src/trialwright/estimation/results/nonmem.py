@@ -18,9 +18,9 @@ def nonmem_table(model: Model, covariance: pd.DataFrame) -> pd.DataFrame:
     products = {f"THETA({k})": (name, [name]) for k, name in enumerate(thetas, start=1)}
     for i, row in enumerate(structure.effects, start=1):
         for j, other in enumerate(structure.effects[: i - 1], start=1):
-            if correlation := structure.correlations.get((other, row)):
-                products[f"OMEGA({i},{j})"] = f"{other}, {row}", [f"sd_{other}", f"sd_{row}", correlation]
-        products[f"OMEGA({i},{i})"] = row, [f"sd_{row}"] * 2
+            if correlation := structure.correlations.get((other.name, row.name)):
+                products[f"OMEGA({i},{j})"] = f"{other.name}, {row.name}", [other.sd, row.sd, correlation]
+        products[f"OMEGA({i},{i})"] = row.name, [row.sd] * 2
     products |= {f"SIGMA({k},{k})": (name, [name] * 2) for k, name in enumerate(sigmas, start=1)}
 
     rows = {}

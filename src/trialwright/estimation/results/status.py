@@ -44,8 +44,9 @@ def status_of(solution: Solution) -> Status:
         )
         findings.append(("not converged", [name], sentence))
 
-    zeros = {names[flat.index][3:] for flat in optimum.flats if flat.kind == "zero"}
-    idle = {name for pair, name in coordinates.model.structure.correlations.items() if zeros.intersection(pair)}
+    idle = coordinates.model.structure.correlations_of(
+        [names[flat.index] for flat in optimum.flats if flat.kind == "zero"]
+    )
     findings += [_finding(flat, names[flat.index], values) for flat in optimum.flats if names[flat.index] not in idle]
     if tied := [name for name, loaded in zip(names, optimum.on_ridges(), strict=True) if loaded]:
         sentence = f"The data identify only a combination of {', '.join(tied)}. Hold one of them with model.fix()."

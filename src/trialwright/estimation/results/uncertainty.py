@@ -50,7 +50,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
     guess, ordinary = Spectrum.of(optimum.curvature).positive(1e-8), optimum.determined()
     if optimum.ragged:
-        measured = point.scores[ordinary] @ point.scores[ordinary].T
+        measured = point.gradients[ordinary] @ point.gradients[ordinary].T
     elif isinstance(objective, NodeSum) and solution.method == "importance":
         measured = _sampled_hessian(objective, point, guess + np.diag(1e-2 * coordinates.unitless), ordinary)
     else:
@@ -59,7 +59,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     axes = np.zeros((len(point.x), len(ordinary)))
     axes[ordinary] = spectrum.directions(1e-300)
 
-    scores = axes.T @ point.scores
+    scores = axes.T @ point.gradients
     filling = np.eye(len(ordinary)) if errors == "hessian" else scores @ scores.T
     if errors == "adjusted":
         filling += _leverage(objective, point, axes)
@@ -105,10 +105,10 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
     nodes = importance.redrawn(objective, fewer, _HESSIAN_ROUND, 2)
 
     def side_by_side(x: np.ndarray, near: Point | None = None, tolerance: float = 0.0) -> Point:
-        return replace(point, scores=np.hstack([half.scores for half in nodes.steadied(x)]) / 2)
+        return replace(point, gradients=np.hstack([half.gradients for half in nodes.steadied(x)]) / 2)
 
     start = side_by_side(point.x)
-    scores, guess = point.scores[among], guess[np.ix_(among, among)]
+    scores, guess = point.gradients[among], guess[np.ix_(among, among)]
     measured, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
     for k, length in enumerate(guess.diagonal() ** -0.5):
         axis = length * (np.arange(len(point.x)) == among[k])

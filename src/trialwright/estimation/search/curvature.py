@@ -40,7 +40,7 @@ def score_changes(objective: Objective, point: Point, direction: np.ndarray) -> 
     """Each subject's Hessian times a direction about one standard error long: (coordinates, subjects)."""
     step = _STEP
     for _ in range(8):
-        change = (objective(point.x + step * direction, point, 1e-14).scores - point.scores) / step
+        change = (objective(point.x + step * direction, point, 1e-14).gradients - point.gradients) / step
         reach = abs(direction @ change.sum(axis=1)) * step**2
         if reach < 100 * _STEP:
             break

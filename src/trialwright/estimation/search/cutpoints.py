@@ -125,7 +125,10 @@ def _moments(model: Model, data: Data, ruler: Ruler, rows: np.ndarray) -> tuple[
     own = find_link(ruler.link).variance
     variance = np.var(latent) + own * np.mean(noise**2)
     for effect in (item for item in parts if item.operation == "effect"):
-        variance += np.mean((compute(roots[:1], given | {effect: model.values[f"sd_{effect.label}"]})[0] - latent) ** 2)
+        variance += np.mean(
+            (compute(roots[:1], given | {effect: model.values[model.structure.effect(effect.label).sd]})[0] - latent)
+            ** 2
+        )
     return (float(np.mean(latent)), math.sqrt(variance / own)) if 0 < variance < math.inf else (0.0, 1.0)
 
 

@@ -26,7 +26,7 @@ def outer_product(point: Point, coordinates: Coordinates) -> np.ndarray:
 
     Near a bound the scores vanish faster than the Hessian, which is then the coordinate's bend times the gradient.
     """
-    product = point.scores @ point.scores.T
+    product = point.gradients @ point.gradients.T
     diagonal = product.diagonal() + np.abs(point.gradient) * coordinates.bend(point.x)
     product *= 0.8
     np.fill_diagonal(product, np.where(diagonal > 1e-200, diagonal, 1))
@@ -83,7 +83,9 @@ def descend_in_logs(
 
     def rescaled(whole: Point, y: np.ndarray) -> Point:
         slope = slope_at(whole.x)
-        return replace(whole, x=y, gradient=whole.gradient * slope, scores=whole.scores * slope[:, None], detail=whole)
+        return replace(
+            whole, x=y, gradient=whole.gradient * slope, gradients=whole.gradients * slope[:, None], detail=whole
+        )
 
     def in_logs(y: np.ndarray, near: Point | None, exactness: float) -> Point:
         return rescaled(objective(np.where(logs, knee * np.sinh(y / knee), y), near and near.detail, exactness), y)

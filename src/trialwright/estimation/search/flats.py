@@ -56,7 +56,7 @@ def find_flats(
     `noise` is that of the objective's values. `coarse` is a cheaper objective, for the long walk to a plateau's edge.
     `known` flats, of another approximation, stand unless the point has come back half-way to their edge.
     """
-    information, stiffness = (point.scores**2).sum(axis=1), curvature.diagonal()
+    information, stiffness = (point.gradients**2).sum(axis=1), curvature.diagonal()
     suspects = (
         (information <= 0.1 * np.abs(stiffness)) | (stiffness <= 0) | (coordinates.unitless & (information < 0.05))
     )
@@ -76,7 +76,7 @@ def find_flats(
     flats = {flat.index: flat for flat in [*standing, *found] if flat}
     if gone := separated(list(flats.values()), coordinates):
         # What acts only on the scores that have become certain has no effect either, such as that arm's slope.
-        at_edge = ((coarse or objective)(off_flats(point.x, gone), point, 1e-6).scores ** 2).sum(axis=1)
+        at_edge = ((coarse or objective)(off_flats(point.x, gone), point, 1e-6).gradients ** 2).sum(axis=1)
         for index in np.flatnonzero(information < 1e-6 * at_edge).tolist():
             flats.setdefault(index, Flat(index, "no effect", float(point.x[index]), None))
     return [flats[index] for index in sorted(flats)]
@@ -169,7 +169,9 @@ def find_ridges(
     """
     block, logs = hessian[np.ix_(among, among)], (coordinates.unitless & ~coordinates.angles)[among]
     few = len(point.values) <= 2 * len(among)  # then the scores miss some directions, or all but miss them by chance
-    spectrum = Spectrum.of(block if few else point.scores[among] @ point.scores[among].T, np.abs(block.diagonal()))
+    spectrum = Spectrum.of(
+        block if few else point.gradients[among] @ point.gradients[among].T, np.abs(block.diagonal())
+    )
     vast = (np.abs(spectrum.directions(1e-16)[logs]) > _VAST).any(axis=0)
     blind = (
         spectrum.scale[:, None] * spectrum.vectors[:, vast | (np.abs(spectrum.eigenvalues) < (1e-5 if few else 1e-11))]

@@ -131,7 +131,7 @@ def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
     if curvature is None:
         return None
     axes = Spectrum.of(curvature).directions(1e-12)
-    scores = axes.T @ point.scores
+    scores = axes.T @ point.gradients
     eigenvalues, vectors = np.linalg.eigh(scores @ scores.T)
     root = curvature @ axes @ vectors * np.sqrt(np.clip(1, eigenvalues / 2, 1.5 * np.abs(eigenvalues) + 0.2))
     return root @ root.T
@@ -167,7 +167,7 @@ def refine(
         final_error = math.inf if approaching else float(np.linalg.norm(deviations(descent.point)))
         if settled := enough and gain + descent.decrement / 2 < little and final_error < 2 * max(error, goal):
             # Noise can also teach BFGS a stiffness that hides a long slope. The scores' own spread does not.
-            scores, gradient = descent.point.scores, descent.point.gradient
+            scores, gradient = descent.point.gradients, descent.point.gradient
             softer = scores @ scores.T + Spectrum.of(descent.curvature).positive(1e-8) / 50
             if settled := gradient @ np.linalg.solve(softer, gradient) < 0.02 + little / 4:
                 break

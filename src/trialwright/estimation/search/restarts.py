@@ -112,6 +112,6 @@ def _in_stages(laplace: Laplace, x: np.ndarray, roles: Roles) -> Optimum | None:
 def _descend_holding(laplace: Laplace, point: Point, held: np.ndarray) -> Point:
     def objective(x: np.ndarray, near: Point | None, tolerance: float) -> Point:
         whole = laplace(x, near, tolerance)
-        return replace(whole, gradient=whole.gradient * ~held, scores=whole.scores * ~held[:, None])
+        return replace(whole, gradient=whole.gradient * ~held, gradients=whole.gradients * ~held[:, None])
 
     return descend(objective, laplace.problem.coordinates, objective(point.x, point, 1e-4), None, 0.1, 100).point

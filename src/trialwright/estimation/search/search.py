@@ -102,7 +102,7 @@ def _judged(laplace: Laplace, point: Point, curvature: np.ndarray, settled: bool
     ordinary[[flat.index for flat in flats]] = False
     # A decrement is only as good as its Hessian. At a maximum, the subjects' scores must also cancel.
     slight = (coordinates.kinds != "plain") & (np.abs(point.gradient * np.where(coordinates.sds, point.x, 1)) < 0.3)
-    cancel = (point.gradient**2 <= (4 if ragged else 2) * (point.scores**2).sum(axis=1))[ordinary & ~slight].all()
+    cancel = (point.gradient**2 <= (4 if ragged else 2) * (point.gradients**2).sum(axis=1))[ordinary & ~slight].all()
     ridges = find_ridges(laplace, coordinates, point, curvature, np.flatnonzero(ordinary))
     return Optimum(point, curvature, settled and bool(cancel), flats, ridges, ragged)
 

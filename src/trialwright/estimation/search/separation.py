@@ -21,7 +21,7 @@ _MOST_HALVINGS = 1024
 def idle(coordinates: Coordinates, point: Point) -> np.ndarray:
     """The coefficients that have left their starts for where no subject's likelihood has a slope to speak of."""
     way = np.abs(point.x - coordinates.start)
-    slight = np.abs(point.scores).max(axis=1, initial=0) * way < _IDLE
+    slight = np.abs(point.gradients).max(axis=1, initial=0) * way < _IDLE
     return slight & (coordinates.kinds == "plain") & (way > np.abs(coordinates.start) / 10)
 
 
@@ -59,7 +59,7 @@ def runaway(laplace: Objective, coordinates: Coordinates, point: Point, among: n
     It is the part of their values along which no subject has a slope. To go as far again costs nothing,
     and to go back costs much. The point may be of any approximation.
     """
-    spectrum = Spectrum.of(point.scores[among] @ point.scores[among].T)
+    spectrum = Spectrum.of(point.gradients[among] @ point.gradients[among].T)
     blind, way = spectrum.vectors[:, spectrum.eigenvalues < _BLIND], np.zeros(len(point.x))
     way[among] = spectrum.scale * (blind @ blind.T @ (point.x[among] / spectrum.scale))
     if not way.any():

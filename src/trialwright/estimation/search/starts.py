@@ -11,6 +11,7 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.problem import Point
+from trialwright.expressions.columns import TIMED, Number
 from trialwright.expressions.graph import leaves
 from trialwright.families.family import arguments_of
 from trialwright.modeling.inputs import column_values
@@ -49,16 +50,16 @@ def _central(structure: Structure) -> frozenset[str]:
 
 def _bent(structure: Structure) -> set[str]:
     return {
-        f"sd_{name}" for name, own in structure.individuals.items() if any(part.arguments for part in own.arguments)
+        structure.effect(name).sd
+        for name, own in structure.individuals.items()
+        if any(part.arguments for part in own.arguments)
     }
 
 
 def data_scales(laplace: Laplace, data: Data) -> list[float]:
     """Values that suit a time, a dose or a rate, whatever the data's units: from the columns that the model uses."""
     columns = column_values(laplace.problem.formula.columns, data)
-    measured = [
-        columns[item] for kind in ("time", "elapsed", "since", "value") for item in columns if item.label[0] == kind
-    ]
+    measured = [columns[item] for kind in (*TIMED, Number) for item in columns if isinstance(item.label, kind)]
     medians = [float(np.median(values[values > 0])) for values in measured if (values > 0).any()]
     typical = [median for median in dict.fromkeys(medians) if median != 1][:2]
     return [*(scale for median in typical for scale in (median / 2, 1 / median, median / 10)), 1.0]
@@ -75,7 +76,7 @@ def defined_start(laplace: Laplace, data: Data) -> Point:
     for other in _tamer(x, coordinates.kinds, roles_of(laplace).shape):
         if math.isfinite((point := laplace(other, None, 1e-4)).value):
             return point
-    undefined = ~np.isfinite(first.values + first.scores.sum(axis=0))
+    undefined = ~np.isfinite(first.values + first.gradients.sum(axis=0))
     subject = laplace.problem.layout.subjects[undefined.argmax()]
     raise data.error(
         lambda place: (

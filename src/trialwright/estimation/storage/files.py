@@ -156,7 +156,7 @@ def _read(content: dict[str, Any], data: Any) -> Fit:
         observations=values.whole(results["observations"], 1),
         notes=tuple(values.each(lambda note: values.typed(note, str), results["notes"])),
     )
-    size, effects = len(model.estimated), model.structure.effects
+    size, effects = len(model.estimated), model.structure.effect_names
     covariances = values.by_name(lambda entry: values.matrix(entry, (size, size)), results["covariances"])
     shrinkage = values.matrix([results["shrinkage"]], (1, len(effects)))[0]
     if results["estimated"] != list(model.estimated) or fit.errors not in covariances:

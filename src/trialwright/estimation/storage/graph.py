@@ -1,10 +1,24 @@
 """Expressions as a list of nodes, each [operation, its labels, the positions of earlier nodes]."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 from trialwright.estimation.storage import values
 from trialwright.estimation.storage.values import Malformed
+from trialwright.expressions.columns import (
+    Column,
+    Elapsed,
+    FirstRow,
+    Level,
+    Membership,
+    Number,
+    Observed,
+    Previous,
+    Score,
+    Seen,
+    Since,
+    Time,
+)
 from trialwright.expressions.graph import Expression, node, walk
 
 MOST_NODES, MOST_DEPTH = 200_000, 2_000
@@ -20,11 +34,8 @@ OPERATIONS = {
     **dict.fromkeys(["logical_and", "logical_or"], 2),
     "where": 3,
 }
-# The kinds of column, with the number of names that each has.
-COLUMNS = {
-    **dict.fromkeys(["time", "elapsed", "first"], 0),
-    **dict.fromkeys(["value", "score", "observed", "previous", "seen", "since", "class"], 1),
-    "level": 2,
+COLUMNS: dict[str, Callable[..., Column]] = {
+    label.kind: label for label in (Time, Elapsed, FirstRow, Number, Level, Score, Observed, Previous, Seen, Since)
 }
 _LINKS = ("probit", "logit", "t")
 
@@ -47,7 +58,7 @@ class Writer:
 def _labels(item: Expression) -> list[Any]:
     if item.operation == "constant":
         return [values.written(item.label)]
-    return [] if item.label is None else list(item.label) if item.operation == "column" else [item.label]
+    return [] if item.label is None else list(item.label.stored()) if item.operation == "column" else [item.label]
 
 
 class Reader:
@@ -83,9 +94,9 @@ class Reader:
             case ["parameter" | "effect" | "state", name]:
                 return node(operation, (), self._known(operation, name))
             case ["column", "class", name]:
-                return node(operation, (), ("class", self._known("class", name)))
-            case ["column", str(kind), *names] if self._columns and COLUMNS.get(kind) == len(names):
-                return node(operation, (), (kind, *map(values.name, names)))
+                return node(operation, (), Membership(self._known("class", name)))
+            case ["column", str(kind), *names] if self._columns and kind in COLUMNS:
+                return node(operation, (), COLUMNS[kind](*map(values.name, names)))
             case ["log_interval", link, *arguments] if len(arguments) == 4:
                 return node(operation, list(map(self, arguments)), values.one_of(link, _LINKS, "a link"))
             case ["lookup", _, _, *_]:

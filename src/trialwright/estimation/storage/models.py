@@ -8,7 +8,7 @@ from trialwright.estimation.storage.graph import Reader, Writer
 from trialwright.estimation.storage.values import Malformed
 from trialwright.families.family import Family
 from trialwright.modeling.model import Model
-from trialwright.modeling.structure import MOST_EFFECTS, Parameter, Structure
+from trialwright.modeling.structure import MOST_EFFECTS, Parameter, RandomEffect, Structure
 from trialwright.modeling.tracing import with_endpoints
 
 _BOUNDS = {"sd": (0.0, float("inf")), "correlation": (-1.0, 1.0), "cutpoint": (-float("inf"), float("inf"))}
@@ -30,7 +30,7 @@ def write(model: Model) -> dict[str, Any]:
     return {
         "name": model.name,
         "parameters": [[name, _write_parameter(model, name)] for name in structure.parameters],
-        "effects": list(structure.effects),
+        "effects": list(structure.effect_names),
         "correlations": [[name, list(pair)] for pair, name in structure.correlations.items()],
         "cutpoints": [[name, list(members)] for name, members in structure.cutpoints.items()],
         "individuals": [[name, position(item)] for name, item in structure.individuals.items()],
@@ -67,7 +67,7 @@ def read(entry: Any) -> Model:
     structure = Structure(
         name=values.name(entry["name"]),
         parameters=parameters,
-        effects=effects,
+        effects=tuple(map(RandomEffect.named, effects)),
         correlations={(first, second): name for name, (first, second) in pairs.items()},
         cutpoints=cutpoints,
         individuals=values.by_name(expression, entry["individuals"]),
@@ -111,7 +111,7 @@ def _check_declared(
 ) -> None:
     """Each parameter that is not a population's belongs to exactly one effect, pair of effects or set of cutpoints."""
     members = {
-        "sd": [f"sd_{name}" for name in effects],
+        "sd": [RandomEffect.named(name).sd for name in effects],
         "correlation": list(pairs),
         "cutpoint": [name for names in cutpoints.values() for name in names],
     }

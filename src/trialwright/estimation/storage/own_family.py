@@ -8,6 +8,7 @@ import numpy as np
 from trialwright.estimation.storage import values
 from trialwright.estimation.storage.densities import Tabulated, in_batches
 from trialwright.estimation.storage.graph import Reader, Writer
+from trialwright.expressions.columns import Supplied
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import LEAVES, Expression, Value, as_expression, leaf, substitute, walk
 from trialwright.families.family import Family, arguments_of
@@ -86,7 +87,7 @@ def traced(family: Family, name: str) -> OwnFamily:
     """The family, which needs no history, as its formulas."""
     if isinstance(family, OwnFamily):
         return family
-    score = leaf("column", ("this score",))
+    score = leaf("column", Supplied("this score"))
     rules, moments = family.requirements(score), family.normal_moments() or ()
     roots = [as_expression(item) for item in (family.log_probability(score), *rules.values(), *moments)]
     own = {item: k for k, item in enumerate(arguments_of(family))}

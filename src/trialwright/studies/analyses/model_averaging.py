@@ -13,6 +13,7 @@ from trialwright.data import Data
 from trialwright.errors import InputError
 from trialwright.estimation.results.comparable import on_common_draws
 from trialwright.estimation.results.fit import Fit
+from trialwright.expressions.columns import Input, Membership, Number
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, leaf, leaves, walk
 from trialwright.expressions.rewriting import of_data
@@ -96,7 +97,7 @@ class ModelAveraging(ModelTest):
     def _by_arm(self, data: Data) -> tuple[tuple[int, Expression, float, float], ...]:
         """The terms through which the drug acts, such as `dose > 0`, with their values for controls and the treated."""
         dropped = live_leaves(self.model) - live_leaves(self.model.fix(self.null))
-        columns = {item for item in dropped if item.operation == "column" and item.label[0] in ("value", "level")}
+        columns = {item for item in dropped if isinstance(item.label, Input)}
 
         def of_those(item: Expression) -> bool:
             return of_data(item) and columns.issuperset(leaves([item], "column"))
@@ -108,7 +109,7 @@ class ModelAveraging(ModelTest):
             if len(off) == len(on) == 1:
                 found.append((id(item), item, float(off[0]), float(on[0])))
             elif len(off) == 1:
-                name = leaves([item], "column")[0].label[1]
+                name = leaves([item], "column")[0].label.name
                 raise InputError(
                     f"Model averaging needs one drug model for all the treated, but {name} differs among "
                     "them. Use a column that says only whether a subject was treated, or a randomisation test."
@@ -131,7 +132,7 @@ def _merit(fit: Fit) -> tuple[bool, float]:
 @lru_cache(maxsize=32)
 def _mixed(structure: Structure, by_arm: tuple[tuple[int, Expression, float, float], ...], least: float) -> Structure:
     """The structure in which a hidden class takes the arm's place. With the ids, the cache compares no expressions."""
-    replacements = {item: where(column("class", _CLASS), on, off) for _, item, off, on in by_arm}
+    replacements = {item: where(column(Membership(_CLASS)), on, off) for _, item, off, on in by_arm}
     weight, share = leaf("parameter", _WEIGHT), leaf("parameter", _SHARE)
     return replace(
         substituted(structure, replacements),
@@ -140,5 +141,5 @@ def _mixed(structure: Structure, by_arm: tuple[tuple[int, Expression, float, flo
             _WEIGHT: Parameter("population", least, 1),
             _SHARE: Parameter("population"),
         },
-        mixtures={**structure.mixtures, _CLASS: share + weight * (column("value", _TREATED) - share)},
+        mixtures={**structure.mixtures, _CLASS: share + weight * (column(Number(_TREATED)) - share)},
     )

@@ -7,6 +7,7 @@ from trialwright.data import Data
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
+from trialwright.expressions.columns import Input
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, as_expression, is_constant, leaf, node, walk
 from trialwright.modeling.evaluation import roots_of
@@ -30,10 +31,7 @@ def hypothesis(model: Any, null: Any) -> tuple[Model, dict[str, float]]:
 def live_leaves(model: Model) -> set[Expression]:
     """The leaves that the likelihood still depends on, once products with the parameters held at 0 are struck out."""
     known = {leaf("parameter", name): as_expression(model.values[name]) for name in model.fixed}
-    silent = [
-        name for name in model.structure.effects if f"sd_{name}" in model.fixed and not model.values[f"sd_{name}"]
-    ]
-    known |= {leaf("effect", name): as_expression(0) for name in silent}
+    known |= {effect.leaf: as_expression(0) for effect in model.structure.effects if not model.varies(effect)}
     roots = roots_of(model)
     for item in walk(roots):
         if item not in known:
@@ -43,7 +41,7 @@ def live_leaves(model: Model) -> set[Expression]:
 
 def columns_among(items: Iterable[Expression], data: Data) -> list[str]:
     """The data's columns that these leaves read."""
-    named = [item.label[1] for item in items if item.operation == "column" and item.label[0] in ("value", "level")]
+    named = [item.label.name for item in items if isinstance(item.label, Input)]
     return sorted(set(map(data.column, named)))
 
 
@@ -67,7 +65,7 @@ def vanishing(model: Model, null: Mapping[str, float]) -> list[str]:
     held = model.fix(null)
     lost = live_leaves(model) - live_leaves(held)
     names = {
-        item.label if item.operation == "parameter" else f"sd_{item.label}"
+        item.label if item.operation == "parameter" else model.structure.effect(item.label).sd
         for item in lost
         if item.operation != "column"
     }

@@ -205,7 +205,7 @@ def _own_parameters(full: Fit, tested: list[str], permuter: Permuter) -> dict[st
         return {}
     problem, levels = full.solution.problem, permuter.data.labels(permuter.arm)[1]
     arms, owned = permuter.arms[problem.layout.subjects], {}
-    for name, scores in zip(problem.coordinates.names, np.abs(full.solution.optimum.point.scores), strict=True):
+    for name, scores in zip(problem.coordinates.names, np.abs(full.solution.optimum.point.gradients), strict=True):
         if name in tested and len(owners := np.unique(arms[scores > 1e-9 * scores.max()])) == 1:
             owned[name] = levels[owners[0]]
     by_arm = {

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Membership, OfEndpoint
 from trialwright.expressions.graph import leaves
 from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, roots_of
 from trialwright.modeling.inputs import column_values
@@ -18,7 +19,7 @@ from trialwright.modeling.model import Model
 from trialwright.simulation.cohorts import Recruiter
 from trialwright.simulation.scores import square_root
 from trialwright.simulation.templates import data_template
-from trialwright.studies.effects.counterfactual import HISTORY, Cohort, Counterfactual, is_score
+from trialwright.studies.effects.counterfactual import Cohort, Counterfactual, is_score
 
 Rule = Callable[..., Any]
 _SIMULATED = 8  # times as many patients, where scores are drawn and not averaged by formula
@@ -44,7 +45,7 @@ class Averages:
         """Whether a row's mean depends on earlier scores or a hidden class, and not on the random effects alone."""
         model = self.patients.model
         used = leaves(roots_of(model), "column")
-        return any(item.label[0] in ("class", *HISTORY) or is_score(item, model) for item in used)
+        return any(isinstance(item.label, Membership | OfEndpoint) or is_score(item, model) for item in used)
 
     def _cohorts(self, size: int) -> list[Cohort]:
         pairs, count = size // 2, self.patients.patients

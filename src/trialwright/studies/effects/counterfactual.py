@@ -12,6 +12,7 @@ from trialwright.data import Data
 from trialwright.data.names import fold
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Elapsed, FirstRow, Input, Level, Number, OfEndpoint
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.inputs import column_values
@@ -21,7 +22,6 @@ from trialwright.studies.subjects import scored_rows, subject_codes
 from trialwright.studies.substitution import substituted
 
 MOST_VISITS = 25
-HISTORY = ("score", "observed", "previous", "seen", "since")
 _CHANCE = 1e-6  # randomisation does not leave a covariate this far out of balance
 _SUBJECT, _TIME = "virtual patient", "virtual time"
 
@@ -139,7 +139,7 @@ class Counterfactual:
         cls, model: Model, data: Data, arm: str, control: int, columns: Sequence[str] | None, visits: np.ndarray
     ) -> "Counterfactual":
         structure, used = model.structure, leaves(roots_of(model), "column")
-        inputs = [item for item in used if item.label[0] in ("value", "level") and not is_score(item, model)]
+        inputs = [item for item in used if isinstance(item.label, Input) and not is_score(item, model)]
         given = column_values(inputs, data)
         values = {item: _with_gaps(item, own, data) for item, own in given.items()}
         observed = scored_rows(model, data)
@@ -148,14 +148,16 @@ class Counterfactual:
         carried = set(leaves(structure.carried(), "column"))
         tracks = {
             f"column {k}": Track(
-                data.column(item.label[1]), own, data, arms, item in carried and np.mean(own[observed] > 0) < 0.5
+                data.column(item.label.name), own, data, arms, item in carried and np.mean(own[observed] > 0) < 0.5
             )
             for k, (item, own) in enumerate(values.items())
         }
         renamed = substituted(
-            structure, {item: column("value", name) for item, name in zip(values, tracks, strict=True)}
+            structure, {item: column(Number(name)) for item, name in zip(values, tracks, strict=True)}
         )
-        remembers = bool(structure.states) or any(item.label[0] in ("elapsed", "first", *HISTORY) for item in used)
+        remembers = bool(structure.states) or any(
+            isinstance(item.label, Elapsed | FirstRow | OfEndpoint) for item in used
+        )
         treatment = _treatment(list(tracks.values()), data, arm, control, columns)
         return cls(replace(model, structure=renamed), data, arms, tracks, treatment, visits, remembers)
 
@@ -230,11 +232,11 @@ class Counterfactual:
 
 def is_score(item: Expression, model: Model) -> bool:
     """Whether the column is one of the model's endpoints, which another depends on."""
-    return item.label[0] == "value" and fold(item.label[1]) in map(fold, model.structure.endpoints)
+    return isinstance(item.label, Number) and fold(item.label.name) in map(fold, model.structure.endpoints)
 
 
 def _with_gaps(item: Expression, values: np.ndarray, data: Data) -> np.ndarray:
-    return np.where(data.labels(item.label[1])[0] < 0, np.nan, values) if item.label[0] == "level" else values
+    return np.where(data.labels(item.label.name)[0] < 0, np.nan, values) if isinstance(item.label, Level) else values
 
 
 def _treatment(

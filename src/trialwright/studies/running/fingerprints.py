@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
+from trialwright.expressions.columns import Column
 from trialwright.expressions.graph import Expression, to_records
 from trialwright.modeling.structure import Structure
 
@@ -52,9 +53,9 @@ def _parts(item: Any, within: tuple[int, ...]) -> Iterator[str | bytes]:
 def _contents(item: Any) -> list[Any]:
     match item:
         case Expression():
-            return [repr(to_records([item])[0])]
+            return [repr([(kind, _plain(label), parts) for kind, label, parts in to_records([item])[0]])]
         case Structure():
-            return [item.parameters, item.effects, item.mixtures, item.endpoints, item.states]
+            return [item.parameters, item.effect_names, item.mixtures, item.endpoints, item.states]
         case Data():
             return [item.frame, item.subject, item.time, item.arm]
         case pd.DataFrame() | pd.Series():
@@ -87,6 +88,10 @@ def _contents(item: Any) -> list[Any]:
     if hasattr(item, "rvs") and hasattr(item, "dist"):  # a SciPy distribution also holds the global generator
         return [item.dist.name, item.args, item.kwds]
     return [type(item), getattr(item, "__dict__", None)]
+
+
+def _plain(label: Any) -> Any:
+    return label.stored() if isinstance(label, Column) else label
 
 
 def _is_users(function: FunctionType) -> bool:

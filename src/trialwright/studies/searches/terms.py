@@ -10,6 +10,7 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError, suggestion
+from trialwright.expressions.columns import Number
 from trialwright.expressions.functions import expit, logit
 from trialwright.expressions.graph import Expression, Value, leaf
 from trialwright.modeling.model import Model
@@ -46,8 +47,11 @@ def candidate_terms(model: Model, data: Data, covariates: Any, shapes: str | Seq
     structure, shapes = model.structure, as_list(shapes)
     if not shapes or not set(shapes) <= set(SHAPES):
         raise InputError(f"shapes= lists 'linear', 'power' or both, not {shapes!r}.")
-    wanted = covariates if isinstance(covariates, Mapping) else dict.fromkeys(structure.effects, covariates)
-    targets = [*structure.effects, *(name for name, own in structure.parameters.items() if own.kind == "population")]
+    wanted = covariates if isinstance(covariates, Mapping) else dict.fromkeys(structure.effect_names, covariates)
+    targets = [
+        *structure.effect_names,
+        *(name for name, own in structure.parameters.items() if own.kind == "population"),
+    ]
     observed = scored_rows(model, data)
     terms: list[Term] = []
     for parameter, names in wanted.items():
@@ -71,7 +75,7 @@ def candidate_terms(model: Model, data: Data, covariates: Any, shapes: str | Seq
 def _terms(parameter: str, name: str, data: Data, observed: np.ndarray, shapes: list[str]) -> Iterator[Term]:
     """The reference is the subjects' median, or their commonest level."""
     data.require(name, observed)
-    rows, values, stem = np.flatnonzero(observed), column("value", name), f"beta_{parameter}_{name}"
+    rows, values, stem = np.flatnonzero(observed), column(Number(name)), f"beta_{parameter}_{name}"
     firsts = rows[np.unique(data.row_subjects[rows], return_index=True)[1]]
     codes, levels = data.labels(name)
     if len(present := np.unique(codes[rows])) < 2:
@@ -100,7 +104,7 @@ def with_terms(model: Model, terms: Sequence[Term]) -> Model:
             sums[term.parameter] = sums[term.parameter] + part if term.parameter in sums else part
     replacements = {}
     for name, effect in sums.items():
-        varies = name in structure.effects
+        varies = name in structure.effect_names
         old = leaf("effect" if varies else "parameter", name)
         replacements[old] = old + effect if varies else _moved(old, effect, structure.parameters[name])
     added = {name: 0.0 for term in terms for name in term.regressors}

@@ -44,7 +44,7 @@ def by_own_model(
 
 def treatment_parameters(fit: Fit, arms: Arms) -> dict[str, float]:
     """The null of a user's model: 0 for each parameter that the controls do not depend on, if 0 is in its range."""
-    problem, scores = fit.solution.problem, np.abs(fit.solution.optimum.point.scores)
+    problem, scores = fit.solution.problem, np.abs(fit.solution.optimum.point.gradients)
     controls, parameters = arms.codes[problem.layout.subjects] == 0, fit.model.structure.parameters
     return {
         name: 0.0

@@ -159,7 +159,10 @@ def _model(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
             "all arms share keep a misfit of the time course from passing as an effect."
         )
     yield paragraphs([" ".join(notes)], "note")
-    estimates, shrinkage = fit.estimates, fit.shrinkage.dropna().add_prefix("sd_")
+    estimates, shrinkage = (
+        fit.estimates,
+        fit.shrinkage.dropna().rename(lambda name: fit.model.structure.effect(name).sd),
+    )
     lower, upper = (estimates[end].map(lambda value: number(value, 3)) for end in ("lower", "upper"))
     columns = {
         "Parameter": [f"{name} (fixed)" if name in fit.model.fixed else name for name in estimates.index],
