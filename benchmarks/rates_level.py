@@ -16,8 +16,8 @@ import numpy as np
 from scipy.special import betaincinv, ndtr
 
 from trialwright import rates
-from trialwright.rates.analysis import DEFAULT_VARIANCE, SCALES, link
-from trialwright.rates.inference import contrast
+from trialwright.rates.inference.analysis import DEFAULT_VARIANCE, SCALES, link
+from trialwright.rates.inference.contrasts import contrast
 
 TAIL = 0.025
 ICCS = [(0, 0), (0.2, 0.2), (0.5, 0.5), (0.03, 0.37), (0.1, 0.5)]

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from trialwright import rates
-from trialwright.rates.inference import contrast
+from trialwright.rates.inference.contrasts import contrast
 
 PAIRS, ALPHA, CONTROL, TREATED = 30, 0.025, 0.3, 0.4
 ANALYSES = {

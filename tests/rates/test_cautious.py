@@ -8,8 +8,8 @@ from scipy import stats
 
 from benchmarks.rates_level import Setting, draw, rejections, relative_power
 from trialwright import rates
-from trialwright.rates.analysis import SCALES, link
-from trialwright.rates.inference import contrast, rate_intervals
+from trialwright.rates.inference.analysis import SCALES, link
+from trialwright.rates.inference.contrasts import contrast, rate_intervals
 
 WEILS = (0.03, 0.37)
 subject_counts = st.integers(1, 12).flatmap(lambda trials: st.integers(0, trials).map(lambda x: f"{x}/{trials}"))

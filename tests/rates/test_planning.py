@@ -8,7 +8,7 @@ from scipy import stats
 
 from trialwright import InputError, rates
 from trialwright.rates import ZeroTruncatedPoisson
-from trialwright.rates.formula import Formula
+from trialwright.rates.planning.formula import Formula
 
 USUAL = {"control": 0.3, "treated": 0.4, "cluster_size": ZeroTruncatedPoisson(6.5), "icc": 0.2}
 SHARED = {"paired": True, "true_correlation": 1}
@@ -168,7 +168,7 @@ def test_power_rises_to_one_and_says_when_the_formula_is_rough():
 
 
 def test_a_large_trial_of_rare_events_is_simulated_with_fewer_replicates(monkeypatch):
-    monkeypatch.setattr("trialwright.rates.methods._MOST_UNASKED", 10**6)
+    monkeypatch.setattr("trialwright.rates.planning.methods._MOST_UNASKED", 10**6)
     options = {"control": 0.0007, "treated": 0.007, "n": 1000}
     result = rates.power(**USUAL | options)
     assert result.replicates == 1000

@@ -8,9 +8,9 @@ from scipy import optimize, special, stats
 
 from trialwright import rates
 from trialwright.rates import ZeroTruncatedPoisson
-from trialwright.rates.inference import contrast
-from trialwright.rates.moments import Moments
-from trialwright.rates.restricted import restricted_rates
+from trialwright.rates.inference.contrasts import contrast
+from trialwright.rates.inference.moments import Moments
+from trialwright.rates.inference.restricted import restricted_rates
 
 TREATED_RATE = {
     "difference": lambda control, null: control + null,

@@ -43,8 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
     from trialwright.data import find_column, read_table
     from trialwright.decision.checks import numbers
     from trialwright.decision.economics import best_shares
-    from trialwright.decision.outcome_columns import net_benefit_columns
-    from trialwright.decision.perfect_information import information
+    from trialwright.decision.voi.outcome_columns import net_benefit_columns
+    from trialwright.decision.voi.perfect_information import information
 
     frame = read_table(arguments.file, **table_options(arguments))
     print_notes(frame.attrs["notes"])

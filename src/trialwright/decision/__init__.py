@@ -4,18 +4,18 @@ from trialwright.lazy import lazy_names
 
 # Names are imported on first use, so that the value of a table of draws does not wait for the diagrams.
 _NAMES = {
-    "cohorts": ["Cohort"],
+    "cohorts.markov": ["Cohort"],
     "diagram": ["Diagram"],
-    "distributions": ["Beta", "Dirichlet", "Discrete", "Gamma", "LogNormal", "Normal", "Samples", "Uniform"],
+    "inputs.distributions": ["Beta", "Dirichlet", "Discrete", "Gamma", "LogNormal", "Normal", "Samples", "Uniform"],
     "economics": ["acceptability", "frontier"],
-    "evidence": ["Between", "Estimate", "Events", "Near"],
-    "exact": ["Solution"],
-    "life_tables": ["LifeTable", "probability_to_rate", "rate_to_probability"],
-    "perfect_information": ["evpi", "evppi", "information"],
-    "results": ["Results"],
-    "sample_information": ["evsi", "evsi_from_summaries"],
-    "studies": ["BinaryStudy", "NormalStudy"],
-    "trial_size": ["Population", "enbs"],
+    "inputs.evidence": ["Between", "Estimate", "Events", "Near"],
+    "results.exact": ["Solution"],
+    "cohorts.life_tables": ["LifeTable", "probability_to_rate", "rate_to_probability"],
+    "voi.perfect_information": ["evpi", "evppi", "information"],
+    "results.results": ["Results"],
+    "voi.sample_information": ["evsi", "evsi_from_summaries"],
+    "voi.studies": ["BinaryStudy", "NormalStudy"],
+    "voi.trial_size": ["Population", "enbs"],
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 _MODULES = {"hpv": "hpv", "radiotherapy": "radiotherapy"}

@@ -9,16 +9,16 @@ import pandas as pd
 
 from trialwright.data.tables import as_list
 from trialwright.decision.checks import known, numbers
-from trialwright.decision.distributions import Discrete
 from trialwright.decision.economics import best_shares
-from trialwright.decision.evaluation import Strategy, checked_strategies
-from trialwright.decision.evidence import Near
-from trialwright.decision.exact import Solution, solve
-from trialwright.decision.graph import Evidence, Graph, checked_graph
-from trialwright.decision.nodes import OUTCOMES, RANDOM, Node, make_node
-from trialwright.decision.results import Results, run
-from trialwright.decision.sampling import checked_seed, sample
-from trialwright.decision.sensitivity import Sweep
+from trialwright.decision.graphs.evaluation import Strategy, checked_strategies
+from trialwright.decision.graphs.graph import Evidence, Graph, checked_graph
+from trialwright.decision.graphs.nodes import OUTCOMES, RANDOM, Node, make_node
+from trialwright.decision.graphs.sampling import checked_seed, sample
+from trialwright.decision.inputs.distributions import Discrete
+from trialwright.decision.inputs.evidence import Near
+from trialwright.decision.results.exact import Solution, solve
+from trialwright.decision.results.results import Results, run
+from trialwright.decision.results.sensitivity import Sweep
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, table
 
@@ -69,7 +69,7 @@ class Diagram(Printed):
         return self._define("cost", name, function, given)
 
     def correlate(self, first: str, second: str, correlation: float) -> None:
-        """Correlates the normal scores of two inputs; each keeps its own distribution."""
+        """Correlates the normal deviates of two inputs; each keeps its own distribution."""
         if first == second:
             raise InputError(f"Cannot correlate {first!r} with itself.")
         self._correlations[frozenset([first, second])] = numbers(correlation, "A correlation", -1, 1, strict=True)
@@ -166,7 +166,7 @@ class Diagram(Printed):
 
     def plot(self) -> Any:
         """The diagram as a figure."""
-        from trialwright.decision.drawing import draw_diagram
+        from trialwright.decision.graphs.plots import draw_diagram
 
         return draw_diagram(self.check())
 

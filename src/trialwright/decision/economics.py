@@ -48,7 +48,7 @@ class Acceptability(Printed):
         """The curves, with the strategy that is best on average marked, beside the EVPI."""
         from trialwright.decision.plots import plot_acceptability
 
-        return plot_acceptability(self)
+        return plot_acceptability(self.table, self.best, self.evpi)
 
 
 def frontier(cost: Any, effect: Any) -> Frontier:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from trialwright.decision import radiotherapy
-from trialwright.decision.cohorts import Cohort
+from trialwright.decision.cohorts.markov import Cohort
 from trialwright.decision.diagram import Diagram
-from trialwright.decision.distributions import Beta, Normal
-from trialwright.decision.evidence import Near
+from trialwright.decision.inputs.distributions import Beta, Normal
+from trialwright.decision.inputs.evidence import Near
 
 STANDARD_DOSE, REDUCED_DOSE = 70, 55
 # Three-year survival at the standard dose, with half the width of its 95% interval.

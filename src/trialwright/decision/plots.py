@@ -39,14 +39,14 @@ def plot_sweep(shares: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_acceptability(result: Any) -> Figure:
+def plot_acceptability(shares: pd.DataFrame, best: pd.Series, evpi: pd.Series) -> Figure:
     figure, (curves, value) = panels(1, 2, size=(5, 3.8))
-    _share_curves(curves, result.table)
-    best = [result.table.iloc[row][name] for row, name in enumerate(result.best)]
-    curves.plot(result.table.index, best, "o", color="black", fillstyle="none", markersize=4, label="best on average")
+    _share_curves(curves, shares)
+    frontier = [shares.iloc[row][name] for row, name in enumerate(best)]
+    curves.plot(shares.index, frontier, "o", color="black", fillstyle="none", markersize=4, label="best on average")
     curves.set(xlabel="Willingness to pay", ylabel="Probability of being best")
     curves.legend(frameon=False)
-    value.plot(result.evpi)
+    value.plot(evpi)
     value.set(xlabel="Willingness to pay", ylabel="EVPI per patient", ylim=(0, None))
     for panel in (curves, value):
         panel.xaxis.set_major_formatter(FuncFormatter(_short))
@@ -69,30 +69,30 @@ def plot_frontier(rows: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_tornado(result: Any) -> Figure:
-    rows = result.table.dropna(subset="swing").head(_MOST_BARS)
+def plot_tornado(rows: pd.DataFrame, base: float, title: str) -> Figure:
+    rows = rows.dropna(subset="swing").head(_MOST_BARS)
     names = [
         f"{name} ({' to '.join(number(end, 3) if isinstance(end, float) else str(end) for end in (low, high))})"
         for name, low, high in zip(rows.index, rows["low"], rows["high"], strict=True)
     ]
     figure, panel = _bars(names)
     for end, shift in (("low", -0.18), ("high", 0.18)):
-        panel.barh(np.arange(len(rows)) + shift, rows[f"at_{end}"] - result.base, 0.36, left=result.base, label=end)
-    panel.axvline(result.base, color="black", linewidth=0.8)
+        panel.barh(np.arange(len(rows)) + shift, rows[f"at_{end}"] - base, 0.36, left=base, label=end)
+    panel.axvline(base, color="black", linewidth=0.8)
     panel.axvline(0, color="black", linewidth=0.8, linestyle=":")
     panel.use_sticky_edges = False
-    panel.set_xlabel(label(result.title))
+    panel.set_xlabel(label(title))
     figure.legend(frameon=False, loc="outside upper right", ncols=2)
     return figure
 
 
-def plot_profile(result: Any) -> Figure:
-    gaps = result.table.sub(result.table["everyone"], axis=0).div(result.sds.where(result.sds > 0), axis=0)
+def plot_profile(means: pd.DataFrame, sds: pd.Series, shares: pd.Series) -> Figure:
+    gaps = means.sub(means["everyone"], axis=0).div(sds.where(sds > 0), axis=0)
     gaps = gaps.drop(columns="everyone").dropna(axis=1, how="all")
     gaps = gaps.loc[gaps.abs().max(axis=1).sort_values(ascending=False).index[:_MOST_BARS]]
     figure, panel = _bars(gaps.index)
     for name, values in gaps.items():
-        panel.plot(values.to_numpy(), range(len(gaps)), "o", label=f"{label(name)} ({result.shares[name]:.2%})")
+        panel.plot(values.to_numpy(), range(len(gaps)), "o", label=f"{label(name)} ({shares[name]:.2%})")
     panel.axvline(0, color="black", linewidth=0.8)
     panel.set_xlabel("Distance from everyone's mean, in SDs")
     figure.legend(frameon=False, loc="outside upper center", ncols=2)
@@ -114,16 +114,14 @@ def plot_sample_value(rows: pd.DataFrame) -> Figure:
     return figure
 
 
-def plot_trial_value(result: Any) -> Figure:
-    figure, panel = _by_size(result.curve, "enbs")
+def plot_trial_value(curve: pd.DataFrame, best_n: int, value: float, se: float) -> Figure:
+    figure, panel = _by_size(curve, "enbs")
     panel.axhline(0, color="black", linewidth=0.8)
-    if result.best_n:
-        panel.plot(result.best_n, result.value, "o", color="black", markersize=4)
-        panel.annotate(
-            f"n = {result.best_n}", (result.best_n, result.value), (0, 7), textcoords="offset points", ha="center"
-        )
+    if best_n:
+        panel.plot(best_n, value, "o", color="black", markersize=4)
+        panel.annotate(f"n = {best_n}", (best_n, value), (0, 7), textcoords="offset points", ha="center")
         # Heavy losses at the largest sizes would flatten the part of the curve that matters.
-        panel.set_ylim(max(panel.get_ylim()[0], -result.value), 1.15 * result.value + 2 * result.se)
+        panel.set_ylim(max(panel.get_ylim()[0], -value), 1.15 * value + 2 * se)
     panel.set_ylabel("Expected net benefit of sampling")
     return figure
 

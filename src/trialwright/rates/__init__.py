@@ -1,21 +1,25 @@
 """Trials whose endpoint is a rate with a random denominator: events among each subject's own number of trials."""
 
 from trialwright.lazy import lazy_names
-from trialwright.rates.analysis import Analysis
-from trialwright.rates.comparison import Comparison, compare
-from trialwright.rates.counts import Arm, Counts
-from trialwright.rates.distribution import ClusteredBinomial, ZeroTruncatedPoissonBinomial, icc_from_correlation
-from trialwright.rates.enrolment import Screening, screening
-from trialwright.rates.factors import variance_factor
-from trialwright.rates.options import make_plan
-from trialwright.rates.planning import Power, SampleSize, power, sample_size, sample_size_from_pilot, simulate
-from trialwright.rates.sizes import (
+from trialwright.rates.comparison.comparison import Comparison, compare
+from trialwright.rates.distributions.clustered import (
+    ClusteredBinomial,
+    ZeroTruncatedPoissonBinomial,
+    icc_from_correlation,
+)
+from trialwright.rates.distributions.sizes import (
     ObservedSizes,
     PairedSizes,
     Sizes,
     ZeroTruncatedNegativeBinomial,
     ZeroTruncatedPoisson,
 )
+from trialwright.rates.inference.analysis import Analysis
+from trialwright.rates.inference.counts import Arm, Counts
+from trialwright.rates.inference.factors import variance_factor
+from trialwright.rates.planning.enrolment import Screening, screening
+from trialwright.rates.planning.options import make_plan
+from trialwright.rates.planning.power import Power, SampleSize, power, sample_size, sample_size_from_pilot, simulate
 
 __all__ = [
     "Analysis",

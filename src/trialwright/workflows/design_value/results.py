@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from trialwright.decision.perfect_information import Value
-from trialwright.decision.trial_size import TrialValue
+from trialwright.decision.voi.perfect_information import Value
+from trialwright.decision.voi.trial_size import TrialValue
 from trialwright.output.text import Printed, number, printable, table
 from trialwright.studies.power.results import PowerStudy
 

@@ -12,9 +12,9 @@ import pandas as pd
 
 from trialwright.data.names import counted, listed
 from trialwright.decision.diagram import Diagram
-from trialwright.decision.perfect_information import evpi, evppi
-from trialwright.decision.sample_information import SampleValue, evsi_from_summaries
-from trialwright.decision.trial_size import TrialValue, enbs
+from trialwright.decision.voi.perfect_information import evpi, evppi
+from trialwright.decision.voi.sample_information import SampleValue, evsi_from_summaries
+from trialwright.decision.voi.trial_size import TrialValue, enbs
 from trialwright.errors import InputError
 from trialwright.simulation.design import Design
 from trialwright.simulation.truths import Truth

@@ -10,8 +10,8 @@ import pandas as pd
 from trialwright.data.names import listed
 from trialwright.decision.checks import call, defaulted_arguments, required_arguments
 from trialwright.decision.diagram import Diagram
-from trialwright.decision.distributions import Uniform
 from trialwright.decision.draws import by_strategy
+from trialwright.decision.inputs.distributions import Uniform
 from trialwright.errors import InputError, suggestion
 from trialwright.studies.effects.treatment import TreatmentEffect, treatment_effect
 from trialwright.studies.running.runner import run

@@ -1,0 +1,1 @@
+"""Cohorts that earn QALYs and costs in health states."""

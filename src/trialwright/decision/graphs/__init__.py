@@ -1,0 +1,1 @@
+"""A finished influence diagram: its nodes, their draws and their values."""

@@ -1,0 +1,1 @@
+"""The regression of net benefit on inputs, by which partial and sample information are valued."""

@@ -1,0 +1,1 @@
+"""What a diagram's simulation or exact solution found."""

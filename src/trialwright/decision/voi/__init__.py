@@ -1,0 +1,1 @@
+"""The value of information, from tables of draws: EVPI, EVPPI, EVSI and ENBS."""

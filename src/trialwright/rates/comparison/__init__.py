@@ -1,0 +1,1 @@
+"""The comparison of a real trial's arms."""

@@ -1,0 +1,1 @@
+"""Estimates, tests and intervals of two rates, for many trials at once."""
