@@ -66,7 +66,7 @@ _NAMES = {
     "workflows.report.report": ["report"],
     "workflows.design_value.trial_value": ["trial_value"],
     "workflows.joint": ["joint_fit"],
-    "estimation.results.comparison": ["compare"],
+    "estimation.comparison.ranking": ["compare"],
     "estimation.results.fit": ["Fit"],
     "estimation.fitting": ["fit"],
     "workflows.example": ["example_trial"],

@@ -6,7 +6,7 @@ from scipy import optimize, stats
 
 import trialwright as tw
 from benchmarks import models
-from trialwright.estimation.search.nested import fit_nested
+from trialwright.estimation.comparison.likelihood_ratio import fit_nested
 
 FRAME = models.ipss_trial(60, seed=2)
 DATA = tw.read(FRAME)

@@ -110,6 +110,26 @@ def test_nonmems_names():
     assert np.isnan(table.loc["OMEGA(2,2)", "se"])
 
 
+@pytest.mark.parametrize("method", ["auto", "laplace", "focei", "quadrature", "importance"])
+def test_a_model_is_evaluated_at_its_own_values(method, tmp_path):
+    given = tw.evaluate(INTERCEPT, FRAME, method)
+    dense = stats.multivariate_normal(np.full(VISITS, 8), 1 + np.eye(VISITS))
+    assert given.loglik == pytest.approx(dense.logpdf(FRAME["y"].to_numpy().reshape(-1, VISITS)).sum(), abs=0.01)
+    assert (given.model, given.status.kind, given.converged, given.parameters) == (INTERCEPT, "evaluated", False, 3)
+    np.testing.assert_allclose(given.individuals["mean"], 8 + (MEANS - 8) * VISITS / (VISITS + 1), atol=1e-6)
+    assert given.estimates["se"].isna().all()
+    given.save(tmp_path / "given.json", data=True)
+    for copy in (tw.load(tmp_path / "given.json"), pickle.loads(pickle.dumps(given))):
+        assert (str(copy), copy.solution.loglik) == (str(given), given.loglik)
+
+
+def test_an_evaluated_model_can_be_checked_but_not_profiled():
+    given = tw.evaluate(INTERCEPT, FRAME)
+    assert len(tw.residuals(given, replicates=20).table) == len(FRAME)
+    with pytest.raises(tw.InputError, match="no search"):
+        tw.profile(given)
+
+
 def test_a_fit_survives_pickling(fit):
     copy = pickle.loads(pickle.dumps(fit))
     assert (copy.loglik, copy.status.kind, copy.values) == (fit.loglik, "converged", fit.values)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import trialwright as tw
-from trialwright.studies.analyses.nearby import Nearby
+from trialwright.estimation.comparison.nearby import Nearby
 from trialwright.studies.analyses.permutations import Permuter
 
 SCORES = np.array([0.1, 1.4, -0.6, 0.9, 1.1, 2.3, 0.5, 1.9])

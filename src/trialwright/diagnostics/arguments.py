@@ -21,7 +21,7 @@ def model_and_data(
     """What a caller was given: a fit, a result that has one, or a model; and data, by default those of the fit."""
     source = getattr(source, "fit", source)
     if isinstance(source, Fit):
-        if converged:
+        if converged and source.status.kind != "evaluated":
             converged_fit(source, caller)
         return source.model, source.data if data is None else as_fitted(data, source), source
     if not isinstance(source, Model):

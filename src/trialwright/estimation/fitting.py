@@ -1,6 +1,8 @@
-"""`tw.fit`."""
+"""`tw.fit` and `tw.evaluate`."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from trialwright.data import Data, read
 from trialwright.data.names import counted, listed
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.results.status import status_of
+from trialwright.estimation.results.status import EVALUATED, status_of
 from trialwright.estimation.results.uncertainty import check_errors
 from trialwright.estimation.search.solving import Solution, solve
 from trialwright.modeling.model import Model
@@ -24,11 +26,30 @@ def fit(model: Model, data: Any, method: str = "auto", errors: str = "hessian", 
     errors: "hessian"; "sandwich", which holds if the model is wrong; or "adjusted", a sandwich for small trials.
     tolerance: the integration error to aim for in the log-likelihood.
     """
-    if not isinstance(model, Model):
-        raise InputError("tw.fit takes a model first. Put @tw.model above the function.")
     check_errors(errors)
-    data = data if isinstance(data, Data) else read(data)
+    data = _checked("tw.fit", model, data)
     return fit_of(solve(model, data, method, tolerance), data, errors)
+
+
+def evaluate(model: Model, data: Any, method: str = "auto", tolerance: float | None = None) -> Fit:
+    """A fit at the model's own values, with no search, as NONMEM's MAXEVAL=0. The arguments are as for `tw.fit`.
+
+    It has the likelihood, the subjects' estimates and the predictions, and the checks take it. It is no maximum, so it
+    has no standard errors, and `converged` is False.
+    """
+    data = _checked("tw.evaluate", model, data)
+    if unset := [name for name, value in model.values.items() if math.isnan(value)]:
+        raise InputError(f"{unset[0]} has no value yet. Fit the model, or give its cutpoints values.")
+    solution = solve(model.fix(*model.values), data, method, tolerance)
+    result = replace(fit_of(solution, data), model=model, status=EVALUATED)
+    vars(result)["solution"] = solution
+    return result
+
+
+def _checked(caller: str, model: Model, data: Any) -> Data:
+    if not isinstance(model, Model):
+        raise InputError(f"{caller} takes a model first. Put @tw.model above the function.")
+    return data if isinstance(data, Data) else read(data)
 
 
 def fit_of(solution: Solution, data: Data, errors: str = "hessian") -> Fit:

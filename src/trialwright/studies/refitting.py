@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from trialwright.data import Data
+from trialwright.estimation.comparison.likelihood_ratio import NestedFits
 from trialwright.estimation.fitting import fit
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.search.nested import NestedFits
 from trialwright.modeling.model import Model
 
 Fitted = TypeVar("Fitted", Fit, NestedFits)

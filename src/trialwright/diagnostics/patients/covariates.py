@@ -64,7 +64,7 @@ def covariate_check(fit: Any, covariates: Sequence[str] | None = None) -> Covari
     each subject's first value.
     """
     fit = fit_behind(fit, "tw.covariate_check")
-    data, fitted = fit.data, fit.hidden.fitted
+    data, fitted = fit.data, fit.empirical_bayes.fitted
     means = posterior(fit.model, data, np.random.default_rng(0))[1]
     effects = pd.DataFrame(means.T, data.subjects, list(fit.model.structure.effect_names)).iloc[fitted]
     effects = effects[[effect.name for effect in fit.model.structure.effects if fit.values[effect.sd] > 0]]
@@ -88,7 +88,7 @@ def covariate_check(fit: Any, covariates: Sequence[str] | None = None) -> Covari
 
 def subject_covariates(fit: Fit) -> list[str]:
     """The columns that describe a subject: not its label, nor its scores, nor the column that held its baseline."""
-    data, subjects = fit.data, fit.hidden.fitted
+    data, subjects = fit.data, fit.empirical_bayes.fitted
     scores = [*map(data.column, fit.model.structure.endpoints), *data.endpoints, *data.origin.baselines.values()]
     frame = data.frame.drop(columns=[data.subject[-1], data.time, *scores], errors="ignore")
     constant = frame.columns[frame.groupby(data.row_subjects).nunique().max() == 1]

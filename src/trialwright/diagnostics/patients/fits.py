@@ -56,7 +56,7 @@ def individual_fits(fit: Any, subjects: int | Sequence[Any] = 12, endpoint: str 
     chosen = _chosen(data, subjects, misfit.index.to_numpy(), misfit[fuller].sort_values().index.to_numpy())
     places = np.concatenate([np.flatnonzero(owners == subject) for subject in chosen])
     with np.errstate(all="ignore"):
-        family = row_distributions(fit.model, fitted_subjects(fit.model, data, fit.hidden))[name]
+        family = row_distributions(fit.model, fitted_subjects(fit.model, data, fit.empirical_bayes))[name]
         family = map_arguments(family, lambda values: np.tile(values[rows[places]], len(_GRID)))
         drawn = np.sort(family.record(family.draw(np.repeat(_GRID, len(places)))).reshape(len(_GRID), -1), axis=0)
     shown = predictions.iloc[places].assign(lower=drawn[4], upper=drawn[-5])

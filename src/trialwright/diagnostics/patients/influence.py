@@ -10,14 +10,12 @@ from trialwright.diagnostics.arguments import subject_names
 from trialwright.errors import InputError
 from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.search.curvature import score_changes
+from trialwright.estimation.results.sensitivity import steps_without_each_subject
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import check_count, fit_behind
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_LEAST_LEFT = 0.1  # of the information in any direction; beyond that, one Newton step overshoots
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +59,7 @@ def influence(fit: Any, *, refit: int | None = None) -> Influence:
     variances, vectors = np.linalg.eigh(covariance.loc[known, known].to_numpy() / np.outer(errors, errors))
     kept = variances > 1e-12
     root = errors[:, None] * vectors[:, kept] * np.sqrt(variances[kept])
-    steps, positions = _newton_steps(fit, known, root), fit.solution.problem.layout.subjects
+    steps, positions = steps_without_each_subject(fit, known, root)
 
     refitted = np.zeros(len(steps), dtype=bool)
     distances = np.linalg.norm(steps, axis=1)
@@ -83,21 +81,6 @@ def influence(fit: Any, *, refit: int | None = None) -> Influence:
     }
     order = np.lexsort((positions, -columns["cook"]))
     return Influence(pd.DataFrame(columns, changes.index).iloc[order], changes.iloc[order])
-
-
-@np.errstate(all="ignore")
-def _newton_steps(fit: Fit, known: list[str], root: np.ndarray) -> np.ndarray:
-    """(subjects, axes), along the columns of `root`, in which the whole Hessian is the identity."""
-    solution, coordinates = fit.solution, fit.solution.problem.coordinates
-    point = solution.objective(solution.optimum.point.x, solution.optimum.point, 1e-14)
-    values, slopes = coordinates.natural(point.x)
-    moving, columns = np.isin(coordinates.names, known), [list(values).index(name) for name in known]
-    axes = np.zeros((len(point.x), root.shape[1]))
-    axes[moving] = np.linalg.solve(slopes[moving][:, columns].T, root)
-    own = np.nan_to_num([axes.T @ score_changes(solution.objective, point, axis) for axis in axes.T]).T
-    left, vectors = np.linalg.eigh(np.eye(axes.shape[1]) - (own + own.mT) / 2)
-    along = np.einsum("sij,is->sj", vectors, axes.T @ point.gradients) / np.maximum(left, _LEAST_LEFT)
-    return np.einsum("sij,sj->si", vectors, along)
 
 
 def _refit(fit: Fit, data: Any) -> Fit | None:

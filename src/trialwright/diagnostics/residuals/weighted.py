@@ -48,7 +48,7 @@ def weighted_residuals(fit: Any) -> pd.DataFrame:
         both = [np.broadcast_arrays(*family.normal_moments(), data.times)[:2] for family in found]  # type: ignore[misc]
         return np.concatenate([np.array(pair)[:, own] for pair, own in zip(both, rows.values(), strict=True)], axis=1)
 
-    own = fitted_subjects(model, data, fit.hidden)
+    own = fitted_subjects(model, data, fit.empirical_bayes)
     typical = replace(own, effects=np.zeros_like(own.effects))
     plain: list[Family] = [replace(family, serial=None) for family in written.values()]  # type: ignore[call-arg]
     forecast, sd = moments(conditionals, own)

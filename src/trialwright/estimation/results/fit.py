@@ -45,7 +45,7 @@ class _DataField:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Printed):
-    """The result of `tw.fit`. Tables are computed when first asked for."""
+    """The result of `tw.fit` or `tw.evaluate`. Tables are computed when first asked for."""
 
     model: Model  # at the estimates, ready to simulate or refit
     data: Data
@@ -63,7 +63,8 @@ class Fit(Printed):
     @cached_property
     def solution(self) -> Solution:
         """The working state. A fit that was copied or stored finds it again from its estimates."""
-        return solve(self.model, self.data, "auto" if self.method == "exact" else self.method)
+        model = self.model.fix(*self.values) if self.status.kind == "evaluated" else self.model
+        return solve(model, self.data, "auto" if self.method == "exact" else self.method)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "solution"}
@@ -82,7 +83,7 @@ class Fit(Printed):
     @property
     def converged(self) -> bool:
         """Whether this is a maximum. It may still lie on a boundary, or leave a parameter open: see `status`."""
-        return self.status.kind != "not converged"
+        return self.status.kind not in ("not converged", "evaluated")
 
     @property
     def values(self) -> Mapping[str, float]:
@@ -123,13 +124,18 @@ class Fit(Printed):
     def _covariance(self, errors: str) -> np.ndarray:
         uncertainty.check_errors(errors)
         if errors not in self._covariances:
-            self._covariances[errors] = uncertainty.covariance(self.solution, errors)
+            unknown = np.full((self.parameters, self.parameters), np.nan)
+            self._covariances[errors] = uncertainty.covariance(self.solution, errors) if self.converged else unknown
         return self._covariances[errors]
 
     @property
     def standard_errors(self) -> dict[str, float]:
         """Of each estimated parameter, without the cost of a table."""
-        return dict(zip(self.model.estimated, np.sqrt(self._covariance(self.errors).diagonal()).tolist(), strict=True))
+        return self.standard_errors_from(self.errors)
+
+    def standard_errors_from(self, errors: str) -> dict[str, float]:
+        """The same by "hessian", "sandwich" or "adjusted"."""
+        return dict(zip(self.model.estimated, np.sqrt(self._covariance(errors).diagonal()).tolist(), strict=True))
 
     @property
     def estimates(self) -> pd.DataFrame:
@@ -155,14 +161,14 @@ class Fit(Printed):
         return table.rename_axis(columns=f"se from {uncertainty.ERRORS[errors]}")
 
     @cached_property
-    def hidden(self) -> individuals.Hidden:
+    def empirical_bayes(self) -> individuals.EmpiricalBayes:
         """Each subject's random effects and class, as arrays."""
-        return individuals.hidden_of(self.solution, len(self.data.starts) - 1)
+        return individuals.empirical_bayes_of(self.solution, len(self.data.starts) - 1)
 
     @property
     def individuals(self) -> pd.DataFrame:
         """By subject: each individual parameter at its mode, each eta_<name>, and each mixture's p_<name>."""
-        return individuals.individuals_table(self.model, self.data, self.hidden)
+        return individuals.individuals_table(self.model, self.data, self.empirical_bayes)
 
     @property
     def shrinkage(self) -> pd.Series:
@@ -171,12 +177,12 @@ class Fit(Printed):
 
     @cached_property
     def _shrinkage(self) -> pd.Series:
-        return individuals.shrinkage(self.model, self.hidden)
+        return individuals.shrinkage(self.model, self.empirical_bayes)
 
     @property
     def predictions(self) -> pd.DataFrame:
         """Each observation's expected score: of a typical subject (`population`), and of this one (`individual`)."""
-        return individuals.predictions_table(self.model, self.data, self.hidden)
+        return individuals.predictions_table(self.model, self.data, self.empirical_bayes)
 
     def summary(self) -> dict[str, Any]:
         """The fit as plain values."""
@@ -211,7 +217,7 @@ class Fit(Printed):
             f"log-likelihood {self.loglik:.2f}{error}, AIC {self.aic:.2f}, BIC {self.bic:.2f}, OFV {self.ofv:.2f}",
             "",
             table(estimates),
-            "",
-            f"Standard errors and 95% intervals are from {uncertainty.ERRORS[self.errors]}.",
         ]
+        if self.converged:
+            lines += ["", f"Standard errors and 95% intervals are from {uncertainty.ERRORS[self.errors]}."]
         return printable("\n".join(lines))

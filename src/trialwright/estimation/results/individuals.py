@@ -16,7 +16,7 @@ from trialwright.modeling.model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class Hidden:
+class EmpiricalBayes:
     """What the data say of each subject, in the data's order. Those without observations have NaN."""
 
     effects: np.ndarray  # (effects, subjects): the mode, in the most probable class
@@ -26,7 +26,7 @@ class Hidden:
 
 
 @np.errstate(all="ignore")
-def hidden_of(solution: Solution, subjects: int) -> Hidden:
+def empirical_bayes_of(solution: Solution, subjects: int) -> EmpiricalBayes:
     formula, layout = solution.problem.formula, solution.problem.layout
     modes, shares = solution.modes().detail, solution.optimum.point.shares
     likeliest = shares.argmax(axis=1)
@@ -38,29 +38,31 @@ def hidden_of(solution: Solution, subjects: int) -> Hidden:
         ordered[:, layout.subjects] = values
         return ordered
 
-    return Hidden(in_order(effects), in_order(bits[:, likeliest]), in_order(bits @ shares.T), np.sort(layout.subjects))
+    return EmpiricalBayes(
+        in_order(effects), in_order(bits[:, likeliest]), in_order(bits @ shares.T), np.sort(layout.subjects)
+    )
 
 
-def individuals_table(model: Model, data: Data, hidden: Hidden) -> pd.DataFrame:
+def individuals_table(model: Model, data: Data, estimates: EmpiricalBayes) -> pd.DataFrame:
     structure = model.structure
-    effects = dict(zip(structure.effect_names, hidden.effects, strict=True))
+    effects = dict(zip(structure.effect_names, estimates.effects, strict=True))
     given = parameter_values(model) | {leaf("effect", name): values for name, values in effects.items()}
     columns = dict(zip(structure.individuals, compute(list(structure.individuals.values()), given), strict=True))
     columns |= {f"eta_{name}": values for name, values in effects.items()}
-    columns |= {f"p_{name}": values for name, values in zip(structure.mixtures, hidden.probabilities, strict=True)}
-    return pd.DataFrame(columns, index=data.subjects).iloc[hidden.fitted]
+    columns |= {f"p_{name}": values for name, values in zip(structure.mixtures, estimates.probabilities, strict=True)}
+    return pd.DataFrame(columns, index=data.subjects).iloc[estimates.fitted]
 
 
-def shrinkage(model: Model, hidden: Hidden) -> pd.Series:
+def shrinkage(model: Model, estimates: EmpiricalBayes) -> pd.Series:
     sds = pd.Series({effect.name: model.values[effect.sd] for effect in model.structure.effects}, dtype=float)
-    spread = pd.DataFrame(hidden.effects.T, columns=sds.index).std()
+    spread = pd.DataFrame(estimates.effects.T, columns=sds.index).std()
     return (1 - spread / sds.where(sds > 0)).rename("shrinkage")
 
 
-def fitted_subjects(model: Model, data: Data, hidden: Hidden) -> Subjects:
+def fitted_subjects(model: Model, data: Data, estimates: EmpiricalBayes) -> Subjects:
     """The data's rows with each subject at its own estimates."""
     columns = column_values(roots_of(model), data)
-    return Subjects(data.starts, columns, np.nan_to_num(hidden.effects), np.nan_to_num(hidden.classes))
+    return Subjects(data.starts, columns, np.nan_to_num(estimates.effects), np.nan_to_num(estimates.classes))
 
 
 def row_distributions(model: Model, subjects: Subjects) -> dict[str, Family]:
@@ -71,8 +73,8 @@ def row_distributions(model: Model, subjects: Subjects) -> dict[str, Family]:
 
 
 @np.errstate(all="ignore")  # rows that observe nothing may lack a covariate
-def predictions_table(model: Model, data: Data, hidden: Hidden) -> pd.DataFrame:
-    own = fitted_subjects(model, data, hidden)
+def predictions_table(model: Model, data: Data, estimates: EmpiricalBayes) -> pd.DataFrame:
+    own = fitted_subjects(model, data, estimates)
     typical = row_distributions(model, replace(own, effects=np.zeros_like(own.effects)))
     keys = data.frame[data.key_columns]
     tables = []

@@ -7,8 +7,8 @@ import numpy as np
 from trialwright.estimation.search.flats import Flat
 from trialwright.estimation.search.solving import Solution
 
-Kind = Literal["converged", "zero variance", "boundary", "unidentified", "not converged"]
-_GRAVITY: tuple[Kind, ...] = ("converged", "boundary", "zero variance", "unidentified", "not converged")
+Kind = Literal["converged", "zero variance", "boundary", "unidentified", "not converged", "evaluated"]
+_GRAVITY: tuple[Kind, ...] = ("converged", "boundary", "zero variance", "unidentified", "not converged", "evaluated")
 
 _RUN_OFF = 25  # in a log or a logit
 
@@ -22,12 +22,17 @@ class Status(str):
     @classmethod
     def of(cls, findings: list[tuple[Kind, list[str], str]]) -> "Status":
         kind = _GRAVITY[max((_GRAVITY.index(kind) for kind, _, _ in findings), default=0)]
-        opening = [] if kind == "not converged" else ["Converged."]
+        opening = [] if kind in ("not converged", "evaluated") else ["Converged."]
         status = cls(" ".join([*opening, *(sentence for _, _, sentence in findings)]))
         status.kind, status.parameters = kind, {}
         for own, names, _ in findings:
             status.parameters[own] = (*status.parameters.get(own, ()), *names)
         return status
+
+
+EVALUATED = Status.of(
+    [("evaluated", [], "Evaluated at the model's own values, with no search: nothing was estimated.")]
+)
 
 
 def status_of(solution: Solution) -> Status:

@@ -14,7 +14,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Objective, Point
 from trialwright.estimation.search import importance
-from trialwright.estimation.search.curvature import Spectrum, hessian, score_changes
+from trialwright.estimation.search.curvature import Spectrum, gradient_changes, hessian
 from trialwright.estimation.search.solving import Solution
 from trialwright.modeling.structure import Parameter
 
@@ -45,7 +45,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     E[s s'] = H_i - H_i inv(H) H_i. "adjusted" adds the last term back, so an arm of one subject gets a true error.
     """
     optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
-    if optimum.separated or not optimum.converged:
+    if optimum.separated:
         return np.full((len(coordinates.model.estimated),) * 2, np.nan)
     point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
     guess, ordinary = Spectrum.of(optimum.curvature).positive(1e-8), optimum.determined()
@@ -87,7 +87,7 @@ def _leverage(objective: Objective, point: Point, axes: np.ndarray) -> np.ndarra
     """
     total = np.zeros((axes.shape[1],) * 2)
     for axis in axes.T:
-        change = axes.T @ score_changes(objective, point, axis)
+        change = axes.T @ gradient_changes(objective, point, axis)
         total += change @ change.T
     eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(total))
     return vectors * np.minimum(eigenvalues, 1) @ vectors.T
@@ -112,7 +112,7 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
     measured, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
     for k, length in enumerate(guess.diagonal() ** -0.5):
         axis = length * (np.arange(len(point.x)) == among[k])
-        first, second = np.hsplit(2 * np.nan_to_num(score_changes(side_by_side, start, axis))[among] / length, 2)
+        first, second = np.hsplit(2 * np.nan_to_num(gradient_changes(side_by_side, start, axis))[among] / length, 2)
         measured[k], noise[k] = (first + second).sum(axis=1) / 2, ((first[k] - second[k]) ** 2).sum() / 4
         spread[k] = (((first[k] + second[k]) / 2 - scores[k] ** 2) ** 2).sum()
     product, kept = scores @ scores.T, np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))

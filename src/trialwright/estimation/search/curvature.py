@@ -36,7 +36,7 @@ class Spectrum:
         return root @ root.T
 
 
-def score_changes(objective: Objective, point: Point, direction: np.ndarray) -> np.ndarray:
+def gradient_changes(objective: Objective, point: Point, direction: np.ndarray) -> np.ndarray:
     """Each subject's Hessian times a direction about one standard error long: (coordinates, subjects)."""
     step = _STEP
     for _ in range(8):
@@ -56,7 +56,7 @@ def hessian(objective: Objective, coordinates: Coordinates, point: Point, guess:
     """
     spectrum = Spectrum.of(guess + np.diag(1e-2 * coordinates.unitless))
     directions = spectrum.directions(1e-5)
-    products = [score_changes(objective, point, direction).sum(axis=1) for direction in directions.T]
+    products = [gradient_changes(objective, point, direction).sum(axis=1) for direction in directions.T]
     matrix = np.linalg.solve(directions.T, np.nan_to_num(products).reshape(guess.shape))
     # Of an entry's two estimates, the one from the flatter coordinate's own gradient has the less rounding error.
     size = np.abs(matrix.diagonal()) * spectrum.scale**2 + 1e-300

@@ -10,7 +10,7 @@ import numpy as np
 
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.problem import Objective, Point
-from trialwright.estimation.search.curvature import Spectrum, score_changes
+from trialwright.estimation.search.curvature import Spectrum, gradient_changes
 from trialwright.estimation.search.separation import idle
 
 _NO_WORSE = 2e-3  # in log-likelihood
@@ -181,5 +181,5 @@ def find_ridges(
         return ridges
     ridges[among] = blind @ np.linalg.eigh(blind.T @ block @ blind)[1]
     exact = objective(point.x, point, 1e-14)
-    curvatures = np.array([ridge @ score_changes(objective, exact, ridge) for ridge in ridges.T])
+    curvatures = np.array([ridge @ gradient_changes(objective, exact, ridge) for ridge in ridges.T])
     return ridges[:, few | ~(curvatures.sum(axis=1) > 1e-6 + np.abs(curvatures).sum(axis=1) / 2)]

@@ -99,7 +99,7 @@ def solve_problem(
         raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
     laplace, effects = Laplace(problem), sum(active_effects(problem))
     rough = _with_runaway(laplace, maximise(laplace, data))
-    if is_complete(problem, rough.point):
+    if problem.coordinates.names and is_complete(problem, rough.point):
         rough = replace(rough, separated=True, converged=rough.point.value < _CERTAINTY, flats=())
     if not effects or (problem.formula.is_quadratic and method in ("auto", "laplace")):
         return Solution("exact", laplace, laplace, _at_rest(laplace, rough), 0.0)

@@ -177,4 +177,4 @@ def _read(content: dict[str, Any], data: Any) -> Fit:
 
 
 def _attach(fit: Fit, data: Data) -> None:
-    vars(fit).update(hidden=patients.matched(vars(fit)["_saved_subjects"], fit.model, data), _data=data)
+    vars(fit).update(empirical_bayes=patients.matched(vars(fit)["_saved_subjects"], fit.model, data), _data=data)

@@ -11,7 +11,7 @@ from trialwright.data import Data, read
 from trialwright.data.names import match_column
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.results.individuals import Hidden, fitted_subjects
+from trialwright.estimation.results.individuals import EmpiricalBayes, fitted_subjects
 from trialwright.estimation.storage import values
 from trialwright.expressions.columns import TIMED, Input
 from trialwright.expressions.functions import compute
@@ -49,23 +49,23 @@ def _hashes(model: Model, data: Data) -> tuple[str, np.ndarray]:
 
 
 @np.errstate(all="ignore")  # rows that observe nothing may lack a covariate
-def log_joint_density(model: Model, data: Data, hidden: Hidden) -> float:
+def log_joint_density(model: Model, data: Data, estimates: EmpiricalBayes) -> float:
     """Of the scores, classes and random effects. Variances are raised by a millionth, so that none is singular."""
-    structure, given = model.structure, leaf_values(model, fitted_subjects(model, data, hidden))
+    structure, given = model.structure, leaf_values(model, fitted_subjects(model, data, estimates))
     total = 0.0
     families = distributions(list(structure.conditionals.values()), given, len(data))
     for name, family in zip(structure.conditionals, families, strict=True):
         scores = data.observed(name)
         logs = family.log_probability(np.where(np.isnan(scores), np.nanmin(scores), scores))
         total += np.broadcast_to(logs, scores.shape)[~np.isnan(scores)].sum()
-    for chance, member in zip(compute(list(structure.mixtures.values()), given), hidden.classes, strict=True):
+    for chance, member in zip(compute(list(structure.mixtures.values()), given), estimates.classes, strict=True):
         chance = np.broadcast_to(chance, len(data))[data.starts[:-1]]
-        total += np.log(np.where(member == 1, chance, 1 - chance))[hidden.fitted].sum()
+        total += np.log(np.where(member == 1, chance, 1 - chance))[estimates.fitted].sum()
     covariance = model.covariance()
     varies = covariance.diagonal() > 0
     covariance = (covariance + 1e-6 * np.diag(covariance.diagonal()))[np.ix_(varies, varies)]
-    effects = hidden.effects[np.ix_(varies, hidden.fitted)]
-    spread = len(hidden.fitted) * np.linalg.slogdet(2 * math.pi * covariance)[1]
+    effects = estimates.effects[np.ix_(varies, estimates.fitted)]
+    spread = len(estimates.fitted) * np.linalg.slogdet(2 * math.pi * covariance)[1]
     return float(total - (spread + (effects * np.linalg.solve(covariance, effects)).sum()) / 2)
 
 
@@ -91,13 +91,13 @@ def as_fitted(data: Any, fit: Fit) -> Data:
 
 
 def write(fit: Fit) -> dict[str, Any]:
-    data, hidden = fit.data, fit.hidden
+    data, estimates = fit.data, fit.empirical_bayes
     digest, order = _hashes(fit.model, data)
-    modes = np.vstack([hidden.effects, hidden.classes, hidden.probabilities])[:, order]
+    modes = np.vstack([estimates.effects, estimates.classes, estimates.probabilities])[:, order]
     return {
         **_keys(fit),
         "sha256": digest,
-        "log_joint_density": values.written(log_joint_density(fit.model, data, hidden)),
+        "log_joint_density": values.written(log_joint_density(fit.model, data, estimates)),
         "modes": values.written(modes.T),
     }
 
@@ -114,7 +114,7 @@ def checked(entry: Any, model: Model, subjects: int) -> dict[str, Any]:
     return entry
 
 
-def matched(entry: dict[str, Any], model: Model, data: Data) -> Hidden:
+def matched(entry: dict[str, Any], model: Model, data: Data) -> EmpiricalBayes:
     """The subjects' modes, once the data are seen to be those that were fitted."""
     digest, order = _hashes(model, data)
     if digest != entry["sha256"] or len(order) != len(entry["modes"]):
@@ -126,8 +126,10 @@ def matched(entry: dict[str, Any], model: Model, data: Data) -> Hidden:
     effects, mixtures = len(model.structure.effects), len(model.structure.mixtures)
     modes = np.full((effects + 2 * mixtures, len(data.starts) - 1), np.nan)
     modes[:, order] = values.matrix(entry["modes"], (len(order), len(modes))).T
-    hidden = Hidden(modes[:effects], modes[effects : effects + mixtures], modes[effects + mixtures :], np.sort(order))
-    stored, found = values.number(entry["log_joint_density"]), log_joint_density(model, data, hidden)
+    estimates = EmpiricalBayes(
+        modes[:effects], modes[effects : effects + mixtures], modes[effects + mixtures :], np.sort(order)
+    )
+    stored, found = values.number(entry["log_joint_density"]), log_joint_density(model, data, estimates)
     if not np.isclose(found, stored, rtol=1e-7, atol=1e-5, equal_nan=True):
         problem = (
             f"The saved model gives these data a log joint density of {found:.6f}, but it was {stored:.6f} when the "
@@ -140,4 +142,4 @@ def matched(entry: dict[str, Any], model: Model, data: Data) -> Hidden:
             "The estimates are as they were saved; fit the model again.",
             stacklevel=2,
         )
-    return hidden
+    return estimates

@@ -11,7 +11,7 @@ from scipy import special
 
 from trialwright.data import Data
 from trialwright.errors import InputError
-from trialwright.estimation.results.comparable import on_common_draws
+from trialwright.estimation.comparison.common_basis import on_common_draws
 from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.columns import Input, Membership, Number
 from trialwright.expressions.functions import where

@@ -12,9 +12,8 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.comparison.likelihood_ratio import QUICK_TOLERANCE, NestedFits, fit_nested
 from trialwright.estimation.results.uncertainty import check_errors
-from trialwright.estimation.search.nested import QUICK_TOLERANCE, NestedFits, fit_nested
 from trialwright.estimation.search.solving import METHODS, pose, will_sample
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
@@ -117,7 +116,7 @@ class LikelihoodRatio(ModelTest):
         if self.alternative != "two-sided":
             root = math.copysign(math.sqrt(fits.statistic), estimate - self.no_effect())
             p_value = float(tail(root, 1, self.alternative))
-        errors = {} if self.errors is None else _with_errors(full, self.errors).standard_errors
+        errors = {} if self.errors is None else full.standard_errors_from(self.errors)
         return Finding(
             title,
             p_value,
@@ -129,14 +128,6 @@ class LikelihoodRatio(ModelTest):
             errors=errors,
             details=lambda: full.intervals(errors=self.errors).loc[list(self.null)].drop(columns="rse"),
         )
-
-
-def _with_errors(result: Fit, errors: str) -> Fit:
-    if errors == result.errors:
-        return result
-    changed = replace(result, errors=errors)
-    vars(changed)["solution"] = result.solution
-    return changed
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -14,13 +14,14 @@ from trialwright.data import Data, read
 from trialwright.data.names import counted, listed
 from trialwright.data.tables import as_list
 from trialwright.errors import InputError
+from trialwright.estimation.comparison.likelihood_ratio import wald_statistic
+from trialwright.estimation.comparison.nearby import Nearby
+from trialwright.estimation.comparison.restrictions import Restriction
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.results.nesting import Restriction
-from trialwright.estimation.search.nested import wald_statistic
+from trialwright.estimation.results.sensitivity import dependent_subjects
 from trialwright.modeling.model import Model
 from trialwright.studies.analyses.analysis import Finding, monte_carlo_p, sides
 from trialwright.studies.analyses.model_tests import ModelTest
-from trialwright.studies.analyses.nearby import Nearby
 from trialwright.studies.analyses.nulls import columns_among, live_leaves
 from trialwright.studies.analyses.permutations import Permuter
 from trialwright.studies.refitting import refit
@@ -203,10 +204,9 @@ def _own_parameters(full: Fit, tested: list[str], permuter: Permuter) -> dict[st
     """A parameter is an arm's own if the likelihood of no subject outside that arm depends on it."""
     if permuter.arm is None:
         return {}
-    problem, levels = full.solution.problem, permuter.data.labels(permuter.arm)[1]
-    arms, owned = permuter.arms[problem.layout.subjects], {}
-    for name, scores in zip(problem.coordinates.names, np.abs(full.solution.optimum.point.gradients), strict=True):
-        if name in tested and len(owners := np.unique(arms[scores > 1e-9 * scores.max()])) == 1:
+    levels, owned = permuter.data.labels(permuter.arm)[1], {}
+    for name, subjects in dependent_subjects(full).items():
+        if name in tested and len(owners := np.unique(permuter.arms[subjects])) == 1:
             owned[name] = levels[owners[0]]
     by_arm = {
         level: [name for name in tested if owned.get(name) == level] for level in levels if level in owned.values()

@@ -10,8 +10,8 @@ import pandas as pd
 
 from trialwright.data.names import listed
 from trialwright.errors import InputError
+from trialwright.estimation.comparison.ranking import compare
 from trialwright.estimation.fitting import fit
-from trialwright.estimation.results.comparison import compare
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table

@@ -9,8 +9,8 @@ import pandas as pd
 
 from trialwright.data import Data, read
 from trialwright.errors import InputError
+from trialwright.estimation.comparison.ranking import Comparison, compare
 from trialwright.estimation.fitting import fit
-from trialwright.estimation.results.comparison import Comparison, compare
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable

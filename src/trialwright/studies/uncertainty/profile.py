@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import special
 
 from trialwright.errors import InputError
+from trialwright.estimation.comparison.common_basis import on_common_draws
 from trialwright.estimation.fitting import fit as fit_model
-from trialwright.estimation.results.comparable import on_common_draws
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import check_level
 from trialwright.modeling.model import Model

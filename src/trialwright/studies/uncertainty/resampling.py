@@ -9,6 +9,7 @@ import pandas as pd
 
 from trialwright.data.names import listed
 from trialwright.errors import InputError
+from trialwright.estimation.results.sensitivity import log_likelihoods_near
 from trialwright.estimation.results.uncertainty import check_level
 from trialwright.simulation.spread import Spread, open_parameters
 from trialwright.studies.arguments import check_count, converged_fit
@@ -102,17 +103,7 @@ def sir(
 
 @dataclass(frozen=True, eq=False)
 class _Likelihoods:
-    """On one set of nodes, which move with the parameters, so that all samples share one integration error.
-
-    What they do not share is mostly a tilt. That is the slope at the estimates, which should be 0, and is taken off.
-    """
-
     reference: Reference
 
-    @np.errstate(all="ignore")
     def __call__(self, batch: list[dict[str, float]]) -> np.ndarray:
-        solution = self.reference.fit.solution
-        locate, near = solution.problem.coordinates.locate, solution.optimum.point
-        top = solution.objective(locate(self.reference.model.values), near, 1e-10)
-        points = (solution.objective(locate(values), near, 1e-6) for values in batch)
-        return np.array([top.gradient @ (point.x - top.x) - point.value for point in points])
+        return log_likelihoods_near(self.reference.fit, self.reference.model.values, batch)

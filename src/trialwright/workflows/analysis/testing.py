@@ -8,6 +8,7 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.estimation.results.fit import Fit
+from trialwright.estimation.results.sensitivity import dependent_subjects
 from trialwright.modeling.model import Model
 from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.by_visit.any_time import any_time_test
@@ -44,12 +45,12 @@ def by_own_model(
 
 def treatment_parameters(fit: Fit, arms: Arms) -> dict[str, float]:
     """The null of a user's model: 0 for each parameter that the controls do not depend on, if 0 is in its range."""
-    problem, scores = fit.solution.problem, np.abs(fit.solution.optimum.point.gradients)
-    controls, parameters = arms.codes[problem.layout.subjects] == 0, fit.model.structure.parameters
+    parameters = fit.model.structure.parameters
     return {
         name: 0.0
-        for name, own in zip(problem.coordinates.names, scores, strict=True)
+        for name, subjects in dependent_subjects(fit).items()
         if parameters[name].kind == "population"
         and parameters[name].lower < 0 < parameters[name].upper
-        and own[controls].max(initial=0) < 1e-9 * own.max()
+        and len(subjects)
+        and (arms.codes[subjects] != 0).all()
     }

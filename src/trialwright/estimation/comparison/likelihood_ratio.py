@@ -9,12 +9,12 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.errors import InputError
+from trialwright.estimation.comparison.common_basis import on_common_draws
+from trialwright.estimation.comparison.restrictions import Restriction
 from trialwright.estimation.fitting import fit_of
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.nodes import NodeSum, Refined
-from trialwright.estimation.results.comparable import on_common_draws
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.results.nesting import Restriction
 from trialwright.estimation.search import importance
 from trialwright.estimation.search.curvature import Spectrum
 from trialwright.estimation.search.descent import descend

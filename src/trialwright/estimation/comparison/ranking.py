@@ -10,9 +10,14 @@ import numpy as np
 import pandas as pd
 
 from trialwright.errors import InputError
-from trialwright.estimation.results.comparable import check_methods, check_same_rows, on_common_draws, on_one_measure
+from trialwright.estimation.comparison.common_basis import (
+    check_methods,
+    check_same_rows,
+    on_common_draws,
+    on_one_measure,
+)
+from trialwright.estimation.comparison.restrictions import restriction
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.results.nesting import restriction
 from trialwright.output.text import Printed, printable, table
 
 _TEST_COLUMNS = ["full", "null", "statistic", "df", "p_value", "error"]
