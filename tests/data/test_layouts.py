@@ -44,12 +44,12 @@ def test_additional_doses_do_not_repeat_the_score_of_their_row(read):
 @pytest.mark.parametrize(
     ("item", "values", "message"),
     [
-        ("SS", (1, 0), "SS is not 0 in row 2"),
-        ("RATE", (-2, 0), "RATE is not 0 in row 2"),
-        ("ADDL", (3, 0), "ADDL in row 2 .* II"),
+        ("SS", (1, 0), "SS is 1 in row 2 .* II"),
+        ("RATE", (-3, 0), "RATE is -3 in row 2"),
+        ("ADDL", (3, 0), "ADDL is 3 in row 2 .* II"),
         ("ADDL", ("two", 0), "ADDL must be a number"),
         ("RATE", ("slow", 0), "RATE must be a number"),
-        ("EVID", (1, 3), "EVID is 3 in row 3 .* resets"),
+        ("EVID", (1, 7), "EVID is 7 in row 3"),
         ("MDV", (1, "x"), "MDV must be a number"),
     ],
 )

@@ -26,7 +26,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--imputed", action="store_true", help="keep the records that ADaM's DTYPE marks, such as LOCF")
     add("--factors", metavar="A,B", type=_items, help="columns whose numbers name groups, such as a site's code")
     add("--repeats", action="store_true", help="accept several scores for one subject and time")
-    add("--reused-ids", choices=["same", "new"], help="whether an ID whose time starts again is the same subject")
+    add("--reused-ids", choices=["same", "new", "reset"], help="what an ID whose time starts again stands for")
     add("--wide", metavar="SCORE:TIME=COLUMN,...", action="append", help="a column per visit, as in bdi:0=pre,2=month2")
     add("--long", metavar="ENDPOINT,VALUE", type=_items, help="a row per endpoint: the columns of its name and value")
     add("--recode", metavar="COLUMN:LABEL=NUMBER,...", action="append", help="as in outcome:mild=0,severe=1")

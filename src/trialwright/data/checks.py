@@ -161,11 +161,16 @@ def check_scale(
 
 
 def repeated_pairs(data: "Data", rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Among the rows marked, the positions of each neighbouring pair that has one subject and one time."""
+    """Among the rows marked, the positions of each neighbouring pair that has one subject and one moment."""
     tied = ~changes(data.row_subjects, data.times)
     positions = np.flatnonzero(rows & (tied | np.roll(tied, -1)))
-    later = np.flatnonzero(~changes(data.row_subjects[positions], data.times[positions]))
+    later = np.flatnonzero(~changes(_moments(data)[positions])) if len(positions) else positions
     return positions[later - 1], positions[later]
+
+
+def _moments(data: "Data") -> np.ndarray:
+    """Numbers each subject's times. What follows a dose or a reset is another moment than what came just before."""
+    return np.cumsum(changes(data.row_subjects, data.times) | data.dosing.is_dose | data.dosing.reset)
 
 
 def check_repeats(data: "Data", name: str, scores: np.ndarray) -> None:
@@ -191,7 +196,7 @@ def check_repeats(data: "Data", name: str, scores: np.ndarray) -> None:
 
 def _telling_apart(data: "Data", name: str, observed: np.ndarray) -> list[str]:
     """The columns within whose levels no score is repeated, those with the fewest levels first."""
-    visits = np.cumsum(changes(data.row_subjects, data.times))[observed]
+    visits = _moments(data)[observed]
     sizes = {}
     for other, column in data.frame.items():
         if other not in (name, data.time, *data.subject, *data.endpoints):

@@ -72,10 +72,15 @@ def long_columns(frame: pd.DataFrame, long: Any) -> tuple[str, str] | None:
     for key_pattern, value_pattern in _LONG:
         keys, values = conventional(frame, [key_pattern]), conventional(frame, [value_pattern])
         if keys and values:
-            observed = frame[keys[0]][observation_rows(frame) & frame[values[0]].notna().to_numpy()]
+            observed = _endpoint_keys(frame, keys[0])[observation_rows(frame) & frame[values[0]].notna().to_numpy()]
             if observed.nunique() > is_numeric(observed):  # A lone number names nothing.
                 return keys[0], values[0]
     return None
+
+
+def _endpoint_keys(frame: pd.DataFrame, key: str) -> pd.Series:
+    """The column that names each row's endpoint. A negative CMT observes that compartment, and then turns it off."""
+    return frame[key].abs() if fold(key) == "cmt" and is_numeric(frame[key]) else frame[key]
 
 
 def endpoint_name(frame: pd.DataFrame, long: tuple[str, str], level: object) -> str:
@@ -94,12 +99,13 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
     frame = data.frame
     observed = data.observation_rows & (frame[key].notna() | frame[value].notna()).to_numpy()
     data.require(key, observed)
-    codes, levels = encode(frame[key].where(observed))
+    codes, levels = encode(_endpoint_keys(frame, key).where(observed))
     if len(levels) > _MOST_ENDPOINTS:
         raise InputError(
             f"{key} has {len(levels):,} values, and the limit is {_MOST_ENDPOINTS:,}. Choose some with where=."
         )
-    blocks = np.cumsum(changes(data.row_subjects, data.times, observed) | ~observed)
+    off = data.dosing.turned_off
+    blocks = np.cumsum(changes(data.row_subjects, data.times, observed) | ~observed | off | np.roll(off, 1))
     if data.visit is not None:  # One day can be in different windows for different endpoints.
         visits, names = encode(frame[data.visit])
         blocks = encode(pd.Series(blocks * (len(names) + 1) + visits))[0]
@@ -107,13 +113,16 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
     _, leaders, groups = np.unique(blocks * (repeat.max() + 1) + repeat, return_index=True, return_inverse=True)
     own = conventional(frame, _PER_ENDPOINT) if len(levels) > 1 else []
     columns, unlike = {}, []
-    for name, column in frame.drop(columns=[key, value, *own]).items():
+    shared = frame.drop(columns=[key, value, *own])
+    if (route := match_column(frame, "CMT")) and not observed.all():
+        shared[route] = frame[route].where(~observed | off) if route == key else frame[route]
+    for name, column in shared.items():
         if len(leaders) == len(frame):  # No rows merge.
             columns[name] = picked(column, leaders)
             continue
         first, differs = one_per_group(column, groups, len(leaders))
         first[groups[differs]] = -1
-        unlike += [name] if differs.any() else []
+        unlike += [name] if differs.any() and name != route else []
         if (first >= 0).any() or not differs.any():
             columns[name] = picked(column, first)
     rows, index, titles = {}, _nullable(frame.index), dict(data.origin.titles)
@@ -174,7 +183,8 @@ def with_baselines(data: Data, columns: Mapping[str, str]) -> Data:
     count, subjects = len(data.subjects), data.row_subjects
     wanted = {score: _baselines_to_add(data, score, name) for score, name in columns.items()}
     homes = np.full(count, -1)
-    at_zero = np.flatnonzero((data.times == 0) & data.observation_rows)
+    periods = data.row_periods[data.starts[:-1]]  # A baseline belongs to the subject's first.
+    at_zero = np.flatnonzero((data.times == 0) & data.observation_rows & _in_first_period(data))
     homes[subjects[at_zero]] = at_zero
     new = np.flatnonzero((homes < 0) & np.any([~np.isnan(values) for values in wanted.values()], axis=0))
     homes[new] = -1 - np.arange(len(new))[::-1]
@@ -182,7 +192,7 @@ def with_baselines(data: Data, columns: Mapping[str, str]) -> Data:
     owners = np.concatenate([new, subjects])
     times = np.concatenate([np.zeros(len(new)), data.times])
     positions = np.concatenate([np.full(len(new), -1), np.arange(len(data))])
-    order = sorting(owners, encode(pd.Series(times))[0])
+    order = sorting(np.concatenate([periods[new], data.row_periods]), encode(pd.Series(times))[0])
     zeroed = conventional(data.frame, ["mdv|evid|amt|addl|ii|ss"])
     table = {}
     for name, column in data.frame.items():
@@ -213,6 +223,10 @@ def with_baselines(data: Data, columns: Mapping[str, str]) -> Data:
     return data
 
 
+def _in_first_period(data: Data) -> np.ndarray:
+    return data.row_periods == data.row_periods[data.starts[:-1]][data.row_subjects]
+
+
 def _baselines_to_add(data: Data, score: str, name: str) -> np.ndarray:
     """Each subject's baseline; NaN if there is none, or if a row up to time 0 has it already."""
     given, subjects = data.numbers(name), data.row_subjects
@@ -226,7 +240,7 @@ def _baselines_to_add(data: Data, score: str, name: str) -> np.ndarray:
             )
         )
     baselines = np.append(given, np.nan)[first]
-    scores = data.observed(score)
+    scores = np.where(_in_first_period(data), data.observed(score), np.nan)
     baselines[subjects[(data.times <= 0) & (scores == baselines[subjects])]] = np.nan
     if (clash := (data.times == 0) & ~np.isnan(scores + baselines[subjects])).any():
         row = int(clash.argmax())

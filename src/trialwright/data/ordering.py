@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data import adam, events, layouts
+from trialwright.data import adam, events, layouts, periods
 from trialwright.data.columns import changes, encode, gaps, sorting
 from trialwright.data.moments import Moments, read_moments
 from trialwright.data.names import rows_note
@@ -29,15 +29,15 @@ def in_order(data: Data, start: Any, dayfirst: bool | None, long: tuple[str, str
         moments = read_moments(frame, name, time, dayfirst)
         # Hours of the day go back each morning, which is no sign of a reused ID.
         check_not_time_of_day(frame, name, time, subjects, dayfirst)
-    if reused_ids != "new":
-        events.check_no_resets(data, subjects)
     if not (is_sorted := _is_sorted(subjects, moments.on_one_clock)) or reused_ids is not None:
-        keys = data.subject
-        data = with_reused_ids_settled(data, subjects, moments.on_one_clock, long[0] if long else None, reused_ids)
+        if reused_ids in (None, "reset"):
+            marked = periods.with_resets_added(data, subjects, moments.on_one_clock, reused_ids == "reset")
+            if marked is not data or reused_ids:
+                return in_order(marked, start, dayfirst, long, reused_ids and "same")
+        keys, clock = data.subject, periods.unbroken_clock(frame, subjects, moments.on_one_clock)
+        data = with_reused_ids_settled(data, subjects, clock, long[0] if long else None, reused_ids)
         if data.subject != keys:
             subjects, is_sorted = subject_codes(data.frame, data.subject, name), False
-    if reused_ids == "new":
-        events.check_no_resets(data, subjects)
     if time is None:
         return data if is_sorted else data.take_rows(sorting(subjects))
     times, known, notes = elapsed_times(frame, name, time, moments, subjects, start, data.arm, dayfirst)
@@ -52,7 +52,12 @@ def in_order(data: Data, start: Any, dayfirst: bool | None, long: tuple[str, str
         subjects, times = subjects[~untimed], times[~untimed]
     if (is_sorted and times is moments.values) or _is_sorted(subjects, times):
         return data
-    return data.take_rows(sorting(subjects, encode(pd.Series(times))[0]))
+    if events.has_events(frame):
+        times = periods.without_rounding(subjects, times)
+        data = data.with_columns(**{time: times})
+    return data.take_rows(
+        sorting(subjects, periods.restarts_so_far(data, subjects, times), encode(pd.Series(times))[0])
+    )
 
 
 def counted_from(data: Data, start: Any) -> Data:

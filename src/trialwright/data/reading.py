@@ -9,14 +9,16 @@ import pandas as pd
 
 from trialwright.data import adam, checks, events, layouts
 from trialwright.data.cells import clean_columns
+from trialwright.data.censoring import check_censoring
 from trialwright.data.columns import as_numbers, encode, find_level, plain
 from trialwright.data.dates import without_zones
-from trialwright.data.doses import with_doses_written_out
+from trialwright.data.doses import check_doses, with_doses_written_out
 from trialwright.data.names import SUBJECTS, TIMES, conventional, counted, find_column, fold, listed, match_column
 from trialwright.data.nonmem_tables import with_observations_marked
 from trialwright.data.ordering import counted_from, in_order
 from trialwright.data.origin import Origin
 from trialwright.data.population import choose, unused_flags
+from trialwright.data.rxode import with_rxode_doses_translated
 from trialwright.data.subjects import check_arms, check_identifiers, with_spellings_merged
 from trialwright.data.tables import as_list, load, missing_codes
 from trialwright.data.timing import check_no_intervals
@@ -70,7 +72,8 @@ def read(
     recode: {column: {label: number}}.
     drop: columns to leave out.
     repeats: accept several scores for one subject and time.
-    reused_ids: whether an ID that comes back, with its time starting again, is the "same" subject or a "new" one.
+    reused_ids: whether an ID that comes back, with its time starting again, is the "same" subject, a "new" one, or
+        the same one after a "reset" such as a washout.
     dayfirst: whether 01/02/2024 is the first of February.
     sheet: a workbook's sheet or a transport file's data set, by name or by number from 1.
     columns: the columns' names, for a file with no header.
@@ -98,9 +101,9 @@ def read(
     named = frozenset(filter(None, (match_column(raw, column) for column in as_list(factors))))
     frame, changed = clean_columns(replace(loaded, frame=raw, factors=loaded.factors | named), subjects, codes, decimal)
     frame, marked = with_observations_marked(frame, name, loaded.is_nonmem_table)
-    durations = {fold(column) for column, dtype in raw.dtypes.items() if dtype.kind == "m"}
-    if fold(time) in durations and "ii" not in durations:
-        check_no_intervals(frame, str(time))
+    durations = {fold(column).upper() for column, dtype in raw.dtypes.items() if dtype.kind == "m"}
+    if fold(time).upper() in durations:
+        check_no_intervals(frame, str(time), durations)
     frame = _recoded(checks.with_limits_shown(frame), recode or {})
     stored = loaded.factors - {find_column(frame, column) for column in recode or ()}
     origin = Origin(name, value_labels=loaded.value_labels, titles=loaded.titles, factors=stored)
@@ -116,7 +119,8 @@ def read(
     known = tuple(wide or conventional(frame, ["dv", "aval"]))
     data = Data(frame, subjects, time, arm, (*notes, *merged), repeats=repeats, endpoints=known, origin=origin)
     data = in_order(data, start, dayfirst, long_names, reused_ids)
-    data = events.check_events(replace(data, frame=without_zones(data.frame)))
+    data = check_doses(with_rxode_doses_translated(replace(data, frame=without_zones(data.frame))))
+    data = data.noting(*check_censoring(data))
     if long_names:
         given = baseline.values() if isinstance(baseline, Mapping) else as_list(baseline)
         data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in given])

@@ -26,7 +26,7 @@ def with_reused_ids_settled(
 ) -> Data:
     """Data in the source's order. Refuses an ID whose time starts again, unless `choice` is "same" or "new"."""
     if choice not in (None, "same", "new"):
-        raise InputError(f"reused_ids= must be 'same' or 'new', not {choice!r}.")
+        raise InputError(f"reused_ids= must be 'same', 'new' or 'reset', not {choice!r}.")
     if choice == "same":
         return data
     restarts = _restarts(data, subjects, times, endpoint)
@@ -123,6 +123,8 @@ def _error(data: Data, restarts: _Restarts) -> InputError:
         same = "If it is the same subject, pass reused_ids='same' or, for true replicates, repeats=True (--repeats)."
     else:
         same = "If it is the same subject, pass reused_ids='same'."
+    if events.has_events(data.frame):
+        same += " If it is the same subject after a washout, pass reused_ids='reset'."
     return data.error(
         lambda place: (
             f"A subject's time starts again: {place(int(earlier[0]))} and {place(int(later[0]))} each begin a block "

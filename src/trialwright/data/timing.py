@@ -1,5 +1,6 @@
 """The time column as time since treatment began."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -109,13 +110,20 @@ def _between_dates(
     return lengths / unit, []
 
 
-def check_no_intervals(frame: pd.DataFrame, time: str) -> None:
-    """Refuses further doses where the time was made into days, since II is more often in hours."""
-    if (further := events.item(frame, "ADDL")) is not None and further.any():
-        raise InputError(
-            f"{time} holds dates or durations, so the unit of II, the interval between the doses of ADDL, is not "
-            "known. Give the time as numbers in that unit or, for hours, as a DATE and a TIME like 8:30."
-        )
+def check_no_intervals(frame: pd.DataFrame, time: str, known: Collection[str] = ()) -> None:
+    """Refuses intervals and infusions where the time was made into days, since they are more often in hours.
+
+    The items in `known` were durations themselves, and so are in days too.
+    """
+    doses = events.item(frame, "AMT")
+    doses = ~events.observation_rows(frame) | (doses is not None and doses != 0)
+    for name, needs in {"ADDL": "II", "SS": "II", "RATE": "RATE", "DUR": "DUR", "TINF": "TINF"}.items():
+        given = events.item(frame, name)
+        if given is not None and needs not in known and (given[doses] > 0).any():
+            raise InputError(
+                f"{time} holds dates or durations, so the unit of {needs} is not known. Give the time as numbers in "
+                "that unit or, for hours, as a DATE and a TIME like 8:30."
+            )
 
 
 def _check_one_clock(time: str, hours: np.ndarray, subjects: np.ndarray) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from trialwright.data import checks, events, summary
 from trialwright.data.columns import changes, encode, find_level, gaps, is_numeric, plain, run_starts
+from trialwright.data.dosing import Dosing, compartments_of, dosing_of, require_plain
 from trialwright.data.memory import Memory, PrivateFrame, moved, read_only, remembered, still_true
 from trialwright.data.names import counted, find_column, fold, listed, match_column, unused_name
 from trialwright.data.origin import Origin
@@ -66,12 +67,12 @@ class Data(Printed):
 
     @cached_property
     def times(self) -> np.ndarray:
-        """Each row's time since treatment began; zeros without a time column."""
+        """Each row's time since treatment began; zeros without a time column. It goes back only at a reset."""
         if self.time is None:
             return read_only(np.zeros(len(self)))
         times = self.numbers(self.time)
         in_order = (times[1:] >= times[:-1]) | changes(self.row_subjects)[1:]
-        if not in_order.all():
+        if not in_order.all() and not (in_order := in_order | events.reset_rows(self.frame)[1:]).all():
             row = int(in_order.argmin()) + 1
             raise self.error(lambda place: f"{place(row)} is out of order. tw.read sorts a table.")
         return times
@@ -80,6 +81,28 @@ class Data(Printed):
     def observation_rows(self) -> np.ndarray:
         """Which rows can hold an observation: not doses, nor those that MDV or EVID rule out."""
         return read_only(events.observation_rows(self.frame))
+
+    @cached_property
+    def row_periods(self) -> np.ndarray:
+        """For each row, its stretch of unbroken time, from 0. A subject has one, and another each time it restarts."""
+        back = np.append(False, self.times[1:] < self.times[:-1])
+        return read_only(np.cumsum(changes(self.row_subjects) | back) - 1)
+
+    @cached_property
+    def dosing(self) -> Dosing:
+        """What each row does to the compartments: its dose, infusion, steady state or reset."""
+        return dosing_of(self)
+
+    def dose_compartments(self, names: tuple[str, ...]) -> np.ndarray:
+        """For each row, the position in `names` of the compartment that its dose goes to, or -1 if it is no dose.
+
+        CMT holds a name or a number from 1. A 0, a gap, or no such column means the first.
+        """
+        return read_only(compartments_of(self, names))
+
+    def require_plain_doses(self) -> None:
+        """Refuses what a model that reads AMT itself would miss: infusions, steady state, resets, several routes."""
+        require_plain(self)
 
     @remembered
     def column(self, name: str) -> str:
@@ -253,6 +276,8 @@ class Data(Printed):
         # What is known of the other columns still holds, which spares each permutation of a trial its checks.
         if frame.shape == self.frame.shape and events.DECIDING_ITEMS.isdisjoint(map(fold, names)):
             data._memory.update(still_true(self._memory, names))
+        if "dosing" in self.__dict__ and events.DOSE_ITEMS.isdisjoint(name.upper() for name in names):
+            data.__dict__["dosing"] = self.dosing
         return self._keeping_layout(data)
 
     def with_values_from(self, rows: np.ndarray, columns: Sequence[str]) -> "Data":
@@ -296,7 +321,7 @@ class Data(Printed):
 
     def _keeping_layout(self, data: "Data") -> "Data":
         """Hands what is known of subjects and times to data that have the same."""
-        layout = ("starts", "subjects", "row_subjects", "times")
+        layout = ("starts", "subjects", "row_subjects", "times", "row_periods")
         data.__dict__.update({key: self.__dict__[key] for key in layout if key in self.__dict__})
         return data
 
