@@ -19,6 +19,18 @@ from trialwright.simulation.design import Design
 ALTERNATIVES = ("two-sided", "less", "greater")
 
 
+@dataclass(frozen=True, eq=False)
+class ArmEffects:
+    """Each active arm's difference from the control, or each tested parameter's from its null. NaN if not estimable."""
+
+    names: tuple[str, ...]  # the arms' labels, or the parameters
+    estimates: np.ndarray
+    covariance: np.ndarray
+    degrees: np.ndarray  # of freedom; infinite for a normal test
+    p_values: np.ndarray  # of each alone, by the analysis's own alternative and margin
+    control: str | None = None  # its label; None for parameters
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Finding(Printed):
     """The result of one analysis of one trial. `estimate` and `se` are the tested effect's, if there is just one."""
@@ -35,6 +47,7 @@ class Finding(Printed):
     errors: Mapping[str, float] = field(default_factory=dict)
     extras: Mapping[str, Any] = field(default_factory=dict)  # further plain values
     details: Callable[[], pd.DataFrame] = pd.DataFrame  # a replicate never pays for a table
+    by_arm: Callable[[], ArmEffects] | None = None  # what dose finding and tests of several hypotheses build on
 
     @classmethod
     def failed(cls, title: str, reason: str) -> "Finding":
@@ -81,6 +94,10 @@ class Analysis:
     def true_effect(self, truth: Model, design: Design) -> float:
         """What `Finding.estimate` estimates in trials simulated so; NaN if that is not known."""
         return math.nan
+
+    def true_effects(self, truth: Model, design: Design) -> Mapping[str, float]:
+        """What `Finding.by_arm` estimates, by its names; empty if that is not known."""
+        return {}
 
     def no_effect(self) -> float:
         """The effect's value under the null hypothesis."""
