@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import trialwright as tw
 from trialwright.data.columns import sorting
-from trialwright.data.delimited import read_delimited
+from trialwright.data.files.delimited import read_delimited
 
 ROWS = 120_000
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import trialwright as tw
-from trialwright.data import read_table, source
+from trialwright.data import read_table
+from trialwright.data.files import source
 
 
 def rows_between(text, line):

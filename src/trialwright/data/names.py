@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 
 import pandas as pd
 
@@ -108,3 +109,10 @@ def counted(count: int, noun: str) -> str:
 def rows_note(rows: pd.Index, reason: str) -> str:
     """A note that these rows were left out, and why."""
     return f"Left out {counted(len(rows), 'row')} {reason}: {listed(rows[:5])}{', ...' if len(rows) > 5 else '.'}"
+
+
+def as_list(given: Any) -> list[Any]:
+    """An option that takes none, one or several values, as a list."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

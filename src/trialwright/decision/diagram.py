@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.decision.checks import known, numbers
 from trialwright.decision.economics import best_shares
 from trialwright.decision.graphs.evaluation import Strategy, checked_strategies

@@ -8,8 +8,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from trialwright.data.names import match_column
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, match_column
 from trialwright.errors import InputError
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.columns import find_level
 from trialwright.data.names import fold, match_column
-from trialwright.data.origin import Origin
+from trialwright.data.tidy.origin import Origin
 from trialwright.errors import InputError
 from trialwright.simulation.design import Design
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy import special
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import check_level

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data, read
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError, suggestion
 from trialwright.expressions.graph import Value
 from trialwright.families.bounded_integer import BoundedInteger, equal_shares

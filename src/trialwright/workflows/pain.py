@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data, read
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError
 from trialwright.expressions.functions import expit, logit, where
 from trialwright.expressions.graph import Value

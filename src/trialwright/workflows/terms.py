@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.data.names import listed
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, listed
 from trialwright.errors import InputError
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Value

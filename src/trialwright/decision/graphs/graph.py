@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.decision.checks import known
 from trialwright.decision.graphs.nodes import INPUTS, OUTCOMES, RANDOM, Node, has_parts
 from trialwright.errors import InputError, suggestion

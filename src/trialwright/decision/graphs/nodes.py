@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.decision.checks import call, defaulted_arguments, numbers, required_arguments
 from trialwright.decision.inputs.distributions import Discrete, as_distribution
 from trialwright.decision.inputs.from_scipy import Multivariate, Univariate

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.decision.checks import known
 from trialwright.decision.graphs.evaluation import Rule, courses, net_benefit, seen_by, totals
 from trialwright.decision.graphs.graph import Graph

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.decision import economics
 from trialwright.decision.checks import known
 from trialwright.decision.cohorts.markov import Cohort

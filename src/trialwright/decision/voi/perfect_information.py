@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.decision.draws import by_strategy, column, predictor, same_draws, standard_error
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, number, printable, table

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.decision.checks import count
 from trialwright.decision.draws import by_strategy, predictor, same_draws
 from trialwright.decision.graphs.sampling import checked_seed, stream

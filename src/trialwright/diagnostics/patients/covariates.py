@@ -10,8 +10,7 @@ from scipy import special
 
 from trialwright.data import Data
 from trialwright.data.columns import plain
-from trialwright.data.names import counted
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, counted
 from trialwright.diagnostics.posterior import posterior
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.diagnostics.arguments import chosen_endpoint, chosen_subjects, subject_names
 from trialwright.diagnostics.trials import Trials
 from trialwright.errors import InputError

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.data.names import counted, fold
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, counted, fold
 from trialwright.diagnostics.arguments import chosen_endpoint, model_and_data
 from trialwright.diagnostics.bins import Bins, bin_values
 from trialwright.diagnostics.predictive.correction import Correction

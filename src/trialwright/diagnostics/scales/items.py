@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.diagnostics.arguments import chosen_endpoint, model_and_data
 from trialwright.diagnostics.scales.population import Population, population
 from trialwright.diagnostics.scales.row_draws import row_draws

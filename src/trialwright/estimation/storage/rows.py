@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.data.origin import Origin
+from trialwright.data.tidy.origin import Origin
 from trialwright.estimation.storage import values
 
 

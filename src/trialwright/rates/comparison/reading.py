@@ -9,8 +9,8 @@ import pandas as pd
 
 from trialwright.data import find_column, read_table
 from trialwright.data.columns import as_numbers, encode, find_level, plain
-from trialwright.data.names import counted, listed
-from trialwright.data.tables import as_list, missing_codes
+from trialwright.data.files.tables import missing_codes
+from trialwright.data.names import as_list, counted, listed
 from trialwright.errors import InputError
 from trialwright.rates.distributions.sizes import LARGEST_COUNT, Floats, Integers
 from trialwright.rates.inference.counts import Arm, Counts

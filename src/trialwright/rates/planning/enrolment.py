@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable, table
 from trialwright.rates.checks import whole

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trialwright.data import Data
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.columns import Input

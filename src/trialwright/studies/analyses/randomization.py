@@ -11,8 +11,7 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data, read
-from trialwright.data.names import counted, listed
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, counted, listed
 from trialwright.errors import InputError
 from trialwright.estimation.comparison.likelihood_ratio import wald_statistic
 from trialwright.estimation.comparison.nearby import Nearby

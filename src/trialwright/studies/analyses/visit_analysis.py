@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design

@@ -9,8 +9,7 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data
-from trialwright.data.names import fold
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, fold
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Elapsed, FirstRow, Input, Level, Number, OfEndpoint
 from trialwright.expressions.graph import Expression, leaves

@@ -12,8 +12,7 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data
-from trialwright.data.names import counted, fold, listed
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, counted, fold, listed
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError, suggestion
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design

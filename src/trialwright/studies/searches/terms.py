@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list
 from trialwright.errors import InputError, suggestion
 from trialwright.expressions.columns import Number
 from trialwright.expressions.functions import expit, logit

@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.data.names import counted, listed
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, counted, listed
 from trialwright.errors import InputError
 from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit

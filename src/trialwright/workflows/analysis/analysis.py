@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from trialwright.data import Data, read
-from trialwright.data.names import listed
-from trialwright.data.summary import arm_column
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, listed
+from trialwright.data.tidy.summary import arm_column
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.fitting import fit as fit_model

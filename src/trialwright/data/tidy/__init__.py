@@ -1,0 +1,1 @@
+"""The tidy table of a trial, and the checked views of it that models take."""
