@@ -1,6 +1,6 @@
 """Simulated subjects: copied from a template, given covariates and scores, screened and followed up."""
 
-import inspect
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,10 +20,11 @@ from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.covariates import Covariates
 from trialwright.simulation.derived import Total
-from trialwright.simulation.dropout import Dropout, Rule, still_there
+from trialwright.simulation.dropout import Departures, Dropout, Rule, departures
 from trialwright.simulation.scores import draw_scores, given_leaves
+from trialwright.simulation.stopping import DROPOUT, REASON, STOPPED, TIME_OFF, Stopping
 from trialwright.simulation.templates import Template, column_for, rows_of
-from trialwright.simulation.visits import Visit, call_rule
+from trialwright.simulation.visits import Visit, call_by_names, call_rule
 
 _LEAST_ELIGIBLE = 1e-3
 _MOST_TRIES = 200_000  # for one subject's place
@@ -34,13 +35,22 @@ _ROWS_AT_ONCE = 200_000
 class Cohort:
     starts: np.ndarray
     rows: np.ndarray  # the template's row behind each
-    columns: Mapping[str, np.ndarray]  # covariates and exposure
+    columns: Mapping[str, np.ndarray]  # covariates, exposure, own doses, and when treatment stopped
     scores: Mapping[str, np.ndarray]
+    present: np.ndarray  # which rows take place
+
+    def per_row(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each subject."""
+        return np.repeat(values, np.diff(self.starts))
+
+    def through(self, last: np.ndarray) -> np.ndarray:
+        """Which rows are no later than each subject's given one."""
+        return np.arange(len(self.rows)) <= self.per_row(last)
 
     def take(self, subjects: np.ndarray) -> "Cohort":
         starts, rows = rows_of(self.starts, subjects)
         columns, scores = ({name: item[rows] for name, item in part.items()} for part in (self.columns, self.scores))
-        return Cohort(starts, self.rows[rows], columns, scores)
+        return Cohort(starts, self.rows[rows], columns, scores, self.present[rows])
 
     @staticmethod
     def joined(parts: Sequence["Cohort"]) -> "Cohort":
@@ -49,6 +59,7 @@ class Cohort:
             np.concatenate([part.rows for part in parts]),
             {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns},
             {name: np.concatenate([part.scores[name] for part in parts]) for name in parts[0].scores},
+            np.concatenate([part.present for part in parts]),
         )
 
 
@@ -64,6 +75,8 @@ class Recruiter:
     entry: Rule | None = None
     dropout: Dropout | Rule | None = None
     recorded: bool = True
+    stopping: Mapping[str, Stopping] | None = None
+    untreated: tuple[Sequence[str], int] = ((), 0)  # as `untreated_columns` gives it
 
     def __post_init__(self) -> None:
         check_defaults(self.structure, self.template.data, (*self.covariates.names, *self.exposure))
@@ -73,25 +86,32 @@ class Recruiter:
     ) -> tuple[Cohort, np.ndarray, int]:
         """A subject for each place; which of their rows take place; and how many were screened."""
         cohort, screened = self._eligible(model, places, generator)
-        present = self.template.in_trial[cohort.rows]
         if self.dropout is not None:
-            present &= self._still_there(self.dropout, cohort, present, generator)
-        if self.entry is not None or self.dropout is not None:
-            kept = {name: rows[cohort.rows] & present for name, rows in self.template.kept.items()}
+            cohort = self._after_dropout(self.dropout, cohort, generator)
+        if self.entry is not None or self.dropout is not None or self.stopping:
+            kept = {name: rows[cohort.rows] & cohort.present for name, rows in self.template.kept.items()}
             scores = {name: np.where(rows, cohort.scores[name], np.nan) for name, rows in kept.items()}
             cohort = self._with_derived(replace(cohort, scores=scores))
-        return cohort, present, screened
+        return cohort, cohort.present, screened
 
-    def _still_there(
-        self, dropout: Dropout | Rule, cohort: Cohort, present: np.ndarray, generator: np.random.Generator
-    ) -> np.ndarray:
+    def _departures(self, rule: Dropout | Rule, cohort: Cohort, generator: np.random.Generator) -> Departures:
         data, visit = self.template.data, self._visit(cohort)
-        if isinstance(dropout, Dropout) and isinstance(dropout.share, Mapping) and data.arm is not None:
+        if isinstance(rule, Dropout) and isinstance(rule.share, Mapping) and data.arm is not None:
             codes, names = data.labels(data.arm)  # the column itself may hold a statistics package's codes for them
             visit = visit.adding({data.arm: np.array(names)[codes[cohort.rows]]})
-        scores = {name: np.where(present, values, np.nan) for name, values in cohort.scores.items()}
+        in_trial = self.template.in_trial[cohort.rows]  # whatever else ends it, since the hazards compete
+        scores = {name: np.where(in_trial, values, np.nan) for name, values in cohort.scores.items()}
         duration = data.times[np.any(list(self.template.kept.values()), axis=0)].max()
-        return still_there(dropout, visit, scores, cohort.starts, data.arm, duration, generator)
+        return departures(rule, visit, scores, cohort.starts, data.arm, duration, generator)
+
+    def _after_dropout(self, dropout: Dropout | Rule, cohort: Cohort, generator: np.random.Generator) -> Cohort:
+        gone, columns = self._departures(dropout, cohort, generator), dict(cohort.columns)
+        if self.stopping is not None:
+            times = cohort.per_row(gone.times)
+            on_treatment = times < np.nan_to_num(columns[STOPPED], nan=np.inf)
+            columns[STOPPED] = np.where(on_treatment, times, columns[STOPPED])
+            columns[REASON] = np.where(on_treatment, DROPOUT, columns[REASON])
+        return replace(cohort, columns=columns, present=cohort.present & cohort.through(gone.last))
 
     def _eligible(self, model: Model, places: np.ndarray, generator: np.random.Generator) -> tuple[Cohort, int]:
         """Each place goes to the first of its candidates who meets the entry criteria."""
@@ -124,12 +144,65 @@ class Recruiter:
         starts, rows = rows_of(self.template.data.starts, subjects)
         drawn = self.covariates.draw(len(subjects), generator)
         columns = {name: np.repeat(drawn[name], np.diff(starts)) for name in drawn if fold(name) not in self._endpoints}
-        cohort = Cohort(starts, rows, columns, {})
+        cohort = Cohort(starts, rows, columns, {}, self.template.in_trial[rows])
+        if self.stopping is None:
+            return self._scores(model, cohort, generator)
+        # Who stops depends on the scores on treatment. The same random numbers then give the same scores until then.
+        again = copy.deepcopy(generator)
+        stopped, reasons, last = self._stops(self.stopping, self._scores(model, cohort, generator), generator)
+        off = self.template.data.times[rows] - cohort.per_row(stopped)
+        present = cohort.present & cohort.through(last) & ~((off > 0) & self.template.data.dosing.is_dose[rows])
+        cohort = self._scores(model, replace(cohort, present=present), again, np.fmax(off, 0))
+        stops = {STOPPED: cohort.per_row(stopped), REASON: cohort.per_row(reasons)}
+        return replace(cohort, columns={**cohort.columns, **stops})
+
+    def _stops(
+        self, stopping: Mapping[str, Stopping], cohort: Cohort, generator: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each subject, the time and reason of the first stop (NaN and None if none), and the last row seen."""
+        last = cohort.starts[1:] - 1
+        times, reasons = np.full(len(last), np.inf), np.full(len(last), None)
+        for reason, own in stopping.items():
+            stops = self._departures(own.rule, cohort, generator)
+            first, stays = stops.times < times, generator.random(len(last)) < own.followed
+            times[first], reasons[first] = stops.times[first], reason
+            last[first] = np.where(stays, cohort.starts[1:] - 1, stops.last)[first]
+        return np.where(times < np.inf, times, np.nan), reasons, last
+
+    def _amounts(self, cohort: Cohort) -> np.ndarray:
+        """Each row's AMT."""
+        return cohort.columns["AMT"] if self._has_own_doses else self.template.data.dosing.amount[cohort.rows]
+
+    def _own_amounts(self, cohort: Cohort) -> np.ndarray:
+        amounts = self.template.data.dosing.amount[cohort.rows]
+        for own in self.template.amounts:
+            rows = np.flatnonzero(planned := own.planned[cohort.rows])
+            amounts[rows] = planned[rows] * own.factor(self._visit(cohort).at(rows))
+        if not (valid := (amounts >= 0) & (amounts < np.inf)).all():
+            raise InputError(f"A simulated subject's dose comes to {amounts[~valid][0]:g}. Check what it depends on.")
+        return amounts
+
+    def _scores(
+        self, model: Model, cohort: Cohort, generator: np.random.Generator, time_off: np.ndarray | None = None
+    ) -> Cohort:
+        """Adds doses, exposure and scores. `time_off` is each row's time since treatment stopped, 0 if it has not."""
+        starts, rows, columns = cohort.starts, cohort.rows, dict(cohort.columns)
+        cohort, off = replace(cohort, columns=columns), time_off is not None and time_off > 0
+        if self._has_own_doses:
+            columns["AMT"] = np.where(off, 0.0, self._own_amounts(cohort))
+        if self._models_stopping:
+            columns[TIME_OFF] = np.zeros(len(rows)) if time_off is None else time_off
+        switched = set() if time_off is None or self._models_stopping else set(map(fold, self.untreated[0]))
+        treated = np.where(off, self.untreated[1], rows) if switched else rows
+        controls = {
+            name: values[treated] for name, values in self._arrays.items() if switched and fold(name) in switched
+        }
         for name, function in self.exposure.items():
-            visit, wanted = self._visit(cohort), inspect.signature(function).parameters.values()
-            arguments = [visit[item.name] for item in wanted if item.default is item.empty]
-            columns[name] = call_rule(f"The exposure {name}", len(rows), function, *arguments)
-        given = {item: values[rows] for item, values in self._from_template.items()}
+            columns[name] = call_by_names(f"The exposure {name}", function, self._visit(cohort).adding(controls))
+        given = {
+            item: values[treated if isinstance(item.label, Input) and fold(item.label.name) in switched else rows]
+            for item, values in self._from_template.items()
+        }
         given |= {item: self._drawn_leaf(item, name, columns[name]) for item, name in self._from_draws.items()}
         observed = {name: mask[rows] for name, mask in self._observed.items()}
         scores = draw_scores(model, starts, given, observed, generator, self.recorded)
@@ -175,8 +248,19 @@ class Recruiter:
         return {name: ~np.isnan(self.template.data.observed(name)) for name in self.structure.endpoints}
 
     @cached_property
+    def _has_own_doses(self) -> bool:
+        return bool(self.template.amounts or (self.stopping and self.template.data.dosing.amount.any()))
+
+    @cached_property
+    def _models_stopping(self) -> bool:
+        """Whether the model takes the time off treatment, and not from the template."""
+        names = [item.label.name for item in given_leaves(self.structure) if isinstance(item.label, Input)]
+        return TIME_OFF in map(fold, names) and (bool(self.stopping) or not column_for(self.template.data, TIME_OFF))
+
+    @cached_property
     def _from_draws(self) -> dict[Expression, str]:
-        names = {fold(name): name for name in (*self.covariates.names, *self.exposure)}
+        added = ["AMT"] * self._has_own_doses + [TIME_OFF] * self._models_stopping
+        names = {fold(name): name for name in (*self.covariates.names, *self.exposure, *added)}
         named = [item for item in given_leaves(self.structure) if isinstance(item.label, Input)]
         return {item: names[fold(item.label.name)] for item in named if fold(item.label.name) in names}
 

@@ -1,7 +1,7 @@
 """A trial's plan: its arms, visits, subjects and rules."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -13,9 +13,15 @@ from trialwright.data.columns import plain
 from trialwright.data.names import fold, listed, unused_name
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable
+from trialwright.simulation.accrual import ENROLLED, Accrual
+from trialwright.simulation.controls import usual_control
 from trialwright.simulation.covariates import Covariates, arm_columns, constant_within, subject_table
 from trialwright.simulation.derived import Total
 from trialwright.simulation.dropout import Rule, as_dropout
+from trialwright.simulation.pilot_doses import dose_columns
+from trialwright.simulation.regimens import Dose, regimen_of
+from trialwright.simulation.stopping import DROPOUT, REASON, STOPPED, Stopping, by_reason
+from trialwright.simulation.visits import checked_times
 
 
 @dataclass(frozen=True, init=False)
@@ -44,14 +50,17 @@ class Design(Printed):
     arms: a `tw.Arm` for each name, the control first. The names are the levels of the column `arm`.
     times: the visits, or a mapping from each endpoint, or total of items, to its own.
     covariates: a mapping from names to distributions; a table or data set whose subjects are resampled; or both.
-    doses: the times of dose rows, whose AMT is the arm's `dose`; a mapping from times to multiples of it (to amounts,
-        if the arms have no `dose`); or either of these for each arm's name.
+    doses: a list of `tw.Dose`; the times of doses, each of the arm's `dose`; a mapping from times to multiples of it
+        (to amounts, if the arms have no `dose`); or any of these for each arm's name.
+    occasions: the times at which occasions begin, which the column OCC numbers from 1; or such lists by column.
     exposure: further columns, each a function of the columns that its arguments name, such as `dose` and `time`.
     derived: further endpoints, each a `tw.Total` or a function of the visit.
     entry: a function of the screening visit that says who is randomised.
     screening: that visit's time, by default the first. Unless it is among `times`, it is left out of the trial.
     dropout: the share that misses the last visit; a `tw.Dropout`; or a function of a visit that gives the probability
         of not coming back.
+    stopping: the share that stops treatment and stays in the trial; a `tw.Stopping`; or either for each reason.
+    accrual: the subjects randomised in a unit of time, or a `tw.Accrual`. The column `enrolled` has their dates.
     """
 
     arms: Mapping[str, Arm] = field(default_factory=lambda: {"all": Arm()})
@@ -64,6 +73,9 @@ class Design(Printed):
     entry: Rule | None = None
     screening: float | None = None
     dropout: Any = None
+    stopping: Any = None
+    occasions: Any = None
+    accrual: Any = None
     arm: str = "arm"
     time: str = "TIME"
     pilot: Data | None = None  # without `times`, each subject has the rows of one of its subjects
@@ -74,12 +86,21 @@ class Design(Printed):
         if self.times is None and self.pilot is None:
             raise InputError("A design needs times=, its visits: a list, or a mapping from each endpoint to a list.")
         if isinstance(self.times, Mapping):
-            vars(self)["times"] = {name: _times(f"times= of {name}", own) for name, own in self.times.items()}
+            vars(self)["times"] = {name: checked_times(f"times= of {name}", own) for name, own in self.times.items()}
         elif self.times is not None:
-            vars(self)["times"] = _times("times=", self.times)
+            vars(self)["times"] = checked_times("times=", self.times)
         covariates = self.covariates if isinstance(self.covariates, Covariates) else Covariates.of(self.covariates)
         arms = {plain(name): arm for name, arm in self.arms.items()}
         vars(self).update(arms=arms, covariates=covariates, dropout=as_dropout(self.dropout))
+        if self.stopping is not None:
+            vars(self)["stopping"] = by_reason(self.stopping)
+            if self.dropout is not None and DROPOUT in map(fold, self.stopping):
+                raise InputError(f"{DROPOUT!r} is the reason of those in dropout=, so stopping= needs another name.")
+        if not (self.accrual is None or isinstance(self.accrual, Accrual)):
+            vars(self)["accrual"] = Accrual(self.accrual)
+        if self.occasions is not None:
+            named = self.occasions if isinstance(self.occasions, Mapping) else {"OCC": self.occasions}
+            vars(self)["occasions"] = {name: checked_times("occasions=", own) for name, own in named.items()}
         for option in ("exposure", "derived"):
             if not isinstance(given := getattr(self, option), Mapping) or not all(map(callable, given.values())):
                 raise InputError(f"{option}= maps each new column's name to a function.")
@@ -87,14 +108,20 @@ class Design(Printed):
             raise InputError('entry= is a function of the screening visit, such as lambda visit: visit["DV"] >= 13.')
         self._check_columns()
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that the design itself gives to a trial, apart from the items of doses."""
+        own = dict.fromkeys([self.arm, *(name for arm in self.arms.values() for name in arm.columns)])
+        further = [*self.exposure, *(self.occasions or ()), *_added_columns(vars(self))]
+        return ["ID", self.time, *own, *self.covariates.names, *further]
+
     def _check_columns(self) -> None:
-        own = list(dict.fromkeys(name for arm in self.arms.values() for name in arm.columns))
-        for name in own:
+        for name in dict.fromkeys(name for arm in self.arms.values() for name in arm.columns):
             if lacking := [label for label, arm in self.arms.items() if name not in arm.columns]:
                 raise InputError(f"The arm {lacking[0]!r} has no {name}. Give it in every arm.")
             if len({isinstance(arm.columns[name], str) for arm in self.arms.values()}) > 1:
                 raise InputError(f"{name} is text in one arm and a number in another.")
-        names = ["ID", self.time, *dict.fromkeys([self.arm, *own]), *self.covariates.names, *self.exposure]
+        names = self.columns
         folded = [fold(name) for name in (*names, *self.derived)]
         if twice := [name for name in names if folded.count(fold(name)) > 1]:
             raise InputError(f"The design has two columns called {twice[-1]!r}; letter case does not tell them apart.")
@@ -104,14 +131,15 @@ class Design(Printed):
         """The design of a data set: its arms in their proportions, and its subjects resampled.
 
         A simulated subject has the visits, gaps, doses and exposure of one in the same arm, and the covariates of one
-        from any arm, as randomisation would have it. `times=` puts a schedule in place of the visits; any other
-        option of a design may be given too. If the arm changes within subjects, as in a crossover, each simulated
-        subject has the whole sequence of a real one.
+        from any arm, as randomisation would have it. Doses that follow a covariate, such as weight, follow the new one.
+        `times=` puts a schedule in place of the visits, and keeps the doses; any other option may be given too. If the
+        arm changes within subjects, as in a crossover, each simulated subject has the whole sequence of a real one.
         """
         data = data if isinstance(data, Data) else read(data)
         if data.arm is not None and not constant_within(data.frame[data.arm], data.row_subjects):
             return cls._of_crossover(data, changes)
-        frame, arms, own = data.frame, {"all": Arm()}, arm_columns(data)
+        frame, arms, items = data.frame, {"all": Arm()}, dose_columns(data)
+        own = [name for name in arm_columns(data) if name not in items]
         if data.arm is not None:
             data.require(data.arm, np.ones(len(data), dtype=bool))
             codes, levels = data.labels(data.arm)
@@ -125,11 +153,16 @@ class Design(Printed):
             arms = {levels[k]: Arm(int(counts[k]), **{name: fixed[name][k] for name in fixed}) for k in order}
         given = Covariates.of(changes.pop("covariates", None))
         table = {}
-        if data.arm is not None or changes.get("times") is not None:
+        keeps_doses = changes.get("doses") is None and data.dosing.amount.any()
+        if data.arm is not None or (changes.get("times") is not None and not keeps_doses):
             taken = {
                 fold(name) for name in (*own, *given.names, *changes.get("exposure", ()), "ID", "AMT", "EVID", "MDV")
             }
-            taken |= {fold(name) for name in (*changes.get("derived", ()), data.arm or "arm")}
+            taken |= {fold(name) for name in (*changes.get("derived", ()), data.arm or "arm", *_added_columns(changes))}
+            # An item that is the same on every row comes to no harm by being resampled.
+            taken |= {fold(name) for name in items if "times" in changes or frame[name].nunique(dropna=False) > 1}
+            if (occasions := changes.get("occasions")) is not None:
+                taken |= set(map(fold, occasions if isinstance(occasions, Mapping) else ["OCC"]))
             table = {name: column.to_numpy() for name, column in subject_table(data).items() if fold(name) not in taken}
         settings = {"arms": arms, "arm": data.arm or "arm", "time": data.time or "TIME", "pilot": data}
         return cls(**settings | changes, covariates=Covariates(given.table or table, given.sources))
@@ -175,24 +208,44 @@ class Design(Printed):
             raise InputError(f"times= has no visits for {endpoint}, only for {listed(self.times)}.")
         return tuple(sorted({time for name in names for time in times[name]}))
 
-    def doses_of(self, arm: str) -> dict[float, float]:
-        """The amount that an arm is given at each time."""
-        doses = self.doses
-        if isinstance(doses, Mapping) and any(isinstance(own, Iterable) for own in doses.values()):
-            doses = {plain(name): own for name, own in doses.items()}
-            if unknown := [name for name in doses if name not in self.arms]:
-                raise InputError(f"doses= names the arm {unknown[0]!r}, but the arms are {listed(self.arms)}.")
-            doses = doses.get(arm)
-        if doses is None or not len(doses):
-            return {}
-        times = _times("doses=", list(doses))
-        amount: Any = {fold(name): value for name, value in self.arms[arm].columns.items()}.get("dose")
-        if amount is None and not isinstance(doses, Mapping):
-            raise InputError("doses= lists times, so each arm needs the amount, as in tw.Arm(dose=10).")
-        multiples = [doses[time] for time in times] if isinstance(doses, Mapping) else [1] * len(times)
-        if not all(isinstance(value, Real) and 0 <= float(value) < math.inf for value in (*multiples, amount or 0)):
-            raise InputError(f"The doses of the arm {arm!r} must be numbers, and not negative.")
-        return {time: k * (1 if amount is None else amount) for time, k in zip(times, multiples, strict=True)}
+    def doses_of(self, arm: str) -> tuple[Dose, ...]:
+        """An arm's regimen."""
+        return regimen_of(self.doses, arm, list(self.arms), self.dose_of(arm) is not None)
+
+    def dose_of(self, arm: str) -> Any:
+        """An arm's column `dose`; None if it has none."""
+        return {fold(name): value for name, value in self.arms[arm].columns.items()}.get("dose")
+
+    @property
+    def control(self) -> str:
+        """The arm called placebo, 0 or the like; or else the first."""
+        return list(self.arms)[usual_control(dict(enumerate(self.arms))) or 0]
+
+    @property
+    def follow_up(self) -> float:
+        """The time of the last visit."""
+        if self.times is None and self.pilot is not None:
+            return float(self.pilot.times[self.pilot.observation_rows].max())
+        return max(map(max, self.times.values())) if isinstance(self.times, Mapping) else max(self.times)
+
+    def duration(self, n: int) -> float:
+        """The expected time from the start of recruitment to the last visit of the last of n; NaN without accrual."""
+        return math.nan if self.accrual is None else float(self.accrual.date_of(n)) + self.follow_up
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Those for which subjects stop treatment. Leaving the trial while on it is "dropout"."""
+        return (*(self.stopping or ()), *([] if self.dropout is None else [DROPOUT]))
+
+    def followed(self, without: Iterable[str] = ()) -> "Design":
+        """The design in which every subject comes to every visit, which defines an estimand's true value.
+
+        Nobody stops treatment for the reasons in `without`. Those who would leave for any other stop treatment then.
+        """
+        stops = {**(self.stopping or {}), **({} if self.dropout is None else {DROPOUT: Stopping(self.dropout)})}
+        absent = set(map(fold, without))
+        kept = {reason: replace(own, followed=1.0) for reason, own in stops.items() if fold(reason) not in absent}
+        return self.update(dropout=None, stopping=kept if kept or self.stopping is not None else None)
 
     def __str__(self) -> str:
         lines = ["Design"]
@@ -204,21 +257,25 @@ class Design(Printed):
             lines.append(f"  visits{name and ' of '}{name}: {when}")
         named = {"covariates": self.covariates.names, "exposure": self.exposure, "derived": self.derived}
         lines += [f"  {option}: {listed(names)}" for option, names in named.items() if names]
-        if self.doses is not None:
-            lines.append("  with dose rows")
+        regimens = {name: "; ".join(map(str, self.doses_of(name))) for name in self.arms}
+        shared = len(set(regimens.values())) == 1
+        lines += dict.fromkeys(
+            f"  doses{'' if shared else f' of {name}'}: {own}" for name, own in regimens.items() if own
+        )
+        lines += [f"  {name} begins at {listed(map(plain, own))}" for name, own in (self.occasions or {}).items()]
         if self.entry is not None:
             lines.append(
                 f"  entry criteria at {'the first visit' if self.screening is None else plain(self.screening)}"
             )
         if self.dropout is not None:
             lines.append(f"  dropout: {'by a function of the visit' if callable(self.dropout) else self.dropout}")
+        lines += [f"  {reason}: {own}" for reason, own in (self.stopping or {}).items()]
+        if self.accrual is not None:
+            lines.append(f"  accrual: {self.accrual}")
         return printable("\n".join(lines))
 
 
-def _times(what: str, given: Sequence[float]) -> tuple[float, ...]:
-    times = list(given) if isinstance(given, Iterable) else []
-    if not times or not all(isinstance(time, Real) and math.isfinite(time) for time in times):
-        raise InputError(f"{what} needs a list of finite numbers, not {given!r}.")
-    if len(set(times)) < len(times):
-        raise InputError(f"{what} has a time twice: {listed(map(plain, times))}.")
-    return tuple(sorted(map(float, times)))
+def _added_columns(options: Mapping[str, Any]) -> list[str]:
+    """Those that these options of a design add to its trials."""
+    added = {"stopping": (STOPPED, REASON), "accrual": (ENROLLED,)}
+    return [name for option, names in added.items() if options.get(option) is not None for name in names]

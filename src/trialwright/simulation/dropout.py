@@ -63,7 +63,15 @@ def as_dropout(dropout: Any) -> Dropout | Rule | None:
     return dropout if dropout is None or isinstance(dropout, Dropout) or callable(dropout) else Dropout(dropout)
 
 
-def still_there(
+@dataclass(frozen=True, eq=False)
+class Departures:
+    """For each subject."""
+
+    last: np.ndarray  # the row of the last visit before; the subject's last row if they stay
+    times: np.ndarray  # between that visit and the next; infinite if they stay
+
+
+def departures(
     dropout: Dropout | Rule,
     visit: Visit,
     scores: Mapping[str, np.ndarray],
@@ -71,8 +79,8 @@ def still_there(
     arm: str | None,
     duration: float,
     generator: np.random.Generator,
-) -> np.ndarray:
-    """Which rows take place. A subject may leave after any visit whose next one is after time 0."""
+) -> Departures:
+    """A subject may leave after any visit whose next one is after time 0."""
     times, subjects = visit["time"], np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     seen = {name: ~np.isnan(values) for name, values in scores.items()}
     visits = np.flatnonzero(np.any(list(seen.values()), axis=0))
@@ -88,8 +96,15 @@ def still_there(
     else:
         chance = call_rule("dropout=", len(now), dropout, known)
         if not (valid := (chance >= 0) & (chance <= 1)).all():
-            raise InputError(f"dropout= must give probabilities, from 0 to 1, but gave {chance[~valid][0]}.")
-    leaves = now[generator.random(len(now)) < chance]
-    last = starts[1:] - 1
-    np.minimum.at(last, subjects[leaves], leaves)
-    return np.arange(len(times)) <= last[subjects]
+            raise InputError(
+                f"dropout= and stopping= must give probabilities, from 0 to 1, but gave {chance[~valid][0]}."
+            )
+    uniform = generator.random(len(now))
+    leaving = np.flatnonzero(uniform < chance)
+    who, firsts = np.unique(subjects[now[leaving]], return_index=True)
+    leaving, last, when = leaving[firsts], starts[1:] - 1, np.full(len(starts) - 1, np.inf)
+    # At a constant hazard, the same uniform number says how far into the interval.
+    part = np.log1p(-uniform[leaving]) / np.log1p(-np.minimum(chance[leaving], 1 - 1e-9))
+    begins = np.maximum(times[now[leaving]], 0)
+    last[who], when[who] = now[leaving], begins + part * (times[following[leaving]] - begins)
+    return Departures(last, when)

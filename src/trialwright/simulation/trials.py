@@ -13,11 +13,13 @@ from trialwright.data import Data, read
 from trialwright.errors import InputError
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
+from trialwright.simulation.accrual import ENROLLED
 from trialwright.simulation.cohorts import Recruiter
 from trialwright.simulation.design import Design
 from trialwright.simulation.dropout import Rule, as_dropout
 from trialwright.simulation.memory import room_for
-from trialwright.simulation.templates import column_for, data_template, design_template
+from trialwright.simulation.stopping import REASON
+from trialwright.simulation.templates import column_for, data_template, design_template, untreated_columns
 from trialwright.simulation.truths import Truth
 
 MOST_SCORES = 200_000_000
@@ -33,6 +35,7 @@ class SimulatedData(Data):
 
     screened: int = 0
     truth: Mapping[str, float] = field(default_factory=dict)
+    follow_up: float | None = None  # the time of the last planned visit, in a whole trial that has calendar time
 
 
 def simulate(
@@ -94,6 +97,10 @@ def _trial(
     columns = {name: values.take(rows) for name, values in arrays.items()} | {"ID": subjects}
     for name, values in (*cohort.columns.items(), *cohort.scores.items()):
         columns[column_for(template, name) or name if design.pilot else name] = values[kept]
+    if design.stopping is not None:
+        columns[column_for(template, REASON) or REASON] = pd.array(cohort.columns[REASON][kept], dtype="str")
+    if design.accrual is not None:  # drawn last, so that the trial is otherwise the same without it
+        columns[ENROLLED] = design.accrual.draw(counts, generator)[subjects - 1]
     return SimulatedData(
         pd.DataFrame(columns, index=pd.RangeIndex(1, len(rows) + 1), copy=False),
         ("ID",),
@@ -106,6 +113,7 @@ def _trial(
         origin=template.origin.for_copy("the simulated trial"),
         screened=screened,
         truth=model.values,
+        follow_up=None if design.accrual is None else design.follow_up,
     )
 
 
@@ -119,7 +127,8 @@ def _prepared(
         str(name): column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
         for name, column in template.data.frame.items()
     }
-    return Recruiter(structure, template, *rules, recorded), pools, arrays
+    untreated = untreated_columns(design, template, pools) if design.stopping else ((), 0)
+    return Recruiter(structure, template, *rules, recorded, design.stopping, untreated), pools, arrays
 
 
 def simulate_scores(

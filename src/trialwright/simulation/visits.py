@@ -1,11 +1,15 @@
-"""What a user's rule sees of the simulated subjects."""
+"""The times of visits, and what a user's rule sees of the simulated subjects at one."""
 
-from collections.abc import Callable, Iterator, Mapping
+import inspect
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from trialwright.data.names import fold
+from trialwright.data.columns import plain
+from trialwright.data.names import fold, listed
 from trialwright.errors import InputError, suggestion
 
 
@@ -51,3 +55,19 @@ def call_rule(what: str, size: int, rule: Callable[..., Any], *arguments: Any) -
     if result.shape not in ((), (size,)):
         raise InputError(f"{what} must give one value or {size:,}, not an array of shape {result.shape}.")
     return np.broadcast_to(result, size)
+
+
+def call_by_names(what: str, function: Callable[..., Any], visit: Visit) -> np.ndarray:
+    """The result of a function of the columns that its arguments name."""
+    wanted = inspect.signature(function).parameters.values()
+    arguments = [visit[item.name] for item in wanted if item.default is item.empty]
+    return call_rule(what, len(visit["time"]), function, *arguments)
+
+
+def checked_times(what: str, given: Any) -> tuple[float, ...]:
+    times = list(given) if isinstance(given, Iterable) else []
+    if not times or not all(isinstance(time, Real) and math.isfinite(time) for time in times):
+        raise InputError(f"{what} needs a list of finite numbers, not {given!r}.")
+    if len(set(times)) < len(times):
+        raise InputError(f"{what} has a time twice: {listed(map(plain, times))}.")
+    return tuple(sorted(map(float, times)))

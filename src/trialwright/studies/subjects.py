@@ -1,17 +1,10 @@
 """What studies ask about a trial's subjects: which rows count, and the arm or stratum of each."""
 
-import re
-from collections.abc import Mapping
-
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.data.names import fold
 from trialwright.modeling.model import Model
 from trialwright.simulation.covariates import constant_within
-
-_CONTROLS = ("0", "placebo", "control", "pbo", "sham", "vehicle")
-_PLACEBO = r"(matching |matched )?placebo([ _-]?(arm|group|control|tablets?|capsules?|patch|[qb]i?d|\(.*\)))*"
 
 
 def scored_rows(model: Model, data: Data) -> np.ndarray:
@@ -38,11 +31,3 @@ def subject_codes(data: Data, column: str, rows: np.ndarray | None = None, advic
 def is_per_subject(data: Data, column: str) -> bool:
     """Whether each subject has one value of it. Gaps do not count."""
     return constant_within(data.frame[data.column(column)], data.row_subjects)
-
-
-def usual_control(levels: Mapping[int, str]) -> int | None:
-    """The code of the one arm that is called 0, placebo or the like."""
-    found = [code for code, label in levels.items() if fold(label) in _CONTROLS]
-    # Or one that is called placebo among other words, unless it also has the drug, as "Placebo then drug" does.
-    found = found or [code for code, label in levels.items() if re.fullmatch(_PLACEBO, fold(label))]
-    return found[0] if len(found) == 1 else None

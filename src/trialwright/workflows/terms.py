@@ -16,8 +16,8 @@ from trialwright.expressions.graph import Value
 from trialwright.modeling import curves
 from trialwright.modeling.calls import shown_by_name
 from trialwright.modeling.tracing import Tracer
+from trialwright.simulation.controls import usual_control
 from trialwright.studies.analyses.visit_scores import refuse_unread_baseline
-from trialwright.studies.subjects import usual_control
 
 MOST_LEVELS = 30
 _LEAST_FOR_SPREAD = 8  # subjects

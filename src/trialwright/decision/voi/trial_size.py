@@ -9,8 +9,8 @@ import pandas as pd
 
 from trialwright.decision.checks import numbers
 from trialwright.decision.voi.sample_information import SampleValue
-from trialwright.output.text import Printed, number, printable, table
 from trialwright.errors import InputError
+from trialwright.output.text import Printed, number, printable, table
 
 _NEARLY = 0.95
 

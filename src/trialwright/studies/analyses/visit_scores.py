@@ -11,8 +11,9 @@ from trialwright.data import Data
 from trialwright.data.columns import find_level, plain
 from trialwright.data.names import conventional, fold, listed
 from trialwright.errors import InputError
+from trialwright.simulation.controls import usual_control
 from trialwright.simulation.trials import SimulatedData
-from trialwright.studies.subjects import subject_codes, usual_control
+from trialwright.studies.subjects import subject_codes
 
 _BASELINE = "base(line)?(val(ue)?|score)?|basval|bl|bsl|pre(test)?"  # a column's name, or what it adds to the score's
 

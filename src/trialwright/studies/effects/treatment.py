@@ -17,10 +17,11 @@ from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
+from trialwright.simulation.controls import usual_control
 from trialwright.studies.arguments import check_count, fit_behind, reach
 from trialwright.studies.effects.averages import Averages, Rule, needs_baseline
 from trialwright.studies.effects.counterfactual import MOST_VISITS, Counterfactual
-from trialwright.studies.subjects import scored_rows, usual_control
+from trialwright.studies.subjects import scored_rows
 from trialwright.studies.uncertainty.derived import delta_errors, method_of
 from trialwright.studies.uncertainty.samples import Sample, percentiles
 
