@@ -49,11 +49,20 @@ def hiv():
 
 
 def test_hiv_matches_briggs_claxton_and_sculpher():
-    means = {state: {to: n / sum(row.values()) for to, n in row.items()} for state, row in HIV_COUNTS.items()}
-    table = hiv().fix(**means).simulate(2).frontier().table
+    table = hiv().base_case().frontier().table
     assert table["cost"].tolist() == pytest.approx([44663.4535637, 50601.6513312], abs=1e-7)
     assert table["effect"].tolist() == pytest.approx([7.9912066, 8.9373889], abs=1e-7)
     assert table.loc["combination", "icer"] == pytest.approx(6275.9556, abs=1e-4)
+
+
+def test_by_state_matches_powers_of_the_matrix():
+    counts = pd.DataFrame(HIV_COUNTS).T.fillna(0).loc[list("ABC")]
+    step = counts.div(counts.sum(axis=1), axis=0)[list("ABC")].to_numpy()
+    shares = np.array([np.linalg.matrix_power(step, t)[0] for t in range(1, 21)])
+    table = hiv().base_case().by_state().table.loc["mono"]
+    assert table["life_years"].tolist() == pytest.approx(shares.sum(axis=0))
+    costs = 1.06 ** -np.arange(1, 21) @ shares * (np.array([2756, 3052, 9007]) + 2278)
+    assert table["cost"].tolist() == pytest.approx(costs)
 
 
 def test_rows_of_counts_are_drawn_and_valued_whole():

@@ -5,6 +5,10 @@ from trialwright.lazy import lazy_names
 # Names are imported on first use, so that the value of a table of draws does not wait for the diagrams.
 _NAMES = {
     "cohorts.markov": ["Cohort"],
+    "cohorts.partitioned": ["PartitionedSurvival"],
+    "cohorts.survival": ["Survival"],
+    "inputs.multivariate": ["MultivariateNormal"],
+    "results.base_case": ["BaseCase"],
     "diagram": ["Diagram"],
     "inputs.distributions": ["Beta", "Dirichlet", "Discrete", "Gamma", "LogNormal", "Normal", "Samples", "Uniform"],
     "economics": ["acceptability", "frontier"],

@@ -16,6 +16,7 @@ from trialwright.decision.graphs.nodes import OUTCOMES, RANDOM, Node, make_node
 from trialwright.decision.graphs.sampling import checked_seed, sample
 from trialwright.decision.inputs.distributions import Discrete
 from trialwright.decision.inputs.evidence import Near
+from trialwright.decision.results.base_case import BaseCase
 from trialwright.decision.results.exact import Solution, solve
 from trialwright.decision.results.results import Results, run
 from trialwright.decision.results.sensitivity import Sweep
@@ -128,6 +129,10 @@ class Diagram(Printed):
         """
         graph = self.check()
         return run(graph, checked_strategies(graph, strategies), sample(graph, draws, seed), wtp)
+
+    def base_case(self, *, wtp: float | None = None, strategies: Mapping[Any, Strategy] | None = None) -> BaseCase:
+        """The deterministic analysis, with each uncertain input at its mean. It has the one-way analysis too."""
+        return self.simulate(seed=0, wtp=wtp, strategies=strategies).base_case()
 
     def solve(self, *, wtp: float | None = None) -> Solution:
         """The exact best policy of a diagram whose random nodes are all discrete."""

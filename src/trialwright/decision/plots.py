@@ -86,6 +86,25 @@ def plot_tornado(rows: pd.DataFrame, base: float, title: str) -> Figure:
     return figure
 
 
+def plot_by_state(rows: pd.DataFrame) -> Figure:
+    titles = {"life_years": "Life-years", "effect": "Effect", "cost": "Cost"}
+    titles = {name: title for name, title in titles.items() if rows[name].any()} or titles
+    strategies, states = (rows.index.unique(level) for level in ("strategy", "state"))
+    figure, axes = panels(1, len(titles), size=(3.4, 1.7 + 0.4 * len(strategies)), sharey=True)
+    for panel, (name, title) in zip(axes, titles.items(), strict=True):
+        amounts = rows[name].unstack("strategy").reindex(index=states, columns=strategies).fillna(0).to_numpy()
+        # Gains are stacked to the right of 0, and losses to its left.
+        stacked = np.where(amounts < 0, np.minimum(amounts, 0).cumsum(axis=0), np.maximum(amounts, 0).cumsum(axis=0))
+        for state, own, end in zip(states, amounts, stacked, strict=True):
+            panel.barh(range(len(strategies)), own, 0.6, left=end - own, label=label(state))
+        panel.set_xlabel(title)
+        panel.xaxis.set_major_formatter(FuncFormatter(_short))
+    axes[0].set_yticks(range(len(strategies)), [label(name) for name in strategies])
+    axes[0].invert_yaxis()
+    figure.legend(*axes[0].get_legend_handles_labels(), frameon=False, loc="outside upper center", ncols=5)
+    return figure
+
+
 def plot_profile(means: pd.DataFrame, sds: pd.Series, shares: pd.Series) -> Figure:
     gaps = means.sub(means["everyone"], axis=0).div(sds.where(sds > 0), axis=0)
     gaps = gaps.drop(columns="everyone").dropna(axis=1, how="all")

@@ -47,13 +47,14 @@ class Exits:
     """The ways out of one state. `dead` is where background mortality leads, if any applies."""
 
     state: str
-    moves: dict[str, Entry]
+    moves: dict[str, Entry]  # probabilities
+    curves: dict[str, Entry]  # hazards over the cycle
     hazard_ratio: Entry
     dead: str | None
 
     @property
     def entries(self) -> list[Entry]:
-        return [*self.moves.values(), self.hazard_ratio]
+        return [*self.moves.values(), *self.curves.values(), self.hazard_ratio]
 
     def row(self, clock: Mapping[str, Any], hazard: Any, stays: int) -> dict[str, Any]:
         """The probability of each state after a cycle, this one included."""
@@ -66,6 +67,13 @@ class Exits:
             raise InputError(f"The transitions out of {self.state!r}{when} sum to {np.max(total):.7g}, more than 1.")
         else:
             row[self.state] = 1 - total
+        if self.curves:
+            # Competing causes share the events of a cycle in proportion to their hazards.
+            hazards = {target: entry.at(clock, stays) for target, entry in self.curves.items()}
+            together = sum(hazards.values())
+            row = {target: np.exp(-together) * share for target, share in row.items()}
+            for target, own in hazards.items():
+                row[target] = row.get(target, 0.0) - np.expm1(-together) * own / np.maximum(together, 1e-300)
         if self.dead is not None:
             survival = np.exp(-hazard * self.hazard_ratio.at(clock, stays))
             row = {target: survival * share for target, share in row.items()}
@@ -95,9 +103,7 @@ class Chain:
         }
         before = {state: start.get(state, 0.0) for state in self.exits}
         before |= {state: np.reshape(before[state], (1, -1)) for state in self.timed}
-        for cycle, time in enumerate(self.times[:-1], 1):
-            age = None if self.age is None else np.asarray(self.age, dtype=float) + time
-            clock = {"cycle": cycle, "time": time, "age": age, "time_in_state": self.times[:, None]}
+        for clock in clocks(self.times, self.age):
             dying = self.hazard.at(clock)
             rows = {
                 state: steady.get(state) or ways.row(clock, dying, durations(before[state]))
@@ -122,6 +128,13 @@ class Chain:
             stayers = before[state] * rows[state][state]
             after[state] = _aged(stayers, new, self.longest) if state in self.timed else stayers + new
         return flows, after
+
+
+def clocks(times: np.ndarray, age: Any) -> Iterator[dict[str, Any]]:
+    """What a function may know of each cycle, given the cycles' ends and the age at the start."""
+    for cycle, time in enumerate(times[:-1], 1):
+        now = None if age is None else np.asarray(age, dtype=float) + time
+        yield {"cycle": cycle, "time": time, "age": now, "time_in_state": times[:, None]}
 
 
 def everyone(people: Any) -> Any:

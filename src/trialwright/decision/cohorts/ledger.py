@@ -7,11 +7,11 @@ from trialwright.decision.cohorts.cycles import Entry, Move, Occupancy, duration
 
 
 class Ledger:
-    """The running total of one kind of reward."""
+    """The running totals of one kind of reward, in each state and on each move."""
 
     def __init__(self, states: dict[str, Entry], moves: dict[Move, Entry], rate: Any) -> None:
         self.states, self.moves, self.rate = states, moves, rate
-        self._total: Any = 0.0
+        self._totals: dict[str | Move, Any] = dict.fromkeys([*states, *moves], 0.0)
         # Constant rewards multiply the discounted time in their state once, at the close.
         self._time: dict[str, Any] = {state: 0.0 for state, entry in states.items() if not entry.clocks}
         self._pending: tuple[Occupancy, Any] = ({}, 0.0)
@@ -19,7 +19,7 @@ class Ledger:
     def earn(self, occupancy: Occupancy, weight: Any, clock: Mapping[str, Any]) -> None:
         for state, entry in self.states.items():
             if entry.clocks:
-                self._pay(entry, occupancy[state], weight, clock)
+                self._pay(state, entry, occupancy[state], weight, clock)
         # One cycle's last count is the next one's first, so their weights are added before the arrays are touched.
         if occupancy is self._pending[0]:
             weight = weight + self._pending[1]
@@ -29,15 +29,15 @@ class Ledger:
 
     def move(self, flows: Mapping[Move, Any], weight: Any, clock: Mapping[str, Any]) -> None:
         for move, entry in self.moves.items():
-            self._pay(entry, flows[move], weight, clock)
+            self._pay(move, entry, flows[move], weight, clock)
 
-    def close(self) -> Any:
+    def close(self) -> dict[str | Move, Any]:
         self._settle()
-        return self._total + sum(self.states[state].value * time for state, time in self._time.items())
+        return self._totals | {state: self.states[state].value * time for state, time in self._time.items()}
 
-    def _pay(self, entry: Entry, people: Any, weight: Any, clock: Mapping[str, Any]) -> None:
+    def _pay(self, place: str | Move, entry: Entry, people: Any, weight: Any, clock: Mapping[str, Any]) -> None:
         reward = entry.at(clock, durations(people))
-        self._total = self._total + weight * everyone(people * reward)
+        self._totals[place] = self._totals[place] + weight * everyone(people * reward)
 
     def _settle(self) -> None:
         occupancy, weight = self._pending

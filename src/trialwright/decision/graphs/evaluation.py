@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.decision.checks import call, known, numbers, required_arguments
-from trialwright.decision.cohorts.markov import Cohort
+from trialwright.decision.cohorts.rewards import StateModel
 from trialwright.decision.draws import chunks
 from trialwright.decision.graphs.graph import Graph
 from trialwright.decision.graphs.nodes import OUTCOMES, RANDOM
@@ -45,7 +45,7 @@ def totals(graph: Graph, values: Mapping[str, Any], size: int) -> np.ndarray:
     summed = np.zeros((2, size))
     for name in graph.named(*OUTCOMES):
         value, is_cost = values[name], graph.nodes[name].kind == "cost"
-        if isinstance(value, Cohort):
+        if isinstance(value, StateModel):
             if is_cost:
                 raise InputError(f"A cohort gives both QALYs and costs: add {name!r} with value(), not cost().")
             parts = call(value.totals, f"node {name!r}")
@@ -139,7 +139,7 @@ def _checked_choice(graph: Graph, decision: str, choice: Any) -> Any:
     return rule
 
 
-def _followed(
+def followed(
     graph: Graph, strategy: Strategy, names: list[str], deviates: Deviates, shared: Mapping[str, Any], size: int
 ) -> Iterator[tuple[np.ndarray, dict[str, Any]]]:
     """Each course that the strategy takes: the draws in which it does, and the nodes' values along it.
@@ -171,7 +171,7 @@ def outcomes(
         part, length = rows_of(deviates, rows), rows.stop - rows.start
         shared = evaluate(graph, common, part, fixed or {})
         for position, strategy in enumerate(strategies):
-            for taken, values in _followed(graph, strategy, names, part, shared, length):
+            for taken, values in followed(graph, strategy, names, part, shared, length):
                 np.copyto(result[:, position, rows], totals(graph, values, length), where=taken)
     return result
 
@@ -189,9 +189,11 @@ def node_columns(
     pieces: dict[str, dict[Part, list[np.ndarray]]] = {name: {} for name in names}
     strategy = strategy or {name: graph.nodes[name].options[0] for name in graph.named("decision")}
     for rows in chunks(size, CHUNK):
-        followed = list(_followed(graph, strategy, list(pieces), rows_of(deviates, rows), {}, rows.stop - rows.start))
+        courses_taken = list(
+            followed(graph, strategy, list(pieces), rows_of(deviates, rows), {}, rows.stop - rows.start)
+        )
         for name in list(pieces):
-            if (parts := _merged(graph, name, followed)) is not None:
+            if (parts := _merged(graph, name, courses_taken)) is not None:
                 for part, draws in parts.items():
                     pieces[name].setdefault(part, []).append(draws)
             elif strict:
@@ -205,11 +207,13 @@ def node_columns(
 
 
 def _merged(
-    graph: Graph, name: str, followed: Sequence[tuple[np.ndarray, Mapping[str, Any]]]
+    graph: Graph, name: str, courses_taken: Sequence[tuple[np.ndarray, Mapping[str, Any]]]
 ) -> dict[Part, np.ndarray] | None:
     """A node's parts, each draw's from the course that it takes. Where that lacks a part: NaN, or for a cost, 0."""
-    found = [parts for taken, values in followed if (parts := parts_of(name, values[name], len(taken))) is not None]
-    if len(found) < len(followed):
+    found = [
+        parts for taken, values in courses_taken if (parts := parts_of(name, values[name], len(taken))) is not None
+    ]
+    if len(found) < len(courses_taken):
         return None
     lacking = np.array(0.0 if graph.nodes[name].kind in OUTCOMES else np.nan)
     merged = {}
@@ -219,6 +223,6 @@ def _merged(
         if len({option.dtype.kind == "U" for option in options}) > 1:
             options = [option.astype(object) for option in options]
         merged[part] = options[0]
-        for (taken, _), option in zip(followed[1:], options[1:], strict=True):
+        for (taken, _), option in zip(courses_taken[1:], options[1:], strict=True):
             merged[part] = np.where(taken, option, merged[part])
     return merged

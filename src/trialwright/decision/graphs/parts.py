@@ -1,22 +1,23 @@
 """A node's value as columns of draws. A mapping, a vector or a cohort has several parts, and each is a column."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from trialwright.decision.checks import call
-from trialwright.decision.cohorts.markov import Cohort
+from trialwright.decision.cohorts.rewards import StateModel
 
 Part = tuple[Any, ...]  # the keys that lead to it; () is the whole of a plain node
 
 
 def parts_of(node: str, value: Any, size: int) -> dict[Part, np.ndarray] | None:
     """Each part's draws (size,), or None if something in the value is not a number or a label for each draw."""
-    if isinstance(value, Cohort):
+    if isinstance(value, StateModel):
         effect, cost = (np.broadcast_to(total, size) for total in call(value.totals, f"node {node!r}"))
-        return {(): effect, ("cost",): cost} if value.costs or value.transition_costs else {(): effect}
+        return {(): effect, ("cost",): cost} if value.has_costs else {(): effect}
     if isinstance(value, Mapping | pd.DataFrame):
         members = list(value.items())
     elif isinstance(value, list | tuple) and not all(map(np.isscalar, value)):
@@ -49,9 +50,11 @@ def named_columns(nodes: Mapping[str, Mapping[Part, np.ndarray]]) -> dict[str, n
 
 def with_parts(value: Any, changed: Mapping[Part, np.ndarray]) -> Any:
     """A copy of an input's draws (an array, or a mapping of arrays) with some parts replaced."""
-    if isinstance(value, Mapping):
-        return {**value, **{key: draws for (key,), draws in changed.items()}}
-    copy = np.array(value, dtype=np.result_type(value, *changed.values()))
+    if isinstance(value, dict):
+        mapping = copy(value)  # which keeps its type
+        mapping.update({key: draws for (key,), draws in changed.items()})
+        return mapping
+    array = np.array(value, dtype=np.result_type(value, *changed.values()))
     for part, draws in changed.items():
-        copy[part] = draws
-    return copy
+        array[part] = draws
+    return array

@@ -24,7 +24,7 @@ class Normal(Continuous):
             sd = (high - low) / (2 * special.ndtri(tails(coverage)[1]))
             mean = (low + high) / 2 if mean is None else mean
         self.mean, self.sd = numbers(mean, "A normal's mean"), numbers(sd, "A normal's sd", 0)
-        super().__init__(lambda share: self.mean + self.sd * special.ndtri(share))
+        super().__init__(lambda share: self.mean + self.sd * special.ndtri(share), self.mean)
 
     def draw(self, deviates: np.ndarray) -> Any:
         return self.mean + self.sd * deviates[0]
@@ -55,7 +55,7 @@ class LogNormal(Continuous):
             ratio = (numbers(sd, "A log-normal's sd", 0) / center) ** 2
             spread = np.sqrt(np.log1p(ratio if median is None else np.sqrt(0.25 + ratio) - 0.5))
         self._log = Normal(np.log(center) - (spread**2 / 2 if median is None else 0), spread)
-        super().__init__(lambda share: np.exp(self._log.quantile(share)))
+        super().__init__(lambda share: np.exp(self._log.quantile(share)), center)
 
     def draw(self, deviates: np.ndarray) -> Any:
         return np.exp(self._log.draw(deviates))
@@ -88,7 +88,7 @@ class Gamma(Continuous):
         if interval is not None:
             sd = sd_for_interval(quantile, checked_span(interval, "interval", mean, (0, np.inf)), coverage, np.inf)
         sd = numbers(sd, "A gamma's sd", 0, strict=True)
-        super().__init__(lambda share: quantile(share, sd))
+        super().__init__(lambda share: quantile(share, sd), mean)
 
 
 class Beta(Continuous):
@@ -136,7 +136,7 @@ class Beta(Continuous):
             total = (widest / numbers(sd, "A beta's sd", 0, strict=True)) ** 2 - 1
             if np.any(total <= 0):
                 raise InputError(f"A beta with that mean and those bounds must have an sd below {np.min(widest):.4g}.")
-        super().__init__(lambda share: quantile(share, total))
+        super().__init__(lambda share: quantile(share, total), low + (high - low) * place)
 
 
 class Uniform(Continuous):
@@ -145,7 +145,7 @@ class Uniform(Continuous):
     def __init__(self, low: Any, high: Any) -> None:
         low = numbers(low, "A uniform's low")
         width = numbers(numbers(high, "A uniform's high") - low, "A uniform's high less its low", 0)
-        super().__init__(lambda share: low + width * share)
+        super().__init__(lambda share: low + width * share, low + width / 2)
 
 
 class Discrete(Distribution):
@@ -173,7 +173,7 @@ class Dirichlet(Distribution):
     """Shares that sum to 1, from counts by level, such as a row of transitions. A draw maps each level to its share."""
 
     def __init__(self, counts: Mapping[Any, float]) -> None:
-        self._levels = list(counts)
+        self._counts = dict(counts)
         self._parts = {
             level: Gamma(events=events, exposure=1)
             for level, events in counts.items()
@@ -190,7 +190,18 @@ class Dirichlet(Distribution):
             for (level, part), row in zip(self._parts.items(), deviates, strict=True)
         }
         total = sum(parts.values())
-        return {level: parts.get(level, 0.0) / total for level in self._levels}
+        return {level: parts.get(level, 0.0) / total for level in self._counts}
+
+    def central(self) -> Any:
+        return {level: np.array([events / sum(self._counts.values())]) for level, events in self._counts.items()}
+
+    def ends(self, tail: float) -> dict[tuple[Any, ...], Any]:
+        total = sum(self._counts.values())
+        return {
+            (level,): special.betaincinv(events, total - events, [tail, 1 - tail])
+            for level, events in self._counts.items()
+            if 0 < events < total
+        }
 
 
 class Samples(Distribution):
@@ -209,6 +220,19 @@ class Samples(Distribution):
         rows = np.minimum((special.ndtr(deviates[0]) * self._size).astype(np.intp), self._size - 1)
         drawn = {name: column[rows] for name, column in self._columns.items()}
         return drawn if self._whole else next(iter(drawn.values()))
+
+    def central(self) -> Any:
+        if any(column.dtype.kind not in "fiu" for column in self._columns.values()):
+            return None
+        means = {name: column.mean(keepdims=True) for name, column in self._columns.items()}
+        return means if self._whole else next(iter(means.values()))
+
+    def ends(self, tail: float) -> dict[tuple[Any, ...], Any]:
+        return {
+            (name,) * self._whole: np.quantile(column, [tail, 1 - tail], method="inverted_cdf")
+            for name, column in self._columns.items()
+            if column.dtype.kind in "fiu"
+        }
 
 
 def as_distribution(source: Any) -> Distribution:

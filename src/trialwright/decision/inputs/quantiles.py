@@ -24,12 +24,26 @@ class Distribution:
         """Deviates (width, draws) -> draws (draws,), or a mapping of such arrays."""
         raise NotImplementedError
 
+    def central(self) -> Any:
+        """Its value in a base case, in the form of one draw; None if it has levels, and so no centre."""
+        return None
+
+    def ends(self, tail: float) -> dict[tuple[Any, ...], Any]:
+        """By part, the two quantiles that leave this share beyond each, where they are known without drawing."""
+        return {}
+
 
 class Continuous(Distribution):
-    """A distribution given by its quantile function."""
+    """A distribution given by its quantile function. `centre` is its mean, or the median if it was given by that."""
 
-    def __init__(self, quantile: Callable[[Any], Any]) -> None:
-        self.quantile = quantile
+    def __init__(self, quantile: Callable[[Any], Any], centre: Any) -> None:
+        self.quantile, self._centre = quantile, centre
+
+    def central(self) -> Any:
+        return np.atleast_1d(self._centre)
+
+    def ends(self, tail: float) -> dict[tuple[Any, ...], Any]:
+        return {(): np.ravel([self.quantile(tail), self.quantile(1 - tail)])}
 
     @cached_property
     def _table(self) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """What a simulation of a diagram found, and the questions that can be put to it."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,20 +9,18 @@ import pandas as pd
 
 from trialwright.data.names import as_list
 from trialwright.decision import economics
-from trialwright.decision.checks import known
-from trialwright.decision.cohorts.markov import Cohort
-from trialwright.decision.draws import by_strategy, same_draws
+from trialwright.decision.checks import count, known
+from trialwright.decision.draws import same_draws
 from trialwright.decision.graphs.evaluation import (
     Strategy,
-    courses,
-    evaluate,
     outcomes,
-    rows_of,
 )
 from trialwright.decision.graphs.graph import Graph
 from trialwright.decision.graphs.nodes import INPUTS
 from trialwright.decision.graphs.sampling import Sample
 from trialwright.decision.results import sensitivity, valuation
+from trialwright.decision.results.base_case import BaseCase
+from trialwright.decision.results.by_state import ByState, by_state
 from trialwright.decision.results.simulation import Simulation
 from trialwright.decision.results.tornado import Tornado, tornado
 from trialwright.decision.voi import perfect_information, sample_information
@@ -29,6 +28,8 @@ from trialwright.decision.voi.perfect_information import Value, Values
 from trialwright.decision.voi.studies import Study
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, table
+
+_MOST_ROWS = 1_048_574  # of a worksheet, below a title and a header
 
 
 def run(graph: Graph, strategies: Mapping[Any, Strategy], drawn: Sample, wtp: float | None) -> "Results":
@@ -81,15 +82,54 @@ class Results(Simulation, Printed):
         kind, draws = ("value", self.effect) if self.graph.named("value") else ("cost", self.cost)
         return plot_distributions(dict(draws.items()), " + ".join(self.graph.named(kind)))
 
-    def trace(self, strategy: Any) -> pd.DataFrame:
-        """The share of the Markov cohort in each state over time, averaged over up to 10,000 draws."""
-        graph, names = self.graph, self.graph.named("value")
-        (course, *others) = courses(graph, self._under(graph.named("decision"), strategy) or {})
-        values = evaluate(graph, names, rows_of(self.drawn.deviates, slice(10_000)), course)
-        cohorts = [values[name] for name in names if isinstance(values[name], Cohort)]
-        if others or len(cohorts) != 1:
-            raise InputError("A trace needs one value node that gives a Cohort, and a strategy without rules.")
-        return cohorts[0].trace()
+    def by_state(self) -> ByState:
+        """Life-years, QALYs and costs in each state of a cohort, with the other values and costs beside them."""
+        return by_state(self)
+
+    def base_case(self) -> BaseCase:
+        """The deterministic analysis, with each uncertain input at its mean."""
+        return BaseCase.of(self)
+
+    def to_excel(self, path: str | os.PathLike[str], *, draws: int = 10_000) -> None:
+        """Writes the probabilistic and the deterministic analysis as a workbook, with the first so many `draws`."""
+        from trialwright.decision.results.workbook import write_workbook
+
+        write_workbook(path, self._sheets(count(draws, "draws=", 0, _MOST_ROWS)))
+
+    def _sheets(self, draws: int) -> dict[str, dict[str, pd.DataFrame | str]]:
+        base, several = self.base_case(), len(self.strategies) > 1
+        costly = several and self.cost.to_numpy().any() and self.effect.to_numpy().any()
+        about = f"{self.effective_draws:,} draws with seed {self.drawn.seed}"
+        about += "" if self.wtp is None else f"; willingness to pay {self.wtp:,.10g}"
+        inputs = self.inputs
+        spread = inputs.select_dtypes("number").pipe(
+            lambda own: {"mean": own.mean(), "sd": own.std(), "2.5%": own.quantile(0.025), "97.5%": own.quantile(0.975)}
+        )
+        sheets: dict[str, dict[str, pd.DataFrame | str]] = {
+            "Probabilistic": {about: self.table},
+            "Base case": {" ".join(["Each uncertain input at its mean.", *base.notes]): base.table},
+            "By state": {"Base case": base.by_state().table, "Probabilistic": self.by_state().table},
+            "Inputs": {"Inputs": pd.DataFrame({"base": base.inputs, **spread}).rename_axis("input")},
+        }
+        if costly:
+            sheets["Probabilistic"]["ICERs"], sheets["Base case"]["ICERs"] = (
+                self.frontier().table,
+                base.frontier().table,
+            )
+            curves = self.acceptability()
+            sheets["Acceptability"] = {
+                "Probability of being best": pd.concat([curves.table, curves.best, curves.evpi], axis=1)
+            }
+        if costly and self.wtp is None:
+            sheets["One-way"] = {"One-way analysis": "It needs a willingness to pay: results.at(wtp).to_excel(path)."}
+        elif several:
+            one_way = base.one_way()
+            sheets["One-way"] = {" ".join([f"{one_way.title}.", *one_way.notes]): one_way.table}
+        if draws:
+            outcomes = [self.effect.add_prefix("effect "), self.cost.add_prefix("cost ")]
+            rows = pd.concat([part.head(draws) for part in (*outcomes, inputs)], axis=1).rename_axis("draw")
+            sheets["Draws"] = {f"{len(rows):,} of {self.effective_draws:,} draws": rows}
+        return sheets
 
     # Who gains, and what moves the decision
 
@@ -110,11 +150,7 @@ class Results(Simulation, Printed):
 
     def tornado(self, strategy: Any = None, over: Any = None, *, coverage: float = 0.95) -> Tornado:
         """The gain of `strategy` over another (by default the best two), with each input held low and high."""
-        known([label for label in (strategy, over) if label is not None], self.strategies, "strategy")
-        means = by_strategy(self.net_benefit).mean().sort_values(ascending=False)
-        spare = (label for label in means.index if label not in (strategy, over))
-        strategy = next(spare) if strategy is None else strategy
-        over = next(spare) if over is None else over
+        strategy, over = self.pair(strategy, over)
         gains = (self.net_benefit[strategy] - self.net_benefit[over]).to_numpy()
         pair = [self.strategies[strategy], self.strategies[over]]
         title = f"Net benefit of {strategy} over {over}"

@@ -9,11 +9,16 @@ import numpy as np
 import pandas as pd
 
 from trialwright.decision.checks import count, known, numbers
+from trialwright.decision.cohorts.rewards import StateModel
+from trialwright.decision.draws import by_strategy
 from trialwright.decision.graphs.evaluation import (
     Deviates,
     Strategy,
+    courses,
+    evaluate,
     net_benefit,
     node_columns,
+    rows_of,
 )
 from trialwright.decision.graphs.graph import Graph
 from trialwright.decision.graphs.nested_monte_carlo import inner_mean
@@ -85,6 +90,24 @@ class Simulation:
 
         inner, random = count(patients, "The number of patients", 1, 100_000), stream(drawn.seed, None, "average")
         return inner_mean(graph, drawn, graph.named("uncertain"), drawn.size, inner, random, measure, [owner])
+
+    def trace(self, strategy: Any) -> pd.DataFrame:
+        """The share of the cohort in each state over time, averaged over up to 10,000 draws."""
+        graph, names = self.graph, self.graph.named("value")
+        (course, *others) = courses(graph, self._under(graph.named("decision"), strategy) or {})
+        values = evaluate(graph, names, rows_of(self.drawn.deviates, slice(10_000)), course)
+        cohorts = [values[name] for name in names if isinstance(values[name], StateModel)]
+        if others or len(cohorts) != 1:
+            raise InputError("A trace needs one value node that gives a Cohort, and a strategy without rules.")
+        return cohorts[0].trace()
+
+    def pair(self, strategy: Any, over: Any) -> tuple[Any, Any]:
+        """Two strategies to compare. One that is None is the best of the others."""
+        known([label for label in (strategy, over) if label is not None], self.strategies, "strategy")
+        means = by_strategy(self.net_benefit).mean().sort_values(ascending=False)
+        spare = (label for label in means.index if label not in (strategy, over))
+        strategy = next(spare) if strategy is None else strategy
+        return strategy, next(spare) if over is None else over
 
     def _columns(
         self, names: list[str], deviates: Deviates, size: int, under: Strategy | None

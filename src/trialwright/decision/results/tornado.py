@@ -69,13 +69,13 @@ def tornado(
         whole = evaluate(graph, [name], deviates, {})[name]
         parts = node_columns(graph, [name], drawn.deviates, drawn.size)[name]
         common = {part: values[:size] for part, values in parts.items()}
-        shares = _sets_of_shares(common)
+        shares = sets_of_shares(common)
         for part, values in parts.items():
             label = column_name(name, part)
             try:
                 ends = [
-                    (level, gain(name, with_parts(whole, _held(common, part, level, shares.get(part, [])))))
-                    for level in _levels(values, tail)
+                    (level, gain(name, with_parts(whole, held_parts(common, part, level, shares.get(part, [])))))
+                    for level in levels_of(values, tail)
                 ]
             except InputError as error:
                 notes.append(f"{label} cannot be held at its ends while the other inputs vary. {error}")
@@ -89,7 +89,7 @@ def tornado(
     return Tornado(frame, float(gains.mean()), title, tuple(notes))
 
 
-def _levels(values: np.ndarray, tail: float) -> Any:
+def levels_of(values: np.ndarray, tail: float) -> Any:
     """The two ends of a number, or all of the labels."""
     if values.dtype.kind in "fiu":
         return np.quantile(values, [tail, 1 - tail], method="inverted_cdf")
@@ -99,9 +99,11 @@ def _levels(values: np.ndarray, tail: float) -> Any:
     return labels
 
 
-def _held(parts: Mapping[Part, np.ndarray], part: Part, level: Any, shares: Sequence[Part]) -> dict[Part, np.ndarray]:
+def held_parts(
+    parts: Mapping[Part, np.ndarray], part: Part, level: Any, shares: Sequence[Part]
+) -> dict[Part, np.ndarray]:
     """The parts that change when one is held: itself, and any other shares of its whole, which keep their ratios."""
-    held = {part: np.full_like(parts[part], level)}
+    held = {part: np.full(parts[part].shape, level, np.result_type(parts[part], np.asarray(level)))}
     if others := [other for other in shares if other != part]:
         rest = np.array([parts[other] for other in others], dtype=float)
         left = np.maximum(rest.sum(axis=0) + parts[part] - level, 0)
@@ -110,7 +112,7 @@ def _held(parts: Mapping[Part, np.ndarray], part: Part, level: Any, shares: Sequ
     return held
 
 
-def _sets_of_shares(parts: Mapping[Part, np.ndarray]) -> dict[Part, list[Part]]:
+def sets_of_shares(parts: Mapping[Part, np.ndarray]) -> dict[Part, list[Part]]:
     """For each part that is a share of a constant total, all the shares of that total.
 
     They are found from the draws, so that a Dirichlet and a sample from it are treated alike.

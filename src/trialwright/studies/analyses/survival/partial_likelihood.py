@@ -100,7 +100,7 @@ def maximum(best: PartialLikelihood, free: np.ndarray | bool = True) -> PartialL
             break
         step = step / max(1, np.abs(terms @ step).max() / _LONGEST_STEP)
         trials = (PartialLikelihood(sets, terms, best.coefficients + step / 2**k) for k in range(10))
-        if (better := next((trial for trial in trials if trial.value > best.value), None)) is None:  # noqa: B023
+        if (better := next((trial for trial in trials if trial.value > best.value), None)) is None:
             break
         best = better
     return best
