@@ -208,7 +208,7 @@ def test_a_workbook_has_the_numbers_and_keeps_text_as_text(tmp_path):
     rows = list(book["Base case"].iter_rows(min_row=3, max_row=7, values_only=True))
     assert [row[0] for row in rows] == labels
     assert rows[1][1:3] == pytest.approx(by_hand(True)[1:])
-    draws = pd.read_excel(tmp_path / "results.xlsx", "Draws", header=1, engine="calamine")
+    draws = pd.read_excel(tmp_path / "results.xlsx", "Draws", header=1, engine="openpyxl")
     assert draws["cost =1+1"].tolist() == pytest.approx(results.cost["=1+1"].head(50).tolist())
 
 
@@ -216,4 +216,4 @@ def test_another_workbook_is_not_replaced(tmp_path, results):
     pd.DataFrame({"age": [1]}).to_excel(path := tmp_path / "life table.xlsx")
     with pytest.raises(InputError, match="left as it is"):
         results.to_excel(path)
-    assert pd.read_excel(path, engine="calamine")["age"].tolist() == [1]
+    assert pd.read_excel(path, engine="openpyxl")["age"].tolist() == [1]

@@ -11,10 +11,9 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data
-from trialwright.data.names import counted
-from trialwright.data.tables import as_list
+from trialwright.data.names import as_list, counted
 from trialwright.errors import InputError
-from trialwright.studies.analyses.analysis import Analysis, Finding, check_alternative, sides, tail
+from trialwright.studies.analyses.analysis import Analysis, ArmEffects, Finding, check_alternative, sides, tail
 from trialwright.studies.analyses.survival.risk_sets import Spells, kaplan_meier
 from trialwright.studies.analyses.visit_scores import Arms
 from trialwright.studies.subjects import subject_codes
@@ -85,6 +84,10 @@ class SurvivalAnalysis(Analysis):
         if self.alternative == "two-sided":
             return float(special.chdtrc(degrees, max(chi_square, 0)))
         return min(float(tail(deviates, 1, self.alternative).min()) * len(deviates), 1.0)
+
+    def by_arm(self, arms: Arms, effects: np.ndarray, covariance: np.ndarray, deviates: np.ndarray) -> ArmEffects:
+        degrees, p_values = np.full(len(effects), np.inf), tail(deviates, 1, self.alternative)
+        return ArmEffects(arms.levels[1:], effects, covariance, degrees, p_values, arms.levels[0])
 
 
 def log_margin(margin: Any, alternative: str) -> float:

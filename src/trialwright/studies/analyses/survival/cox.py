@@ -10,9 +10,8 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data
-from trialwright.data.names import listed
-from trialwright.data.tables import as_list
-from trialwright.errors import InputError
+from trialwright.data.names import as_list, listed
+from trialwright.se import InputError
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.trials import simulate_arms
@@ -88,7 +87,7 @@ class Cox(SurvivalAnalysis):
             covariance = influence.T @ influence
         unbounded = best.unbounded
         effects = np.where(unbounded, np.copysign(np.inf, best.newton_step()), best.coefficients / units)
-        errors = np.where(unbounded, np.nan, np.sqrt(covariance.diagonal()) / units)
+        se = np.where(unbounded, np.nan, np.sqrt(covariance.diagonal()) / units)
         shift = self.margin * (1 if self.alternative == "less" else -1)
         notes = [f"{listed(dropped)} adds nothing to the other terms, and is left out."] * bool(len(dropped))
         if unbounded[tested].any():
@@ -98,24 +97,27 @@ class Cox(SurvivalAnalysis):
         else:
             own = best.coefficients[tested]
             chi_square = float(own @ np.linalg.lstsq(covariance[np.ix_(tested, tested)], own)[0])
-            deviates = (effects[tested] - shift) / errors[tested]
+            deviates = (effects[tested] - shift) / se[tested]
 
         def details() -> pd.DataFrame:
-            reach, p_values = special.ndtri(0.975) * errors, tail(effects, errors, "two-sided")
+            reach, p_values = special.ndtri(0.975) * se, tail(effects, se, "two-sided")
             ratios = {"hazard_ratio": effects, "lower": effects - reach, "upper": effects + reach}
-            frame = pd.DataFrame({"estimate": effects, "se": errors}, pd.Index(names, name="term"))
+            frame = pd.DataFrame({"estimate": effects, "se": se}, pd.Index(names, name="term"))
             return frame.assign(**{name: np.exp(values) for name, values in ratios.items()}, p_value=p_values)
 
+        finite = np.where(unbounded, np.nan, effects)[tested]
+        spread = (covariance / np.outer(units, units))[np.ix_(tested, tested)]
         single = tested.sum() == 1 and not unbounded[0]
         return SurvivalFinding(
             title,
             self.p_value(chi_square, int(tested.sum()), deviates),
             chi_square,
             int(tested.sum()),
-            *((float(effects[0]), float(errors[0])) if single else (math.nan, math.nan)),
+            *((float(effects[0]), float(se[0])) if single else (math.nan, math.nan)),
             notes=("Estimates are log hazard ratios.", *notes, *left_out(data, spells)),
             extras={"events": int(spells.event.sum())},
             details=details,
+            by_arm=None if arms is None else partial(self.by_arm, arms, finite, spread, deviates),
             tabulate_curves=partial(curves_by_arm, data, spells, arms),
             time=data.time or "time",
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.errors import InputError
+from trialwright.se import InputError
 from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.survival.comparison import SurvivalAnalysis, SurvivalFinding, curves_by_arm, left_out
 from trialwright.studies.analyses.survival.risk_sets import RiskSets, kaplan_meier, median_time, spells_of
@@ -57,7 +57,7 @@ class LogRank(SurvivalAnalysis):
         if not (covariance.diagonal() > _NO_VARIANCE).all():
             return Finding.failed(title, "An arm has nobody at risk beside another arm at the time of any event.")
         inverse = np.linalg.pinv(variance, hermitian=True)
-        log_ratios, errors = inverse @ excess, np.sqrt(inverse.diagonal())
+        log_ratios, se = inverse @ excess, np.sqrt(inverse.diagonal())
         chi_square, degrees = float(excess @ log_ratios), int(np.round(np.sum(inverse * variance)))
 
         def details() -> pd.DataFrame:
@@ -68,13 +68,14 @@ class LogRank(SurvivalAnalysis):
 
         return SurvivalFinding(
             title,
-            self.p_value(chi_square, degrees, log_ratios / errors),
+            self.p_value(chi_square, degrees, log_ratios / se),
             chi_square,
             degrees,
-            *((float(log_ratios[0]), float(errors[0])) if len(excess) == 1 else (math.nan, math.nan)),
+            *((float(log_ratios[0]), float(se[0])) if len(excess) == 1 else (math.nan, math.nan)),
             notes=("The estimate is Peto's log hazard ratio.",) * (len(excess) == 1) + left_out(data, spells),
             extras={"events": int(observed.sum())},
             details=details,
+            by_arm=partial(self.by_arm, arms, log_ratios, inverse, log_ratios / se),
             tabulate_curves=partial(curves_by_arm, data, spells, arms),
             time=data.time or "time",
         )
