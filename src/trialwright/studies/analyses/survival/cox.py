@@ -11,7 +11,7 @@ from scipy import special
 
 from trialwright.data import Data
 from trialwright.data.names import as_list, listed
-from trialwright.se import InputError
+from trialwright.errors import InputError
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.trials import simulate_arms

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.se import InputError
+from trialwright.errors import InputError
 from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.survival.comparison import SurvivalAnalysis, SurvivalFinding, curves_by_arm, left_out
 from trialwright.studies.analyses.survival.risk_sets import RiskSets, kaplan_meier, median_time, spells_of
