@@ -108,7 +108,7 @@ def test_a_visit_with_a_doubtful_name_can_be_given_a_time(read):
 def test_a_result_below_the_limit_is_not_taken_for_a_missing_one(header, value, read):
     content = f"USUBJID,ADY,{header}\nA,1,X,<1,\nA,2,X,5,5\nA,2,Y,7,7\n"
     assert read(content).scores("Y")[1] == 7
-    with pytest.raises(tw.InputError, match=f"'<1'.*censored.*{value}:<1=1"):
+    with pytest.raises(tw.InputError, match=f"censored.*'<1'.*below=1.*recode=.'{value}'"):
         read(content).scores("X")
     assert read(content, recode={value: {"<1": 1}}).scores("X").tolist() == [1, 5]
 

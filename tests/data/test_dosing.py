@@ -185,3 +185,18 @@ def test_further_doses_match_a_queue_of_pending_ones(seed):
         expected += sorted(pending, key=lambda dose: dose[1])
     data = tw.read(pd.DataFrame(rows, columns=["ID", "TIME", "EVID", "AMT", "ADDL", "II", "SS", "DV"]))
     assert list(zip(data.numbers("ID"), data.times, data.dosing.amount, data.dosing.steady, strict=True)) == expected
+
+
+def test_a_further_dose_knows_the_record_that_it_repeats(records):
+    data = records("ID,TIME,AMT,ADDL,II,DV 1,0,5,2,12,. 1,0,7,1,18,. 1,13,0,0,0,3 1,30,9,0,0,.")
+    assert data.dosing.amount.tolist() == [5, 7, 5, 0, 7, 5, 9]
+    assert data.take_subjects([0, 0]).dosing.rows_back.tolist() == [0, 0, 2, 0, 3, 5, 0] * 2
+    assert tw.read(data.frame, where="TIME != 12").dosing.rows_back.tolist() == [0, 0, 0, 2, 4, 0]
+
+
+def test_time_after_dose(records):
+    data = records(
+        "ID,TIME,AMT,EVID,DV 1,-1,0,0,1 1,0.1,5,1,. 1,0.3,0,0,1 1,12,0,0,1 1,12,5,1,. 1,12.2,0,0,1 1,20,0,3,. "
+        "1,21,0,0,1 1,24,5,1,. 2,3,0,0,1"
+    )
+    assert data.time_after_dose.tolist() == [-1.1, 0, 0.2, 11.9, 0, 0.2, -4, -3, 0, 3]

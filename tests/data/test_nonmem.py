@@ -50,8 +50,6 @@ def test_times_of_day_with_no_date(read):
         ("ID,TIME,DOSE,ADDL,II,EVID,DV 1,0,5,2,1,1,. 1,1,0,.,.,0,3", "no AMT to repeat"),
         ("ID,TIME,AMT,EVID,DV 1,0,5,5,. 1,1,0,0,3", "EVID is 5 in row 2"),
         ("ID,TIME,AMT,EVID,DV 1,0,5,1,. 1,1,5,0,3", "AMT is 5 in row 3 .* no dose"),
-        ("ID,TIME,DV,CENS 1,0,5,0 1,1,1,1", "CENS is 1 in row 3 .*CensoredNormal"),
-        ("ID,TIME,Y,CENS 1,0,5,0 1,1,9,-1", "CENS is -1 in row 3"),
         ("ID,TIME,DV,LIMIT 1,0,5,. 1,1,1,0", "LIMIT is 0 in row 3"),
         ("ID,TIME,DV 1,0,1 2,0,1 3,0,1 4,0,1 C5,0,999", "'C5' .* marks a comment"),
     ],
@@ -153,7 +151,7 @@ def test_marked_rows_are_left_out_among_ids_of_text(read, saved):
 @pytest.mark.parametrize("cell", ["<1.0", "BLQ", "BQL", "< LLOQ", "below LOQ", ">500"])
 def test_a_value_beyond_a_limit_is_to_be_censored_and_not_dropped(cell, read):
     content = f"ID,TIME,DV\n1,0,5\n1,1,{cell}\n"
-    with pytest.raises(tw.InputError, match=r"CensoredNormal.*recode=") as caught:
+    with pytest.raises(tw.InputError, match=r"tw\.Censored\(.*recode=") as caught:
         read(content).scores("DV")
     assert "missing" not in str(caught.value)
     assert read(content, recode={"DV": {cell: 1}}).scores("DV").tolist() == [5, 1]

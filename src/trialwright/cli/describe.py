@@ -22,7 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"--plot takes a path that ends in .png, .svg or .pdf, not {arguments.plot}.")
     data = read_data(arguments, scores)
     for name in scores:
-        data.scores(name)
+        data.scores(name, censored=True)
     if scores:
         data = replace(data, endpoints=tuple(dict.fromkeys(map(data.column, scores))))
     if arguments.plot:

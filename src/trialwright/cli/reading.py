@@ -30,6 +30,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--wide", metavar="SCORE:TIME=COLUMN,...", action="append", help="a column per visit, as in bdi:0=pre,2=month2")
     add("--long", metavar="ENDPOINT,VALUE", type=_items, help="a row per endpoint: the columns of its name and value")
     add("--recode", metavar="COLUMN:LABEL=NUMBER,...", action="append", help="as in outcome:mild=0,severe=1")
+    add("--censored", metavar="SCORE=FLAG", action="append", help="its flag for values below the limit, if not BLQ")
     add("--drop", metavar="A,B", type=_items, help="columns to leave out")
     add("--day-first", dest="dayfirst", action="store_const", const=True, help="01/02/2024 is in February")
     add("--month-first", dest="dayfirst", action="store_const", const=False, help="01/02/2024 is in January")
@@ -78,6 +79,7 @@ def read_data(arguments: argparse.Namespace, scores: Sequence[str] = ()) -> "Dat
         baseline=_baseline(arguments.baseline or (), scores),
         wide=_mappings(arguments.wide, "--wide", "bdi:0=pre,2=month2"),
         recode=_mappings(arguments.recode, "--recode", "outcome:mild=0,severe=1"),
+        censored=_flags(arguments.censored),
         **{name: getattr(arguments, name) for name in same},
         **table_options(arguments),
     )
@@ -103,6 +105,13 @@ def _baseline(given: Sequence[str], scores: Sequence[str]) -> str | dict[str, st
     if len(bare) > bool(scores):
         raise InputError("With several baselines, say whose each is: --baseline SCORE=COLUMN.")
     return {score or scores[0]: column for score, _, column in pairs} or None
+
+
+def _flags(given: Sequence[str] | None) -> dict[str, str] | None:
+    pairs = [text.partition("=") for text in given or ()]
+    if not all(score and flag for score, _, flag in pairs):
+        raise InputError("Write --censored as SCORE=FLAG, such as --censored conc=BELOW.")
+    return {score.strip(): flag.strip() for score, _, flag in pairs} or None
 
 
 def _mappings(given: Sequence[str] | None, option: str, example: str) -> dict[str, Any] | None:

@@ -13,6 +13,9 @@ from trialwright.errors import InputError
 
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 SPREADSHEET_ERROR = r"^#(N/A|[A-Z/0]+[!?])$"
+SIGNS = "<>\u2264\u2265"
+# Such as <1.0, >= 500, BLQ and "below LLOQ".
+BEYOND_LIMIT = rf"(?i)^[{SIGNS}]|\b(b[lq][lq]|[abul]?l?lo[qd]|alq|bdl|bld|nq|below|undetect\w*|not detect\w*)\b"
 # A float holds every whole number of up to so many digits.
 EXACT_DIGITS = 15
 

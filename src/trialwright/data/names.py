@@ -28,7 +28,7 @@ TIMES: tuple[str, ...] = (
     "months?",
     "years?",
 )
-TIMES += ("visitnum", "adt", "a?visit", "(visit)?date")
+TIMES += ("visitnum", "adt", "a?visit", "(visit)?date", "futime|surv(ival)?time|t?stop")
 ARMS = ("trt01p", "trtp", "arm", "trt", "treat(ment)?", "therapy")
 _NONMEM_ITEMS = "ID|TIME|DV|MDV|EVID|AMT|RATE|SS|II|ADDL|CMT|DAT[E123]"
 

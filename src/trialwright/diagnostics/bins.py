@@ -34,14 +34,22 @@ class Bins:
 
 
 def bin_values(
-    values: np.ndarray, subjects: np.ndarray, bins: int | Sequence[float] | None = None, is_time: bool = True
+    values: np.ndarray,
+    subjects: np.ndarray,
+    bins: int | Sequence[float] | None = None,
+    is_time: bool = True,
+    crowded: bool = False,
 ) -> Bins:
-    """`bins` is their number or their edges. Unless edges say so, baseline is never binned with what follows it."""
+    """`bins` is their number or their edges. Unless edges say so, baseline is never binned with what follows it.
+
+    Times that are `crowded` near 0, as samples are after a dose, are clustered by their square roots.
+    """
     if bins is not None and not isinstance(bins, Integral):
         return Bins.of(values, _between(values, bins))
     if bins is not None and not 1 <= int(bins) <= _MOST_BINS:
         raise InputError(f"bins= is a number from 1 to {_MOST_BINS}, a list of edges or a column, not {bins}.")
     after = values > 0 if is_time else np.ones(len(values), dtype=bool)
+    spaced = np.sign(values) * np.sqrt(np.abs(values)) if crowded else values
     groups, left = np.zeros(len(values), dtype=int), int(bins or _USUAL_BINS)
     for side in (~after, after):
         if not side.any():
@@ -51,8 +59,8 @@ def bin_values(
         if bins is None and is_time:  # a subject who came four times has at most four visits, whatever their dates
             count = min(count, np.bincount(subjects[side]).max())
         are_visits = bins is None and len(distinct) <= min(_MOST_VISITS, 2 * count + 4 if is_time else _USUAL_BINS)
-        found = places if are_visits or _are_attended(places, subjects[side], bins) else _clusters(values[side], count)
-        found = found if bins else _merged(values[side], found)
+        found = places if are_visits or _are_attended(places, subjects[side], bins) else _clusters(spaced[side], count)
+        found = found if bins else _merged(spaced[side], found)
         groups[side] = found + (groups.max() + 1 if side is after else 0)
         left -= (found.max() + 1) * bool(bins)
     return Bins.of(values, groups)

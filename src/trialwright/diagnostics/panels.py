@@ -2,9 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
-from trialwright.output.figures import label, panels
+from trialwright.errors import InputError
+from trialwright.output.figures import COLORS, label, panels
+
+LIMIT: dict[str, Any] = {"color": COLORS[7], "linestyle": ":", "linewidth": 1.3}  # of quantification
 
 
 def grid(count: int, most: int, size: tuple[float, float], **sharing: Any) -> tuple[Figure, list[Any]]:
@@ -22,3 +27,16 @@ def grid(count: int, most: int, size: tuple[float, float], **sharing: Any) -> tu
 def title(text: object, most: int = 28) -> str:
     """A label cut short, so that it cannot squeeze the panels."""
     return label(text if len(str(text)) <= most else f"{str(text)[: most - 1]}…")
+
+
+def log_scale(panel: Any, values: Any) -> None:
+    """A logarithmic axis that spans the positive values. Lines and bands run off its bottom where they are not."""
+    values = np.asarray(values, dtype=float)
+    if not len(positive := values[values > 0]):
+        raise InputError("A log scale needs positive values, and there are none.")
+    panel.set_yscale("log")
+    panel.set_ylim(max(positive.min(), 1e-6 * positive.max()) / 1.5, positive.max() * 1.5)
+    panel.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    if positive.max() < 100 * positive.min():
+        panel.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
+    panel.yaxis.set_minor_formatter(NullFormatter())

@@ -11,8 +11,10 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.diagnostics.dropout import Leaving, leaving_from
 from trialwright.errors import InputError
+from trialwright.families.censored import uncensored
 from trialwright.families.family import Family
 from trialwright.modeling.inputs import checked_scores
+from trialwright.modeling.limits import Limits, limits_of
 from trialwright.modeling.model import Model
 from trialwright.simulation.dropout import Rule
 from trialwright.simulation.trials import simulate_scores
@@ -21,6 +23,7 @@ from trialwright.studies.arguments import check_count
 LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
 _SCORES_AT_ONCE = 4_000_000
 _MOST_FOR_SHARES = 7  # categories
+_INSIDE = 1e-6  # of a limit, which single precision can still tell from it
 _LEAST_POOL = 250  # of trials to resample from
 
 
@@ -51,6 +54,12 @@ class Trials:
         """The data's rows that observe each endpoint."""
         return {name: np.flatnonzero(~np.isnan(self.data.observed(name))) for name in self.model.structure.endpoints}
 
+    @cached_property
+    def whole(self) -> dict[str, bool]:
+        """Whether each endpoint's scores are whole numbers."""
+        endpoints = self.model.structure.endpoints
+        return {name: is_whole(endpoints[name], self.data.observed(name)[rows]) for name, rows in self.rows.items()}
+
     @property
     def notes(self) -> tuple[str, ...]:
         entered = [] if self.entry is None else ["Simulated subjects met the entry criteria."]
@@ -58,13 +67,24 @@ class Trials:
 
     def observed(self) -> dict[str, np.ndarray]:
         """The real trial, as a batch of one."""
-        return {name: self.data.observed(name)[None, rows] for name, rows in self.rows.items()}
+        scores = {name: self.data.observed(name)[rows] for name, rows in self.rows.items()}
+        for name, limits in self.limits.items():
+            # A statistic knows a censored score by its lying at the limit, so a measured one must lie just inside.
+            own, margin = scores[name], _INSIDE * np.maximum(np.abs(scores[name]), 1e-30)
+            scores[name] = limits.shown(own + margin * (own == limits.below) - margin * (own == limits.above))
+        return {name: own[None] for name, own in scores.items()}
 
-    def gathered(self, precision: type[np.floating]) -> dict[str, np.ndarray]:
+    @cached_property
+    def limits(self) -> dict[str, Limits]:
+        """Those of each censored endpoint, on its `rows`."""
+        found = {name: limits_of(self.model, self.data, name) for name in self.rows}
+        return {name: limits.take(self.rows[name]) for name, limits in found.items() if limits is not None}
+
+    def gathered(self, precision: type[np.floating], censored: bool = True) -> dict[str, np.ndarray]:
         """All the batches as one."""
         scores = {name: np.empty((self.replicates, len(rows)), precision) for name, rows in self.rows.items()}
         first = 0
-        for batch in self.batches():
+        for batch in self.batches() if censored else self._uncensored():
             for name, own in batch.items():
                 scores[name][first : first + len(own)] = own
             first += len(own)
@@ -72,20 +92,26 @@ class Trials:
 
     def batches(self) -> Iterator[dict[str, np.ndarray]]:
         """Each endpoint's scores on its `rows`, (trials, scores), a few trials at a time."""
+        for batch in self._uncensored():
+            yield batch | {name: np.clip(batch[name], own.below, own.above) for name, own in self.limits.items()}
+
+    def _uncensored(self) -> Iterator[dict[str, np.ndarray]]:
         endpoints, random = self.model.structure.endpoints, np.random.default_rng([self.seed, *b"checks"])
         together = max(1, _SCORES_AT_ONCE // (len(self.data) * len(endpoints)))
         least = 1 if self.leaving is None else min(_LEAST_POOL, 10 * together)
-        whole = {name: is_whole(endpoints[name], scores[0]) for name, scores in self.observed().items()}
+        whole = self.whole
         for first in range(0, self.replicates, max(together, least)):
             count = min(max(together, least), self.replicates - first)
             options: dict[str, Any] = {
                 "entry": self.entry,
                 "screening": self.screening,
-                "recorded": all(whole.values()),
+                "recorded": all(whole.values()) and not self.limits,
             }
             pool = simulate_scores(self.model, self.data, max(count, least), random, **options)
             for name, family in endpoints.items() if not options["recorded"] else ():
-                pool[name] = family.record(pool[name]) if whole[name] else np.clip(pool[name], *family.support())
+                pool[name] = (
+                    uncensored(family).record(pool[name]) if whole[name] else np.clip(pool[name], *family.support())
+                )
             if self.leaving is None:
                 yield {name: pool[name].take(rows, axis=1) for name, rows in self.rows.items()}
             else:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trialwright.data.columns import (
+    BEYOND_LIMIT,
     BLANKS,
     EXACT_DIGITS,
     GAPS,
@@ -78,9 +79,12 @@ class _Text:
 
     @cached_property
     def mostly_numbers(self) -> bool:
+        """Cells such as <1.0 count as numbers here, since they can be most of an assay's results."""
         numbers = np.zeros(len(self.texts), dtype=bool)
         numbers[~self.gaps] = ~np.isnan(self.numerals.values) | self.numerals.either
         words = ~numbers & ~self.gaps
+        if numbers.any() and words.any():
+            words[words] = ~matching(self.texts.filter(words), BEYOND_LIMIT)
         return bool(not words.any() or (numbers.any() and numbers[self.codes].sum() > words[self.codes].sum()))
 
 

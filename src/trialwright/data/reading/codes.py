@@ -9,8 +9,8 @@ import pandas as pd
 
 from trialwright.data.columns import as_numbers, encode, find_level, plain
 from trialwright.data.names import find_column, fold, listed
-from trialwright.data.tidy.checks import USUAL_CODES, source_column
 from trialwright.data.tidy.trial import Data
+from trialwright.data.tidy.values import USUAL_CODES, source_column
 from trialwright.errors import InputError
 
 

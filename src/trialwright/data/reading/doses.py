@@ -8,9 +8,10 @@ import pandas as pd
 from trialwright.data.columns import changes, encode, gaps, picked, sorting
 from trialwright.data.files.source import check_size
 from trialwright.data.names import counted, listed, match_column
-from trialwright.data.tidy.dosing import on_rows, refuse
-from trialwright.data.tidy.events import DOSE_ITEMS, ROUNDING, has_events, item
+from trialwright.data.tidy.dosing import on_rows
+from trialwright.data.tidy.events import DOSE_ITEMS, ROUNDING, SERIES, has_events, item
 from trialwright.data.tidy.trial import Data
+from trialwright.data.tidy.values import refuse
 
 # A number of intervals that is this near to whole is whole. It is the ratio of two times that have been rounded.
 _ROUNDING_OF_COUNTS = 1e-9
@@ -71,6 +72,8 @@ def with_doses_written_out(data: Data) -> Data:
     following = np.minimum(previous + 1, lasts[regimens[rows]])
     changed = _columns(data, rows, added, following)
     changed |= {str(data.time): times, "ADDL": 0, "II": np.where(added, 0, dosing.interval[rows])}
+    series = on_rows(data, SERIES)
+    changed[SERIES] = np.where(further > 0, series.max() + np.cumsum(further > 0), series).astype(np.int64)[rows]
     if match_column(frame, "SS"):
         changed["SS"] = np.where(added, 0, dosing.steady[rows])
     notes = [f"ADDL added {counted(len(doses), 'dose row')}."]

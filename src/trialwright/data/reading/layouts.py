@@ -9,6 +9,7 @@ import pandas as pd
 
 from trialwright.data.columns import as_numbers, changes, encode, is_numeric, one_per_group, picked, plain, sorting
 from trialwright.data.names import conventional, counted, find_column, fold, follows, listed, match_column
+from trialwright.data.tidy.censoring import MARKS, is_mark
 from trialwright.data.tidy.events import observation_rows
 from trialwright.data.tidy.trial import Data
 from trialwright.errors import InputError
@@ -89,7 +90,7 @@ def endpoint_name(frame: pd.DataFrame, long: tuple[str, str], level: object) -> 
     return f"{long[1]}_{plain(level)}" if match_column(frame, name) else name
 
 
-def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[str]) -> Data:
+def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[str], flags: Collection[str]) -> Data:
     """A column for each endpoint, with the observations of one subject and time in one row.
 
     Rows merge only up to the next dose or other event, so that the order of events holds. A repeat of an endpoint
@@ -112,6 +113,8 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
     repeat = pd.Series(blocks).groupby(blocks * (len(levels) + 1) + codes).cumcount().to_numpy()
     _, leaders, groups = np.unique(blocks * (repeat.max() + 1) + repeat, return_index=True, return_inverse=True)
     own = conventional(frame, _PER_ENDPOINT) if len(levels) > 1 else []
+    # What is said of censoring is about one endpoint, even where the others' rows leave it blank.
+    marks = [*flags, *conventional(frame, [*map(fold, MARKS), "[lu]?loq"])]
     columns, unlike = {}, []
     shared = frame.drop(columns=[key, value, *own])
     if (route := match_column(frame, "CMT")) and not observed.all():
@@ -122,7 +125,7 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
             continue
         first, differs = one_per_group(column, groups, len(leaders))
         first[groups[differs]] = -1
-        unlike += [name] if differs.any() and name != route else []
+        unlike += [name] if differs.any() and name not in (route, *marks) else []
         if (first >= 0).any() or not differs.any():
             columns[name] = picked(column, first)
     rows, index, titles = {}, _nullable(frame.index), dict(data.origin.titles)
@@ -135,7 +138,7 @@ def spread_endpoints(data: Data, long: tuple[str, str], baselines: Collection[st
         if described and len(texts := frame[described[0]][codes == code].dropna()):
             titles[endpoint] = plain(texts.iloc[0])
         columns[endpoint] = _numbers_if_all(pd.Series(picked(frame[value], positions)))
-        for name in dict.fromkeys([*own, *(name for name in baselines if name in unlike)]):
+        for name in dict.fromkeys([*own, *marks, *(name for name in baselines if name in unlike)]):
             columns[f"{endpoint}_{name}"] = picked(frame[name], positions)
     origin = replace(data.origin, long=long, rows=rows, titles=titles)
     data = replace(data, frame=pd.DataFrame(columns, frame.index[leaders]), endpoints=tuple(rows), origin=origin)
@@ -180,6 +183,10 @@ def with_baselines(data: Data, columns: Mapping[str, str]) -> Data:
     """
     if data.time is None:
         raise InputError("A baseline is the score at time 0, so the data need a time column. Pass time= (--time).")
+    for score in columns:
+        if (marks := data.censoring(score)) is not None and not is_numeric(data.frame[score]):
+            # The score is about to become numbers, so what its text says of censoring needs a column.
+            data = data.with_columns(**{score: _as_written(data, score), f"{score}_CENS": marks.side})
     count, subjects = len(data.subjects), data.row_subjects
     wanted = {score: _baselines_to_add(data, score, name) for score, name in columns.items()}
     homes = np.full(count, -1)
@@ -197,7 +204,7 @@ def with_baselines(data: Data, columns: Mapping[str, str]) -> Data:
     table = {}
     for name, column in data.frame.items():
         if name in wanted:
-            values = np.concatenate([np.full(len(new), np.nan), data.observed(name)])
+            values = np.concatenate([np.full(len(new), np.nan), _as_written(data, name)])
             given = ~np.isnan(wanted[name])
             values[homes[given]] = wanted[name][given]
             table[name] = values[order]
@@ -205,7 +212,7 @@ def with_baselines(data: Data, columns: Mapping[str, str]) -> Data:
             table[name] = np.concatenate([np.zeros(len(new)), as_numbers(column)[0]])[order]
         else:
             first, differs = one_per_group(column, subjects, count)
-            unknown = (differs.any() and name != data.arm) or name in data.endpoints
+            unknown = (differs.any() and name != data.arm) or name in data.endpoints or is_mark(name)
             table[name] = picked(column, np.where((positions >= 0) | unknown, positions, first[owners])[order])
     table[data.time] = times[order]
     positions, before = positions[order], data.origin
@@ -221,6 +228,12 @@ def with_baselines(data: Data, columns: Mapping[str, str]) -> Data:
         added = counted(int((~np.isnan(values)).sum()), "subject")
         data = data.noting(f"{columns[score]} became {score} at time 0 for {added} of {count:,}.")
     return data
+
+
+def _as_written(data: Data, name: str) -> np.ndarray:
+    """The scores, without the 0 that stands in for a censored one whose limit is not given."""
+    scores, marks = data.observed(name), data.censoring(name)
+    return scores if marks is None else np.where((marks.side != 0) & np.isinf(marks.limits), np.nan, scores)
 
 
 def _in_first_period(data: Data) -> np.ndarray:

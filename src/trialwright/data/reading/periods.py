@@ -6,8 +6,8 @@ import pandas as pd
 from trialwright.data.columns import changes, encode, sorting
 from trialwright.data.names import conventional, counted
 from trialwright.data.tidy import events
-from trialwright.data.tidy.dosing import refuse
 from trialwright.data.tidy.trial import Data
+from trialwright.data.tidy.values import refuse
 
 
 def without_rounding(subjects: np.ndarray, times: np.ndarray) -> np.ndarray:

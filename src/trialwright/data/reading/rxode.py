@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from trialwright.data.tidy.dosing import on_rows, refuse
+from trialwright.data.tidy.dosing import on_rows
 from trialwright.data.tidy.events import item
 from trialwright.data.tidy.trial import Data
+from trialwright.data.tidy.values import refuse
 
 _INFUSION = 10_000
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -20,9 +20,10 @@ from trialwright.data.names import (
     fold,
     listed,
     match_column,
+    unused_name,
 )
 from trialwright.data.reading import adam, layouts
-from trialwright.data.reading.censoring import check_censoring, with_limits_shown
+from trialwright.data.reading.censoring import with_censoring_noted, with_flags_assigned, with_limits_shown
 from trialwright.data.reading.codes import recoded, with_codes_suspected
 from trialwright.data.reading.doses import check_doses, with_doses_written_out
 from trialwright.data.reading.nonmem_tables import with_observations_marked
@@ -36,11 +37,15 @@ from trialwright.data.tidy.origin import Origin
 from trialwright.data.tidy.trial import Data
 from trialwright.errors import InputError
 
+# A table of times to an event, with a row for each subject, has a status and none of the other columns.
+_STATUS = "(event)?status|event|death|died|dead|delta|fustat|cnsr|cens(or(ed)?)?"
+_SEVERAL_ROWS = "amt|evid|mdv|dv|t?start"
+
 
 def read(
     source: Any,
     *,
-    subject: str | Sequence[str] | None = None,
+    subject: str | Sequence[str] | Literal[False] | None = None,
     time: str | None = None,
     arm: str | None = None,
     baseline: str | Mapping[str, str] | None = None,
@@ -53,6 +58,7 @@ def read(
     long: Sequence[str] | None = None,
     missing: Any = None,
     recode: Mapping[str, Mapping[Any, float]] | None = None,
+    censored: Mapping[str, str] | None = None,
     drop: str | Sequence[str] | None = None,
     repeats: bool = False,
     reused_ids: str | None = None,
@@ -68,7 +74,7 @@ def read(
     Text, Excel, SAS, SPSS, Stata, Parquet and Dataset-JSON files are known by their content, and NONMEM's and CDISC's
     columns by their names. Whatever is left out is counted in `data.notes`.
 
-    subject: the column, or columns, that identify a subject.
+    subject: the column, or columns, that identify a subject; False if each row is one.
     time: the column of times or dates. Data with one row per subject need none.
     arm: the column of treatment arms.
     baseline: {score: column}, where the score at time 0 is in a column and not in a row.
@@ -81,6 +87,7 @@ def read(
     long: (endpoint column, value column), for a row per endpoint under names other than NONMEM's and CDISC's.
     missing: codes for a missing value, such as [-99], or {column: codes}.
     recode: {column: {label: number}}.
+    censored: {score: flag}, where the flag for values below the limit has another name than CENS or BLQ.
     drop: columns to leave out.
     repeats: accept several scores for one subject and time.
     reused_ids: whether an ID that comes back, with its time starting again, is the "same" subject, a "new" one, or
@@ -91,9 +98,10 @@ def read(
     separator, decimal, encoding: those of a text file, where it leaves them in doubt.
     """
     if isinstance(source, Data):
-        fixed = [wide, long, missing, recode, drop, reused_ids, dayfirst, sheet, columns, separator, decimal, encoding]
+        fixed = [wide, long, missing, recode, censored, drop, reused_ids, dayfirst]
+        fixed += [sheet, columns, separator, decimal, encoding]
         keys = (
-            tuple(map(source.column, as_list(subject) or source.subject)),
+            tuple(map(source.column, as_list(subject or None) or source.subject)),
             source.column(time) if time else source.time,
         )
         if imputed or any(option is not None for option in fixed) or keys != (source.subject, source.time):
@@ -120,9 +128,10 @@ def read(
     origin = Origin(name, value_labels=loaded.value_labels, titles=loaded.titles, factors=stored)
     frame, origin, left_out = _rows_to_use(frame, origin, subjects, time, population, where, imputed)
     notes = [*loaded.notes, *notes, *changed, *marked, *left_out]
+    if not subjects:
+        subjects = (unused_name(frame, "ID"),)
+        frame = frame.assign(**{subjects[0]: np.arange(1, len(frame) + 1)})
     if wide is not None and time is not None:
-        if not subjects:
-            frame, subjects = frame.assign(ID=np.arange(1, len(frame) + 1)), ("ID",)
         frame = layouts.stack_visits(frame, wide, time)
     long_names = layouts.long_columns(frame, long)
     frame, merged = with_spellings_merged(frame, subjects, time)
@@ -131,12 +140,12 @@ def read(
     data = Data(frame, subjects, time, arm, (*notes, *merged), repeats=repeats, endpoints=known, origin=origin)
     data = in_order(data, start, dayfirst, long_names, reused_ids)
     data = check_doses(with_rxode_doses_translated(replace(data, frame=without_zones(data.frame))))
-    data = data.noting(*check_censoring(data))
     if long_names:
         given = baseline.values() if isinstance(baseline, Mapping) else as_list(baseline)
-        data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in given])
+        flags = [find_column(frame, flag) for flag in censored.values()] if isinstance(censored, Mapping) else []
+        data = layouts.spread_endpoints(data, long_names, [find_column(frame, column) for column in given], flags)
     data = check_identifiers(with_doses_written_out(data))
-    data = with_codes_suspected(data, missing)
+    data = with_codes_suspected(with_censoring_noted(with_flags_assigned(data, censored), censored), missing)
     return _with_factors(_with_layout_checked(_with_design(data, baseline)), factors)
 
 
@@ -166,19 +175,26 @@ def _key_columns(
     """The subject's columns and the time's, as given or by convention; and a note where there was a choice."""
     if frame.columns.empty:
         raise InputError("drop= leaves no columns.")
-    subjects = [find_column(frame, name) for name in as_list(subject)] or conventional(frame, SUBJECTS)[:1]
+    subjects = (
+        []
+        if subject is False
+        else [find_column(frame, name) for name in as_list(subject)] or conventional(frame, SUBJECTS)[:1]
+    )
     if wide:
         return tuple(subjects), time or "time", []
     if not subjects and fold(frame.columns[0]) == "cid" and events.has_events(frame):
         subjects = [frame.columns[0]]  # The C makes NONMEM take the header for a comment.
-    if not subjects:
+    times = [find_column(frame, time)] if time else conventional(frame, TIMES)
+    is_survival = bool(times and conventional(frame, [_STATUS]) and not conventional(frame, [_SEVERAL_ROWS]))
+    if not subjects and subject is not False and not is_survival:
         raise InputError(
             "No column has a usual name for the subject, such as ID or USUBJID. Name it with subject= (--subject). "
             f"The columns are: {listed(map(repr, frame.columns), 30)}."
         )
-    times = [find_column(frame, time)] if time else conventional(frame, TIMES)
     guessed = time is None and times and fold(times[0]) != "time" and (len(times) > 1 or "visit" in fold(times[0]))
     notes = [f"{times[0]} was taken as the time; time= (--time) names another column."] if guessed else []
+    if not subjects and subject is not False:
+        notes.append("No column names the subject, so each row is one; subject= (--subject) names a column.")
     return tuple(dict.fromkeys(subjects)), next(iter(times), None), notes
 
 

@@ -1,82 +1,23 @@
-"""The checks that a column passes before it is used as numbers or as an endpoint's scores."""
-
-import re
+"""The checks that a column passes before it is used as an endpoint's scores."""
 
 import numpy as np
 
-from trialwright.data.columns import GAPS, NUMBER, as_numbers, changes, encode, is_numeric, plain
+from trialwright.data.columns import GAPS, changes, encode, is_numeric, plain
 from trialwright.data.names import counted, fold, listed
+from trialwright.data.tidy.censoring import BELOW, Censoring, censoring_of
 from trialwright.data.tidy.events import intervenes
 from trialwright.data.tidy.table import Table
+from trialwright.data.tidy.values import checked_numbers, refuse, source_column
 from trialwright.errors import InputError
 
 _ANSWERS = {"no": 0.0, "n": 0.0, "false": 0.0, "yes": 1.0, "y": 1.0, "true": 1.0}
-# Such as <1.0, >= 500, BLQ and "below LLOQ".
-BEYOND_LIMIT = r"(?i)^[<>\u2264\u2265]|\b(b[lq][lq]|[abul]?l?lo[qd]|alq|bdl|bld|nq|below|undetect\w*|not detect\w*)\b"
-# PsN's code for a missing value, and its like.
-USUAL_CODES = (-99, -999, -9999)
-HOW_TO_CENSOR = (
-    "For one limit, give such a row the limit as its value, and fit tw.CensoredNormal(mean, sd, low=LIMIT), or "
-    "high=LIMIT, which takes a value at the limit as censored."
-)
-
-
-def checked_numbers(data: Table, name: str, rows: np.ndarray | bool = True) -> np.ndarray:
-    """The column as floats, provided that none of these rows holds text."""
-    column = data.frame[name]
-    values, wrong = as_numbers(column)
-    if (wrong := wrong & rows).any():
-        position = int(wrong.argmax())
-        value = plain(column.iloc[position])
-        advice = f"Correct it or, if it stands for a missing value, pass missing=[{value!r}] (--missing)."
-        levels = [level for level in data.labels(name)[1] if fold(level) not in GAPS]
-        if re.search(BEYOND_LIMIT, value):
-            limit = re.sub(r"^[<>=\u2264\u2265 ]+", "", value)
-            limit, source = limit if re.match(NUMBER, limit) else "LIMIT", source_column(data, name)
-            advice = (
-                f"A value beyond a limit of measurement is censored, and leaving it out biases a fit. {HOW_TO_CENSOR} "
-                f"The value is set by recode={{{source!r}: {{{value!r}: {limit}}}}} "
-                f'(--recode "{source}:{value}={limit}").'
-            )
-        elif len(levels) == 2 and np.isnan(values).all():
-            advice = (
-                f"To count {levels[0]!r} as 1 and the other level as 0, pass recode={{{name!r}: {{{levels[0]!r}: 1, "
-                f'{levels[1]!r}: 0}}}} or the reverse (--recode "{name}:{levels[0]}=1,{levels[1]}=0").'
-            )
-        elif np.isnan(values).all():
-            advice = f"Its levels are {listed(map(repr, levels))}; recode= (--recode) gives each a number."
-        if name in data.subject:
-            raise InputError(f"{name} identifies subjects and is not a number.")
-        raise data.error(
-            lambda place: f"{name} must be a number, but is {value!r} in {place(position, name)}. {advice}"
-        )
-    return values
-
-
-def check_no_code(data: Table, name: str, values: np.ndarray) -> None:
-    """Refuses a value such as -99 among others that are not negative."""
-    if name not in data.origin.suspected_codes or not (coded := np.isin(values, USUAL_CODES)).any():
-        return
-    row = int(coded.argmax())
-    code, source = plain(values[row]), source_column(data, name)
-    raise data.error(
-        lambda place: (
-            f"{name} is {code} in {place(row, name)}, and has no other negative values. Is {code} a code for a missing "
-            f"value? If so, pass missing={{{source!r}: [{code}]}} (--missing {source}:{code}). If it is a true value, "
-            f"pass missing={{{source!r}: []}} (--missing {source}:)."
-        )
-    )
-
-
-def source_column(data: Table, name: str) -> str:
-    """The column's name in the source, which is the one that the options of reading know."""
-    if data.origin.long and name in data.origin.rows:
-        return data.origin.long[1]
-    return next((name.removeprefix(f"{each}_") for each in data.origin.rows if name.startswith(f"{each}_")), name)
 
 
 def observed_scores(data: Table, name: str) -> np.ndarray:
-    """The column's values on the rows that observe it, and NaN on the others."""
+    """The column's values on the rows that observe it, and NaN on the others.
+
+    A censored score that is blank or text stands at its limit, or at 0 if the data give none.
+    """
     if name in data.origin.untimed:
         fault = (
             f"of {data.origin.name} has a value of {name} but no {data.time}. Fill it in, or leave such rows out with "
@@ -84,10 +25,35 @@ def observed_scores(data: Table, name: str) -> np.ndarray:
         )
         raise InputError(f"Row {data.origin.untimed[name]} {fault}", anonymous=f"A row {fault}")
     rows = data.rows_for(name)
-    values = _answers(data, name)
-    if values is None:
-        values = checked_numbers(data, name, rows)
+    if (marks := censoring_of(data, name)) is not None:
+        values, limits = checked_numbers(data, name, rows & (marks.side == 0)), marks.limits
+        values = np.where((marks.side != 0) & np.isnan(values), np.where(np.isinf(limits), 0, limits), values)
+    else:
+        values = checked_numbers(data, name, rows) if (answers := _answers(data, name)) is None else answers
     return values if rows.all() else np.where(rows, values, np.nan)
+
+
+def check_censored(data: Table, name: str, marks: Censoring, allowed: bool) -> None:
+    """Refuses censored scores to whoever would take them for plain values, and to all an empty range."""
+    if not allowed and (rows := marks.side != 0).any():
+        row, source = int(rows.argmax()), source_column(data, name)
+        side = "below" if marks.side[row] == BELOW else "above"
+        limit = plain(marks.limits[row]) if np.isfinite(marks.limits[row]) else "LIMIT"
+        by, instead = f"{plain(data.frame[name].iloc[row])!r}", f"give them a value with recode={{{source!r}: ...}}"
+        if marks.columns:
+            by = marks.columns[0].removeprefix(f"{name}_")
+            instead = f"pass drop=[{by!r}]. If {by} is about another score, name that in censored={{SCORE: {by!r}}}"
+        raise data.error(
+            lambda place: (
+                f"{name} has {counted(int(rows.sum()), 'censored value')}, such as the one that {by} puts {side} a "
+                f"limit in {place(row, name)}. To use them as plain values, or to leave them out, biases the result. "
+                f"Fit a model whose distribution is wrapped as in tw.Censored(tw.Normal(mean, sd), {side}={limit}). "
+                f"To analyse them as plain values all the same, {instead}."
+            )
+        )
+    if (empty := marks.lower >= marks.upper).any():
+        reason = "it must be the far end of the range in which the censored value lies, and the score the near one."
+        refuse(data, marks.columns[-1], empty, f"{reason} If it is the limit of quantification, rename it LLOQ.")
 
 
 def _answers(data: Table, name: str) -> np.ndarray | None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import GAPS, as_numbers, factorize, plain
+from trialwright.data.columns import GAPS, as_numbers, changes, factorize, plain
 from trialwright.data.names import fold, listed, match_column
-from trialwright.data.tidy.checks import checked_numbers
-from trialwright.data.tidy.events import constant_infusions, reset_rows
+from trialwright.data.tidy.events import SERIES, constant_infusions, reset_rows
 from trialwright.data.tidy.memory import read_only
 from trialwright.data.tidy.table import Table
+from trialwright.data.tidy.values import checked_numbers, refuse
 
 MODEL_GIVES_RATE, MODEL_GIVES_DURATION = -1, -2
 # A file that gives both a rate and a duration has rounded one of them, often to two digits.
@@ -37,6 +37,8 @@ class Dosing:
     reset: np.ndarray
     # Where a negative CMT turns a compartment off, after the row's observation.
     turned_off: np.ndarray
+    # For a dose that ADDL added, how many rows earlier the record is that it repeats, and whose lag it has.
+    rows_back: np.ndarray
 
     def __post_init__(self) -> None:
         for each in fields(self):
@@ -57,15 +59,16 @@ def dosing_of(data: Table) -> Dosing:
     if name := match_column(frame, "CMT"):
         turned_off = as_numbers(frame[name])[0] < 0
         refuse(data, "CMT", turned_off & is_dose, "a dose cannot go to a compartment that it turns off.")
-    return Dosing(is_dose, amount, rate, duration, steady, interval, reset_rows(frame), turned_off)
+    return Dosing(
+        is_dose, amount, rate, duration, steady, interval, reset_rows(frame), turned_off, _rows_back(data, is_dose)
+    )
 
 
-def refuse(data: Table, name: str, rows: np.ndarray, reason: str) -> None:
-    """Refuses the item `name` if any of these rows is marked."""
-    if rows.any():
-        row, column = int(rows.argmax()), data.column(name)
-        value = plain(data.frame[column].iloc[row]).replace("nan", "blank")
-        raise data.error(lambda place: f"{column} is {value} in {place(row)}, but {reason}")
+def _rows_back(data: Table, is_dose: np.ndarray) -> np.ndarray:
+    series, back = on_rows(data, SERIES, is_dose), np.zeros(len(data), dtype=np.int64)
+    if len(rows := np.flatnonzero(series)):
+        back[rows] = rows - pd.Series(rows).groupby([data.row_subjects[rows], series[rows]]).transform("min")
+    return back
 
 
 def on_rows(data: Table, name: str, rows: np.ndarray | bool = True) -> np.ndarray:
@@ -188,3 +191,12 @@ def require_plain(data: Table, dosing: Dosing) -> None:
     if routes := _routes(data, dosing.is_dose):
         name, codes, places = routes
         refuse(data, name, codes > 0, reason(f"doses to several compartments ({listed(places)})"))
+
+
+def times_after_dose(data: Table, dosing: Dosing) -> np.ndarray:
+    """See `Data.time_after_dose`."""
+    given = pd.Series(np.where(dosing.is_dose, data.times, np.nan))
+    by_stretch = given.groupby(np.cumsum(changes(data.row_subjects) | dosing.reset))
+    since = data.times - by_stretch.ffill().fillna(by_stretch.bfill()).fillna(0).to_numpy()
+    # Without the error of the subtraction, which would make one sampling time into several.
+    return since.round(10 - int(np.log10(np.abs(data.times).max() or 1)))

@@ -7,7 +7,9 @@ from trialwright.data.columns import as_numbers
 from trialwright.data.names import match_column
 
 DECIDING_ITEMS = frozenset({"mdv", "evid", "amt"})  # of which rows are observations
-DOSE_ITEMS = frozenset({"AMT", "EVID", "MDV", "CMT", "ADM", "RATE", "DUR", "TINF", "SS", "ADDL", "II"})
+# The column that gives one number to a dose with ADDL and to the rows that were written out for it.
+SERIES = "ADDL_SERIES"
+DOSE_ITEMS = frozenset({SERIES, "AMT", "EVID", "MDV", "CMT", "ADM", "RATE", "DUR", "TINF", "SS", "ADDL", "II"})
 # Times that differ by less than this share of their size differ by rounding alone, as 3 * 0.7 and 2.1 do.
 ROUNDING = 1e-12
 

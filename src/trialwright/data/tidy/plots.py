@@ -35,7 +35,15 @@ def time_course(data: Table, scores: Sequence[str], by: str | None) -> Figure:
     figure, axes = panels(-(-len(names) // columns), columns)
     for name, panel in zip(names, axes, strict=False):
         values = observed_scores(data, name)
-        rows = pd.DataFrame({"subject": data.row_subjects, "group": groups, "time": data.times, "score": values})
+        rows = pd.DataFrame(
+            {
+                "subject": data.row_subjects,
+                "period": data.row_periods,
+                "group": groups,
+                "time": data.times,
+                "score": values,
+            }
+        )
         rows = rows[~np.isnan(values) & (groups >= 0)]
         if data.time is None:
             _shares(panel, rows, levels)
@@ -83,7 +91,7 @@ def _subjects(panel: Any, rows: pd.DataFrame) -> None:
     subjects = rows["subject"].unique()
     # Fewer lines where each is long, so that the means stay in sight.
     most = min(_MOST_LINES, max(10, 1500 * len(subjects) // len(rows)))
-    shown = [part for _, part in rows[rows["subject"].isin(subjects[:: len(subjects) // most + 1])].groupby("subject")]
+    shown = [part for _, part in rows[rows["subject"].isin(subjects[:: len(subjects) // most + 1])].groupby("period")]
     colors = [COLORS[part["group"].iloc[0] % len(COLORS)] for part in shown]
     paths = [part[["time", "score"]].to_numpy() for part in shown]
     panel.add_collection(LineCollection(paths, colors=colors, alpha=0.13, linewidths=0.6))

@@ -1,6 +1,7 @@
 """What was understood of a trial's data, as numbers and as text."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ import pandas as pd
 
 from trialwright.data.columns import NUMBER, as_numbers, gaps, one_per_group, plain
 from trialwright.data.names import ARMS, conventional, counted, listed
+from trialwright.data.tidy.censoring import censoring_of, usual_scores
+from trialwright.data.tidy.dosing import dosing_of
+from trialwright.data.tidy.events import DOSE_ITEMS, has_events
 from trialwright.data.tidy.table import Table
 from trialwright.output.text import number, printable, table
 
@@ -27,6 +31,10 @@ def score_columns(data: Table) -> list[str]:
         return list(data.endpoints)
     frame = data.frame
     others = (*data.subject, data.time, arm_column(data), *conventional(frame, ["mdv|evid|amt|cmt|dvid|addl|ii"]))
+    if has_events(frame):
+        if usual := usual_scores(frame):
+            return usual[:1]
+        others += tuple(name for name in frame.columns if name.upper() in DOSE_ITEMS)
     names = [name for name in frame.columns if name not in others and not data.is_text(name)]
     return [name for name in names if _changes(data, frame[name])] or names
 
@@ -47,14 +55,27 @@ def summarize(data: Table) -> dict[str, Any]:
     summary["visits"] = {"times": times.tolist(), "rows": rows.tolist()} if data.time else None
     others = [name for name in frame.columns if name not in (*data.subject, data.time, data.arm, *data.endpoints)]
     summary["endpoints"] = data.endpoints
-    summary["columns"] = {name: _column(data, name) for name in (*data.endpoints, *others)}
+    scores = {*data.endpoints, *usual_scores(frame)}
+    summary["doses"] = _doses(data)
+    summary["columns"] = {name: _column(data, name, scores) for name in (*data.endpoints, *others)}
     return summary | {"notes": data.notes}
 
 
-def _column(data: Table, name: str) -> dict[str, Any]:
+def _doses(data: Table) -> dict[str, Any] | None:
+    dosing = dosing_of(data)
+    if not len(amounts := dosing.amount[dosing.is_dose]):
+        return None
+    each = np.bincount(data.row_subjects[dosing.is_dose], minlength=len(data.subjects))
+    counts = {"count": len(amounts), "subjects": int((each > 0).sum()), "most_a_subject": int(each.max())}
+    return counts | {"low": float(amounts.min()), "high": float(amounts.max())}
+
+
+def _column(data: Table, name: str, scores: Collection[str]) -> dict[str, Any]:
     column = data.frame[name]
-    rows = data.rows_for(name) if name in data.endpoints else np.ones(len(data), dtype=bool)
-    absent = gaps(column)
+    rows = data.rows_for(name) if name in scores else np.ones(len(data), dtype=bool)
+    absent, marks = gaps(column), censoring_of(data, name) if name in scores else None
+    censored = np.zeros(len(data), dtype=bool) if marks is None else marks.side != 0
+    absent = absent & ~censored
     present = rows & ~absent
     about: dict[str, Any] = {
         "values": int(present.sum()),
@@ -63,9 +84,10 @@ def _column(data: Table, name: str) -> dict[str, Any]:
         "varies": _changes(data, column.where(present)),
     }
     values, text = as_numbers(column)
-    if not present.any():
+    about |= {"censored": int(censored.sum())} if censored.any() else {}
+    if not (present := present & ~censored).any():
         return about
-    if data.is_text(name) and (name not in data.endpoints or text[present].any()):
+    if data.is_text(name) and ((name not in data.endpoints and marks is None) or text[present].any()):
         codes, levels = data.labels(name)
         return about | {"levels": [levels[code] for code in np.unique(codes[present])]}
     finite = values[present & ~text]
@@ -90,9 +112,15 @@ def describe(data: Table) -> str:
                 f"{data.time}: {len(times):,} times from {number(times[0])} to {number(times[-1])}; "
                 f"{sizes.min():,} to {sizes.max():,} rows a subject, median {plain(np.median(sizes))}"
             )
+    if doses := summary["doses"]:
+        amounts = " to ".join(dict.fromkeys(number(doses[end]) for end in ("low", "high")))
+        lines.append(
+            f"{counted(doses['count'], 'dose')} of {amounts} in {counted(doses['subjects'], 'subject')}, "
+            f"up to {doses['most_a_subject']:,} a subject"
+        )
     rows = [
         {
-            "role": "endpoint" if name in data.endpoints else "by visit" if about["varies"] else "by subject",
+            "role": _role(data, name, about),
             **{key: about[key] for key in ("values", "missing", "subjects")},
             "range or levels": _span(about),
         }
@@ -105,9 +133,18 @@ def describe(data: Table) -> str:
     return printable("\n".join(lines))
 
 
+def _role(data: Table, name: str, about: dict[str, Any]) -> str:
+    if name in data.endpoints:
+        return "endpoint"
+    if name.upper() in DOSE_ITEMS and has_events(data.frame):
+        return "dose item"
+    return "by visit" if about["varies"] else "by subject"
+
+
 def _span(about: dict[str, Any]) -> str:
     if "levels" in about:
         # Words first, since a few among numbers are why the column has no range.
         levels = sorted(about["levels"], key=lambda level: re.match(NUMBER, level) is not None)
         return listed((level if len(level) < 25 else f"{level[:21]}..." for level in levels), 3)
-    return f"{number(about['low'])} to {number(about['high'])}" if "low" in about else "-"
+    span = f"{number(about['low'])} to {number(about['high'])}" if "low" in about else "-"
+    return f"{span}; {about['censored']:,} censored" if "censored" in about else span

@@ -10,9 +10,11 @@ import numpy as np
 from trialwright.data.columns import encode, find_level, gaps, plain
 from trialwright.data.names import counted, fold, match_column, unused_name
 from trialwright.data.tidy import checks, events, summary
-from trialwright.data.tidy.dosing import Dosing, compartments_of, dosing_of, require_plain
+from trialwright.data.tidy.censoring import Censoring, censoring_of, is_mark
+from trialwright.data.tidy.dosing import Dosing, compartments_of, dosing_of, require_plain, times_after_dose
 from trialwright.data.tidy.memory import moved, read_only, remembered, still_true
 from trialwright.data.tidy.table import Table
+from trialwright.data.tidy.values import check_no_code, checked_numbers
 from trialwright.data.tidy.visits import visit_column
 from trialwright.errors import InputError
 from trialwright.output.text import Printed
@@ -33,6 +35,14 @@ class Data(Table, Printed):
     def dosing(self) -> Dosing:
         """What each row does to the compartments: its dose, infusion, steady state or reset."""
         return dosing_of(self)
+
+    @cached_property
+    def time_after_dose(self) -> np.ndarray:
+        """Each row's time since the latest dose. A trough listed before a dose at its time belongs to the one before.
+
+        Rows before the first dose, also after a reset, count down to it. With no dose at all it is the time itself.
+        """
+        return read_only(times_after_dose(self, self.dosing))
 
     def dose_compartments(self, names: tuple[str, ...]) -> np.ndarray:
         """For each row, the position in `names` of the compartment that its dose goes to, or -1 if it is no dose.
@@ -84,8 +94,8 @@ class Data(Table, Printed):
     @remembered
     def numbers(self, name: str) -> np.ndarray:
         """The column as floats, NaN where missing."""
-        values = checks.checked_numbers(self, self.column(name))
-        checks.check_no_code(self, self.column(name), values)
+        values = checked_numbers(self, self.column(name))
+        check_no_code(self, self.column(name), values)
         return read_only(values)
 
     @remembered
@@ -99,21 +109,39 @@ class Data(Table, Printed):
         return find_level(name, self.labels(name)[1], value)
 
     @remembered
-    def scores(self, name: str, low: float | None = None, high: float | None = None, whole: bool = False) -> np.ndarray:
-        """An endpoint's checked scores, NaN on the rows that do not observe it."""
+    def scores(
+        self,
+        name: str,
+        low: float | None = None,
+        high: float | None = None,
+        whole: bool = False,
+        censored: bool = False,
+    ) -> np.ndarray:
+        """An endpoint's checked scores, NaN on the rows that do not observe it.
+
+        Censored scores are refused, unless the caller says by `censored` that it will heed `censoring`.
+        """
         name = self.column(name)
-        scores = self.observed(name)
-        checks.check_scale(self, name, scores, low, high, whole)
+        measured = scores = self.observed(name)
+        if (marks := self.censoring(name)) is not None:
+            checks.check_censored(self, name, marks, censored)
+            measured = np.where(marks.side == 0, scores, np.nan)
+        checks.check_scale(self, name, measured, low, high, whole)
         if not self.repeats:
             checks.check_repeats(self, name, scores)
         if low is None:
-            checks.check_no_code(self, name, scores)
+            check_no_code(self, name, measured)
         return scores
 
     @remembered
     def observed(self, name: str) -> np.ndarray:
         """As `scores`, without the checks on scale and repeats."""
         return read_only(checks.observed_scores(self, self.column(name)))
+
+    @remembered
+    def censoring(self, name: str) -> Censoring | None:
+        """Which of an endpoint's scores are beyond a limit of measurement; None if the data say nothing of that."""
+        return censoring_of(self, self.column(name))
 
     @remembered
     def _gaps(self, name: str) -> np.ndarray:
@@ -154,11 +182,16 @@ class Data(Table, Printed):
         if {*self.subject, self.time}.intersection(names):
             return data
         # What is known of the other columns still holds, which spares each permutation of a trial its checks.
-        if frame.shape == self.frame.shape and events.DECIDING_ITEMS.isdisjoint(map(fold, names)):
+        deciding = any(fold(name) in events.DECIDING_ITEMS or is_mark(name) for name in names)
+        if frame.shape == self.frame.shape and not deciding:
             data._memory.update(still_true(self._memory, names))
         if "dosing" in self.__dict__ and events.DOSE_ITEMS.isdisjoint(name.upper() for name in names):
             data.__dict__["dosing"] = self.dosing
         return self._keeping_layout(data)
+
+    def without_columns(self, names: Sequence[str]) -> "Data":
+        """The same rows without these columns, which must not be those of subject, time or arm."""
+        return self._keeping_layout(replace(self, frame=self.frame.drop(columns=list(names)))) if names else self
 
     def with_values_from(self, rows: np.ndarray, columns: Sequence[str]) -> "Data":
         """The same data, but each row takes these columns' values from its position in `rows`, as in a permutation."""

@@ -35,11 +35,15 @@ class Correction:
         low, high = trials.model.structure.endpoints[name].support()
         floor, predicted = low if math.isfinite(low) else 0.0, _predictions(trials, name)
         usual = pd.Series(predicted).groupby([series.strata, series.bins.codes]).transform("median").to_numpy()
-        positive = bool((predicted > floor).all())
+        # Before the first dose, or within its lag, the prediction is the floor itself. Such a score is left as it is.
+        unmoved = (predicted == floor) & trials.data.dosing.is_dose.any()
+        positive = bool(((predicted > floor) | unmoved).all())
         if how == "proportional" and not positive:
             raise InputError(f"A proportional correction needs predictions of {name} above {floor:g}. Use 'additive'.")
         if how == "proportional" or (how is True and positive and math.isinf(high) and series.scores.min() >= floor):
-            factor = (usual - floor) / (predicted - floor)
+            factor = np.divide(
+                usual - floor, predicted - floor, out=np.ones(len(usual)), where=~unmoved & (usual > floor)
+            )
             return cls(factor, floor * (1 - factor))
         return cls(np.ones(len(predicted)), usual - predicted)
 

@@ -1,6 +1,6 @@
 """Pictures of a predictive check: observed statistics as black marks, on the bands of the simulated ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from trialwright.diagnostics.panels import grid, title
+from trialwright.diagnostics.panels import LIMIT, grid, log_scale, title
 from trialwright.diagnostics.predictive.statistics import ARROW, OF
 from trialwright.errors import InputError
 from trialwright.output.figures import COLORS, label
@@ -32,12 +32,15 @@ _MEASURES = {
     "mean": "Mean {}",
     "change": "Change in {}",
     "shares": "Share of scores",
+    "censored": "Share of {}",
     "distribution": "Share of scores",
     "steps": "Share of steps",
     "steps_over_time": "Share of steps",
     "matrix": "Previous {}",
     "runs": "Share of scores",
 }
+_LEVELS = ("percentiles", "mean")  # the kinds that are on the scale of the scores
+_VALUES = ["observed", "lower", "upper"]
 _CLASSES = {
     "distribution": "{}",
     "steps": "Step from the previous {}",
@@ -55,7 +58,7 @@ class _Panel:
     heading: str
 
 
-def check_figure(check: "PredictiveCheck", rows: pd.DataFrame) -> Figure:
+def check_figure(check: "PredictiveCheck", rows: pd.DataFrame, logged: Collection[str] = ()) -> Figure:
     strata = list(rows["stratum"].unique())
     plans = [
         plan
@@ -79,14 +82,21 @@ def check_figure(check: "PredictiveCheck", rows: pd.DataFrame) -> Figure:
         leader = leaders.setdefault((plan.endpoint, plan.kind), panel)
         if leader is not panel and plan.kind != "matrix":
             panel.sharey(leader)
+        if plan.kind in _LEVELS and plan.endpoint in logged:
+            log_scale(panel, rows.loc[rows["endpoint"].eq(plan.endpoint) & rows["kind"].eq(plan.kind), _VALUES])
         plan.draw(panel, plan.rows)
+        for limit in check.limits.get(plan.endpoint, ()) if plan.kind in _LEVELS and not check.corrected else ():
+            panel.axhline(limit, **LIMIT)
         if (plan.rows["x"] % 1 == 0).all():
             panel.xaxis.get_major_locator().set_params(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
         name = title(plan.endpoint)
         panel.set_title(plan.heading, fontsize="medium")
         panel.set_xlabel(_CLASSES[plan.kind].format(name) if plan.kind in _CLASSES else title(check.against or ""))
         if leader is panel or not k % axes[0].get_gridspec().ncols:
-            panel.set_ylabel(_MEASURES[plan.kind].format(name) + ", prediction-corrected" * check.corrected)
+            panel.set_ylabel(
+                _MEASURES[plan.kind].format(name)
+                + ", prediction-corrected" * (check.corrected and plan.kind != "censored")
+            )
         if _MEASURES[plan.kind].startswith("Share"):
             panel.yaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
     _legend(figure, check, rows, columns)
@@ -100,6 +110,8 @@ def _panels(endpoint: str, kind: str, rows: pd.DataFrame, strata: list[str]) -> 
         facets = {
             f"{title(endpoint, 14)}: {name}": rows[rows["statistic"] == name] for name in names[len(names) == 2 :]
         }
+    elif kind == "censored":
+        facets = {str(name).capitalize(): part for name, part in rows.groupby("statistic", sort=False)}
     elif kind == "runs" and OF in rows["statistic"].iloc[0]:
         lengths, _, scores = (part for _, part in rows["statistic"].str.partition(OF).items())
         facets = {f"runs of {score}": rows.assign(statistic=lengths)[scores == score] for score in scores.unique()}
@@ -145,8 +157,12 @@ def _name_lines(panel: Any, rows: pd.DataFrame, names: list[str], prefix: str = 
     if not names:
         return
     ends = rows[rows["x"] == rows["x"].max()].sort_values("observed", kind="stable")
-    gaps = 0.07 * np.ptp(rows[["lower", "upper", "observed"]].to_numpy()) * np.arange(len(ends))
-    heights = np.maximum.accumulate(ends["observed"].to_numpy() - gaps) + gaps
+    scale, floor = panel.yaxis.get_transform(), panel.get_ylim()[0] if panel.get_yscale() == "log" else -np.inf
+    shown, last = (
+        scale.transform(np.maximum(own.to_numpy().ravel(), floor)) for own in (rows[_VALUES], ends["observed"])
+    )
+    gaps = 0.07 * np.ptp(shown) * np.arange(len(ends))
+    heights = scale.inverted().transform(np.maximum.accumulate(last - gaps) + gaps)
     for name, x, height in zip(ends["statistic"], ends["x"], heights, strict=True):
         place = {"xytext": (6, 0), "textcoords": "offset points", "annotation_clip": False}
         panel.annotate(prefix + name, (x, height), va="center", fontsize="small", **place)
@@ -197,6 +213,8 @@ def _legend(figure: Figure, check: "PredictiveCheck", rows: pd.DataFrame, column
         entries[f"{check.level:.0%} of simulated trials"] = Patch(color=COLORS[0], alpha=0.28, linewidth=0)
         if rows["outside"][drawn].any():
             entries["Outside the band"] = Line2D([], [], linestyle="", **_OUTSIDE)
+    if not check.corrected and any(check.limits.get(name) for name in rows["endpoint"][rows["kind"].isin(_LEVELS)]):
+        entries["Limit of quantification"] = Line2D([], [], **LIMIT)
     if not drawn.all():
         entries["↑ above the band"] = Patch(color=COLORS[1], alpha=0.5, linewidth=0)
         entries["↓ below the band"] = Patch(color=COLORS[5], alpha=0.55, linewidth=0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from trialwright.diagnostics.bins import Bins
 from trialwright.errors import InputError
+from trialwright.modeling.limits import Limits
 from trialwright.output.text import number
 
 MOST_CATEGORIES = 11
@@ -29,6 +30,7 @@ class Series:
     previous: np.ndarray  # the position of the subject's previous one; or -1
     baseline: np.ndarray  # that of its last one up to time 0, for scores after it; or -1
     strata: np.ndarray
+    limits: Limits | None = None  # if the endpoint is censored; a score that is beyond one then lies at it
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,12 +130,17 @@ def shares(series: Series, wishes: Wishes) -> Statistics:
         classes = _score_classes(series.scores, wishes, MOST_CATEGORIES, _RANGES)
         return _shares(cells, classes.names, classes.of)
     ranges = wishes.ranges
+    names = [_range_name(low, high) for low, high in ranges]
+    return _shares_where(cells, names, lambda scores: [(scores >= low) & (scores <= high) for low, high in ranges])
 
-    def compute(scores: np.ndarray) -> np.ndarray:
-        inside = np.stack([(scores >= low) & (scores <= high) for low, high in ranges], axis=1)
-        return np.hstack([inside.take(part, axis=2).mean(axis=2) for part in cells.members.values()])
 
-    return Statistics(cells.rows([_range_name(low, high) for low, high in ranges]), compute)
+def censored(series: Series, wishes: Wishes) -> Statistics:
+    """The share of scores beyond each limit that the endpoint has (Bergstrand and Karlsson 2009)."""
+    cells, limits = Cells(series, np.arange(len(series.scores)), timed=True), series.limits
+    assert limits is not None
+    sides = {BELOW_LIMIT: (np.less_equal, limits.below), ABOVE_LIMIT: (np.greater_equal, limits.above)}
+    sides = {name: own for name, own in sides.items() if np.isfinite(own[1]).any()} or {BELOW_LIMIT: sides[BELOW_LIMIT]}
+    return _shares_where(cells, list(sides), lambda scores: [beyond(scores, limit) for beyond, limit in sides.values()])
 
 
 def distribution(series: Series, wishes: Wishes) -> Statistics:
@@ -194,9 +201,10 @@ def runs(series: Series, wishes: Wishes) -> Statistics:
 
 
 ARROW, OF = " → ", " of "
+BELOW_LIMIT, ABOVE_LIMIT = "below the limit", "above the limit"
 KINDS = {
     kind.__name__: kind
-    for kind in (percentiles, mean, shares, distribution, change, steps, steps_over_time, matrix, runs)
+    for kind in (percentiles, mean, shares, censored, distribution, change, steps, steps_over_time, matrix, runs)
 }
 TRANSITIONS = ("steps", "steps_over_time", "matrix", "runs")
 
@@ -222,6 +230,14 @@ def _shares(cells: Cells, names: list[str], codes_of: Callable[[np.ndarray], np.
     def compute(scores: np.ndarray) -> np.ndarray:
         counts = cells.counts(codes_of(scores), len(names))
         return (counts / counts.sum(axis=2, keepdims=True)).reshape(len(scores), -1)
+
+    return Statistics(cells.rows(names), compute)
+
+
+def _shares_where(cells: Cells, names: list[str], conditions: Callable[[np.ndarray], list[np.ndarray]]) -> Statistics:
+    def compute(scores: np.ndarray) -> np.ndarray:
+        inside = np.stack(conditions(scores), axis=1)
+        return np.hstack([inside.take(part, axis=2).mean(axis=2) for part in cells.members.values()])
 
     return Statistics(cells.rows(names), compute)
 

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from trialwright.data import Data
 from trialwright.data.names import as_list, counted, fold
 from trialwright.diagnostics.arguments import chosen_endpoint, model_and_data
+from trialwright.diagnostics.axes import axis_name, axis_values, is_after_dose
 from trialwright.diagnostics.bins import Bins, bin_values
 from trialwright.diagnostics.predictive.correction import Correction
 from trialwright.diagnostics.predictive.statistics import KINDS, TRANSITIONS, Series, Statistics, Wishes
 from trialwright.diagnostics.predictive.strata import strata_of
-from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_short, is_whole
+from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_short
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.uncertainty import check_level
 from trialwright.output.text import Printed, printable, table
@@ -44,6 +44,7 @@ class PredictiveCheck(Printed):
     level: float
     corrected: bool
     notes: tuple[str, ...]
+    limits: Mapping[str, Sequence[float]] = field(default_factory=dict)  # each endpoint's, if the same on all rows
 
     @property
     def inside(self) -> float:
@@ -55,8 +56,10 @@ class PredictiveCheck(Printed):
         name = chosen_endpoint(self.table["endpoint"].unique(), endpoint)
         return replace(self, table=self.table[self.table["endpoint"] == name], overview=self.overview.loc[[name]])
 
-    def plot(self, kind: str | None = None, endpoint: str | None = None) -> "Figure":
-        """Everything that was checked, or only one kind or endpoint."""
+    def plot(
+        self, kind: str | None = None, endpoint: str | None = None, log: bool | str | Sequence[str] = False
+    ) -> "Figure":
+        """Everything that was checked, or only one kind or endpoint. `log` is True, or the endpoints on a log scale."""
         from trialwright.diagnostics.predictive.plots import check_figure
 
         rows = self.table if endpoint is None else self.of(endpoint).table
@@ -64,7 +67,9 @@ class PredictiveCheck(Printed):
             if absent := [name for name in _kinds(kind) if name not in set(rows["kind"])]:
                 raise InputError(f"This check has no {absent[0]!r}. {suggestion('', rows['kind'].unique())}")
             rows = rows[rows["kind"].isin(_kinds(kind))]
-        return check_figure(self, rows)
+        names = self.table["endpoint"].unique()
+        logged = names if log is True else [chosen_endpoint(names, name) for name in as_list(log or None)]
+        return check_figure(self, rows, set(logged))
 
     def summary(self) -> dict[str, Any]:
         """The overview as plain values."""
@@ -104,11 +109,12 @@ def vpc(
 ) -> PredictiveCheck:
     """Simulates trials with the observed one's subjects, visits and covariates, and compares their statistics.
 
-    kind: "percentiles", "mean", "shares", "distribution", "change"; "steps", "steps_over_time", "matrix", "runs", or
-        "transitions" for those four; or a list. By default percentiles, or shares on a scale of up to 7 scores.
+    kind: "percentiles", "mean", "shares", "censored", "distribution", "change"; "steps", "steps_over_time", "matrix",
+        "runs", or "transitions" for those four; or a list. By default percentiles, or shares on a scale of up to 7
+        scores; and for a `tw.Censored` endpoint also the share beyond its limits.
     by: columns to stratify by. One with many numbers is cut in three, or where a mapping says: {"age": [65]}.
     bins: their number, their edges, or a column that names the visit. By default the visits, or clusters of times.
-    against: a column to bin and plot against, in place of time.
+    against: a column to bin and plot against, in place of time; or "tad" for the time after dose.
     ranges: of scores, for shares: [(0, 7), (8, 19), (20, 35)].
     correct: prediction correction, "additive" or "proportional"; True picks the one that suits the scale.
     entry: the entry criteria, as in lambda visit: visit["DV"] >= 13; met at the first visit, or at time `screening`.
@@ -124,32 +130,47 @@ def vpc(
     trials = Trials.like(model, data, replicates, seed, entry, screening, dropout)
     endpoints = model.structure.endpoints
     names = as_list(endpoint) or endpoints
-    against = data.time if against is None else data.column(against)
+    against = axis_name(data, against)
     strata, stratum_names = strata_of(data, by)
 
     plans: dict[tuple[str, str], Statistics] = {}
     corrections = {}
     for name in dict.fromkeys(chosen_endpoint(endpoints, name) for name in names):
-        series = _series(data, name, trials.rows[name], strata, against, bins)
-        wishes = replace(wanted, support=endpoints[name].support(), whole=is_whole(endpoints[name], series.scores))
+        series = _series(trials, name, strata, against, bins)
+        wishes = replace(wanted, support=endpoints[name].support(), whole=trials.whole[name])
         default = _default_kind(is_short(endpoints[name], series.scores), against, correct, ranges)
-        for own in _kinds(default if kind is None else kind):
-            if correct and own not in _CORRECTABLE:
+        for own in _kinds([default, "censored"] if kind is None else kind):
+            if own == "censored" and series.limits is None:
+                continue
+            if correct and own not in (*_CORRECTABLE, "censored"):
                 raise InputError(f"Prediction correction is for {', '.join(_CORRECTABLE)}, not {own}. Use by=.")
             plans[name, own] = KINDS[own](series, wishes)
         corrections[name] = Correction.of(trials, name, series, correct)
+    if not plans:
+        raise InputError("The check 'censored' is for an endpoint with tw.Censored, and there is none.")
 
     values: dict[tuple[str, str], list[np.ndarray]] = {key: [] for key in plans}
     for batch in chain([trials.observed()], trials.batches()):
         corrected = {name: correction(batch[name]) for name, correction in corrections.items()}
         for (name, own), plan in plans.items():
-            values[name, own].append(plan.compute(corrected[name]))
+            values[name, own].append(plan.compute(batch[name] if own == "censored" else corrected[name]))
     results = {key: _compared(plan, np.vstack(values[key]), stratum_names, level) for key, plan in plans.items()}
     keys = ["endpoint", "kind"]
     rows = pd.concat({key: rows for key, (rows, _) in results.items()}, names=keys).reset_index(keys)
     overview = pd.DataFrame.from_dict({key: about for key, (_, about) in results.items()}, orient="index")
+    limits = {
+        name: [float(own[0]) for own in (both.below, both.above) if np.isfinite(own[0]) and (own == own[0]).all()]
+        for name, both in trials.limits.items()
+    }
     return PredictiveCheck(
-        rows.reset_index(drop=True), overview.rename_axis(keys), against, replicates, level, bool(correct), trials.notes
+        rows.reset_index(drop=True),
+        overview.rename_axis(keys),
+        against,
+        replicates,
+        level,
+        bool(correct),
+        trials.notes,
+        limits,
     )
 
 
@@ -186,25 +207,28 @@ def _default_kind(short: bool, against: str | None, correct: object, ranges: obj
     return "shares" if short or ranges is not None else "percentiles"
 
 
-def _series(data: Data, name: str, rows: np.ndarray, strata: np.ndarray, against: str | None, bins: Any) -> Series:
-    subjects, observed = data.row_subjects[rows], ~np.isnan(data.observed(name))
-    if against is not None:
-        data.require(against, observed)
-    x = (data.times if against is None or against == data.time else data.numbers(against))[rows]
+def _series(trials: Trials, name: str, strata: np.ndarray, against: str | None, bins: Any) -> Series:
+    data, rows = trials.data, trials.rows[name]
+    subjects, x = data.row_subjects[rows], axis_values(data, against, rows)
     if isinstance(bins, str):
         groups, labels = data.labels(bins)
         if data.time and against == data.time:  # a baseline made from a column has no visit of its own
             groups = np.where(data.times <= 0, len(labels), groups)
         binned = Bins.of(x, groups[rows])
     else:
-        binned = bin_values(x, subjects, bins, is_time=against == data.time)
+        binned = bin_values(
+            x, subjects, bins, is_time=against == data.time or is_after_dose(against), crowded=is_after_dose(against)
+        )
     if not ((strata[rows] >= 0) & (binned.codes >= 0)).any():
         raise InputError(f"No score of {name} is in both a stratum and a bin.")
-    previous = np.where(np.diff(subjects, prepend=-1) == 0, np.arange(len(rows)) - 1, -1)
+    periods = data.row_periods[rows]
+    previous = np.where(np.diff(periods, prepend=-1) == 0, np.arange(len(rows)) - 1, -1)
     after = data.times[rows] > 0
     latest = np.maximum.accumulate(np.where(after, -1, np.arange(len(rows))))
-    baseline = np.where(after & (latest >= np.searchsorted(subjects, subjects)), latest, -1)
-    return Series(data.observed(name)[rows], subjects, binned, previous, baseline, strata[rows])
+    baseline = np.where(after & (latest >= np.searchsorted(periods, periods)), latest, -1)
+    return Series(
+        trials.observed()[name][0], subjects, binned, previous, baseline, strata[rows], trials.limits.get(name)
+    )
 
 
 def _compared(

@@ -7,10 +7,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
+from trialwright.data.names import fold
 from trialwright.diagnostics.arguments import chosen_endpoint
+from trialwright.diagnostics.axes import AFTER_DOSE, is_after_dose
 from trialwright.diagnostics.bins import Bins, bin_values
 from trialwright.diagnostics.panels import grid
 from trialwright.diagnostics.residuals.residuals import KINDS, pairs_apart
+from trialwright.errors import InputError
 from trialwright.output.figures import COLORS, label
 
 if TYPE_CHECKING:
@@ -19,10 +22,14 @@ if TYPE_CHECKING:
 _MOST_POINTS = 4000
 
 
-def overview(result: "Residuals", kind: str, endpoint: str | None) -> Figure:
+def overview(result: "Residuals", kind: str, endpoint: str | None, against: str | None) -> Figure:
     values, subjects = result.series(kind, endpoint)
     name = chosen_endpoint(result.table["endpoint"].unique(), endpoint)
     rows, correlations = result.table[result.table["endpoint"] == name], result.autocorrelation(kind, name)
+    after_dose = is_after_dose(against) and "time_after_dose" in rows
+    if against is not None and not after_dose and fold(against) != fold(result.time):
+        raise InputError(f"Residuals are plotted against time or, if there are doses, against='tad'; not {against!r}.")
+    censored = rows["censored"].fillna(0).to_numpy() != 0 if "censored" in rows else np.zeros(len(rows), dtype=bool)
     serial = len(correlations) > 0
     figure, axes = grid(6 if serial else 3, 3, (3.5, 2.9))
     _normal_quantiles(axes[0], values)
@@ -33,16 +40,23 @@ def overview(result: "Residuals", kind: str, endpoint: str | None) -> Figure:
     which = "individual" if kind == "quantile" else "population"
     predicted = rows[which].to_numpy()
     eighths = np.searchsorted(np.quantile(predicted, np.arange(1, 8) / 8), predicted)
-    _trend(axes[2], predicted, values, Bins.of(predicted, eighths))
+    _trend(axes[2], predicted, values, Bins.of(predicted, eighths), censored)
+    if "time_after_dose" in rows and 0 < 30 * np.quantile(predicted, 0.1) < predicted.max():  # as concentrations are
+        axes[2].set_xscale("log")
+        axes[2].set_xlim(max(predicted[predicted > 0].min(), 1e-5 * predicted.max()) / 1.5, predicted.max() * 1.5)
     axes[2].set(xlabel=f"{which.capitalize()} prediction", ylabel=KINDS[kind], title="By prediction")
     if serial:
         times = (
-            rows[result.time].to_numpy(float)
+            rows["time_after_dose" if after_dose else result.time].to_numpy(float)
             if result.time
             else np.arange(len(values)) - subjects.searchsorted(subjects)
         )
-        _trend(axes[3], times, values, bin_values(times, subjects))
-        axes[3].set(xlabel=label(result.time or "Score number"), ylabel=KINDS[kind], title="By time")
+        _trend(axes[3], times, values, bin_values(times, subjects, crowded=after_dose), censored)
+        axes[3].set(
+            xlabel=label(AFTER_DOSE if after_dose else result.time or "Score number"),
+            ylabel=KINDS[kind],
+            title="By time",
+        )
         earlier, later, _ = pairs_apart(values, subjects, 1)
         _points(axes[4], earlier, later)
         ends = np.array([earlier.min(), earlier.max()])
@@ -52,7 +66,10 @@ def overview(result: "Residuals", kind: str, endpoint: str | None) -> Figure:
         _autocorrelation(axes[5], correlations)
     for panel in axes:
         panel.title.set_fontsize("medium")
-    figure.suptitle(f"{label(name)}: shaded areas and dashed lines are what a true model gives", fontsize="medium")
+    drawn = "; crosses are drawn for censored values" * bool(censored.any())
+    figure.suptitle(
+        f"{label(name)}: shaded areas and dashed lines are what a true model gives{drawn}", fontsize="medium"
+    )
     return figure
 
 
@@ -81,9 +98,11 @@ def _histogram(panel: Any, values: np.ndarray) -> None:
     panel.plot(x, np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), "k--", linewidth=1)
 
 
-def _trend(panel: Any, x: np.ndarray, values: np.ndarray, bins: Bins) -> None:
+def _trend(panel: Any, x: np.ndarray, values: np.ndarray, bins: Bins, censored: np.ndarray) -> None:
     """Each bin's mean, and its mean plus and minus two standard deviations."""
-    _points(panel, x, values)
+    _points(panel, x[~censored], values[~censored])
+    every = len(x) // _MOST_POINTS + 1
+    panel.plot(x[censored][::every], values[censored][::every], "x", color=COLORS[2], alpha=0.6, markersize=3)
     sizes = np.bincount(bins.codes)
     means = np.bincount(bins.codes, values) / sizes
     spread = np.sqrt(np.bincount(bins.codes, (values - means[bins.codes]) ** 2) / np.maximum(sizes - 1, 1))

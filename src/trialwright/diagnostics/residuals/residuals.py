@@ -17,8 +17,10 @@ from trialwright.diagnostics.residuals.weighted import weighted_residuals
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_whole
 from trialwright.errors import InputError
 from trialwright.estimation.results.individuals import row_distributions
+from trialwright.families.censored import uncensored
 from trialwright.families.family import Family
 from trialwright.families.gaussian import Gaussian
+from trialwright.modeling.limits import Limits, limits_of
 from trialwright.modeling.model import Model
 from trialwright.modeling.tracing import with_endpoints
 from trialwright.output.text import Printed, printable, table
@@ -41,6 +43,7 @@ class Residuals(Printed):
     `quantile` measures a score against its distribution given the subject's own effects and earlier scores, whose
     mean is `individual`. `npde` measures it against the population, whose mean is `population`.
     Normal and logit-normal endpoints also have `cwres`, from `tw.weighted_residuals`.
+    `censored` is 1 below a limit and -1 above one. The residuals of such a row are drawn from the range that it allows.
     """
 
     table: pd.DataFrame
@@ -82,11 +85,14 @@ class Residuals(Printed):
                 rows.append((lag, len(later), np.corrcoef(earlier, later)[0, 1], -reach, reach))
         return pd.DataFrame(rows, columns=["lag", "pairs", "correlation", "lower", "upper"]).set_index("lag")
 
-    def plot(self, kind: str = "quantile", endpoint: str | None = None) -> "Figure":
-        """Against normal quantiles, time and the prediction; and consecutive residuals, with their autocorrelation."""
+    def plot(self, kind: str = "quantile", endpoint: str | None = None, against: str | None = None) -> "Figure":
+        """Against normal quantiles, time and the prediction; and consecutive residuals, with their autocorrelation.
+
+        against="tad" puts the time after dose in place of time.
+        """
         from trialwright.diagnostics.residuals.plots import overview
 
-        return overview(self, kind, endpoint)
+        return overview(self, kind, endpoint, against)
 
     def summary(self) -> dict[str, Any]:
         """The tests as plain values."""
@@ -117,26 +123,37 @@ def residuals(
     check_count("replicates", replicates, LEAST_REPLICATES, min(MOST_REPLICATES, _MOST_SCORES // fit.observations))
     trials = Trials.like(fit.model, fit.data, replicates, seed, entry, screening, dropout)
     random, data = np.random.default_rng([seed, *b"residuals"]), fit.data
-    simulations, tables, subjects, decorrelated = trials.gathered(np.float32), [], [], {}
+    simulations, tables, subjects, decorrelated = trials.gathered(np.float32, censored=False), [], [], {}
     with np.errstate(all="ignore"):  # rows that observe nothing may lack a covariate
         drawn = posterior(_as_recorded(fit.model, data), data, random)[0]
         for name, family in row_distributions(fit.model, drawn).items():
             scores, rows = data.observed(name), trials.rows[name]
             whole, simulated = is_whole(family, scores[rows]), simulations.pop(name)
-            own = scores[rows].astype(np.float32)  # so that it ties with simulations of the same value
-            errors, decorrelated[name] = npde(own, simulated, data.row_subjects[rows], whole, random)
+            population, limits = simulated.mean(axis=0, dtype=float), limits_of(fit.model, data, name)
+            own = trials.observed()[name][0].astype(np.float32)  # so that it ties with simulations of the same value
+            if limits is not None:
+                # Censored values rank beyond all others, and among themselves at random.
+                below, above = (end[rows].astype(np.float32) for end in (limits.below, limits.above))
+                own, simulated = np.split(_scattered(np.vstack([own, simulated]), below, above, random), [1])
+            errors, decorrelated[name] = npde(
+                own.ravel(), simulated, data.row_subjects[rows], whole, random, ranked=limits is not None
+            )
             columns = {
-                "observed": scores[rows],
-                "population": simulated.mean(axis=0, dtype=float),
+                "observed": (scores if limits is None else limits.shown(scores))[rows],
+                "population": population,
                 "individual": np.broadcast_to(family.expectation(), len(data))[rows],
-                "quantile": quantile_residuals(family, np.nan_to_num(scores), whole, random)[rows],
+                "quantile": quantile_residuals(family, np.nan_to_num(scores), whole, random, limits)[rows],
                 "npde": errors,
             }
+            columns |= {} if limits is None else {"censored": limits.side[rows]}
+            columns |= {"time_after_dose": data.time_after_dose[rows]} if data.dosing.is_dose.any() else {}
             tables.append(data.frame[data.key_columns].iloc[rows].assign(endpoint=name, **columns))
             subjects.append(data.row_subjects[rows])
     found = pd.concat(tables)
-    if normal := [name for name, family in fit.model.structure.endpoints.items() if isinstance(family, Gaussian)]:
-        found.loc[found["endpoint"].isin(normal), "cwres"] = weighted_residuals(fit)["CWRES"].to_numpy()
+    if normal := [
+        name for name, family in fit.model.structure.endpoints.items() if isinstance(uncensored(family), Gaussian)
+    ]:
+        found.loc[found["endpoint"].isin(normal), "cwres"] = weighted_residuals(fit, seed)["CWRES"].to_numpy()
     return Residuals(found, np.concatenate(subjects), decorrelated, data.time, trials.notes)
 
 
@@ -153,10 +170,19 @@ def _as_recorded(model: Model, data: Data) -> Model:
     return replace(model, structure=with_endpoints(model.structure, endpoints))
 
 
-def quantile_residuals(family: Family, scores: np.ndarray, whole: bool, random: np.random.Generator) -> np.ndarray:
+def _scattered(scores: np.ndarray, below: np.ndarray, above: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The scores, with a random place beyond the limit for each that is at it or beyond."""
+    beyond = (2 + random.random(scores.shape, dtype=np.float32)) * (1 + np.abs(scores).max())
+    return np.where(scores <= below, -beyond, np.where(scores >= above, beyond, scores))
+
+
+def quantile_residuals(
+    family: Family, scores: np.ndarray, whole: bool, random: np.random.Generator, limits: Limits | None = None
+) -> np.ndarray:
     """The normal quantile of a uniform number between P(Y < score) and P(Y <= score) (Dunn and Smyth 1996).
 
-    A continuous score that was recorded as a whole number stands for all the values that round to it.
+    A continuous score that was recorded as a whole number stands for all the values that round to it, and a censored
+    one for all those in its range.
     """
     low, high = family.support()
     if family.discrete:
@@ -166,17 +192,28 @@ def quantile_residuals(family: Family, scores: np.ndarray, whole: bool, random: 
         through = np.where(scores >= high, 1, family.cumulative(scores + 0.5))
     else:
         below, through = family.cumulative(np.nextafter(scores, -np.inf)), family.cumulative(scores)
+    if limits is not None:
+        below = np.where(limits.side == 0, below, np.where(np.isinf(limits.lower), 0, family.cumulative(limits.lower)))
+        through = np.where(
+            limits.side == 0, through, np.where(np.isinf(limits.upper), 1, family.cumulative(limits.upper))
+        )
     return special.ndtri(np.clip(below + random.random(len(scores)) * (through - below), _SMALLEST, 1 - _SMALLEST))
 
 
 def npde(
-    scores: np.ndarray, simulated: np.ndarray, subjects: np.ndarray, whole: bool, random: np.random.Generator
+    scores: np.ndarray,
+    simulated: np.ndarray,
+    subjects: np.ndarray,
+    whole: bool,
+    random: np.random.Generator,
+    ranked: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Decorrelates each subject's scores, and gives their ranks among the simulations', as normal quantiles; and them.
 
     Whole numbers first become the normal scores of their ranks, with ties broken at random: a linear map would leave
-    skewed counts dependent. The observed trial is pooled with the simulated ones throughout, so it is exchangeable
-    with them, and its ranks are exactly uniform. A long series is decorrelated in blocks that the replicates can span.
+    skewed counts dependent. So do scores of which only the ranks have meaning, if `ranked`. The observed trial is
+    pooled with the simulated ones throughout, so it is exchangeable with them, and its ranks are exactly uniform. A
+    long series is decorrelated in blocks that the replicates can span.
     """
     trials = len(simulated) + 1
     normal_scores = special.ndtri((np.arange(trials) + 0.5) / trials)
@@ -187,8 +224,9 @@ def npde(
         blocks = firsts[sizes == size][:, None] + np.arange(size)
         for rows in np.array_split(blocks, min(len(blocks), 1 + blocks.size * trials // _AT_ONCE)):
             pool = np.concatenate([scores[rows][..., None], simulated.T[rows]], axis=2, dtype=float)
-            if whole:
-                np.put_along_axis(pool, (pool + random.random(pool.shape)).argsort(axis=2), normal_scores, axis=2)
+            if whole or ranked:
+                order = (pool + random.random(pool.shape) if whole else pool).argsort(axis=2)
+                np.put_along_axis(pool, order, normal_scores, axis=2)
             pool -= pool.mean(axis=2, keepdims=True)
             pool /= np.maximum(np.linalg.norm(pool, axis=2, keepdims=True), 1e-300)
             pool = np.linalg.inv(np.linalg.cholesky(pool @ pool.mT + 1e-10 * np.eye(size))) @ pool

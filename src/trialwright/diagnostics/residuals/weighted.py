@@ -10,9 +10,11 @@ from scipy import special
 
 from trialwright.errors import InputError
 from trialwright.estimation.results.individuals import fitted_subjects
+from trialwright.families.censored import uncensored
 from trialwright.families.family import Family
 from trialwright.families.gaussian import Gaussian
 from trialwright.modeling.evaluation import Subjects, distributions, leaf_values
+from trialwright.modeling.limits import limits_of
 from trialwright.simulation.scores import square_root
 from trialwright.studies.arguments import fit_behind
 
@@ -20,7 +22,7 @@ _STEP = 1e-4  # of a central difference, in a random effect's standard deviation
 
 
 @np.errstate(all="ignore")  # rows that observe nothing may lack a covariate
-def weighted_residuals(fit: Any) -> pd.DataFrame:
+def weighted_residuals(fit: Any, seed: int = 1) -> pd.DataFrame:
     """A row for each observation of a normal or logit-normal endpoint, indexed like `fit.data.frame`.
 
     PRED, IPRED: the median score of a typical subject, and of this one, without the serial process.
@@ -29,18 +31,20 @@ def weighted_residuals(fit: Any) -> pd.DataFrame:
     CWRES: the residual of the model made linear at the subject's own estimates, with the correlation from random
         effects and from the serial process taken out (Hooker, Staatz and Karlsson 2007).
 
+    A censored score, which the column `censored` marks, has the residuals of a value drawn from its range, by `seed`.
     Under the model, both residuals are close to independent and standard normal.
     """
     fit = fit_behind(fit, "tw.weighted_residuals")
     model, data = fit.model, fit.data
-    written = {name: family for name, family in model.structure.endpoints.items() if isinstance(family, Gaussian)}
+    families = {name: uncensored(family) for name, family in model.structure.endpoints.items()}
+    written = {name: family for name, family in families.items() if isinstance(family, Gaussian)}
     if not written:
         raise InputError(
             "Weighted residuals need a Normal or LogitNormal endpoint. tw.residuals(fit) has those for any other."
         )
     scores = {name: data.observed(name) for name in written}
     rows = {name: np.flatnonzero(~np.isnan(values)) for name, values in scores.items()}
-    conditionals = [model.structure.conditionals[name] for name in written]
+    conditionals = [uncensored(model.structure.conditionals[name]) for name in written]
 
     def moments(families: list[Family], subjects: Subjects) -> np.ndarray:
         """The normal's mean and standard deviation for each observation, (2, observations)."""
@@ -53,6 +57,14 @@ def weighted_residuals(fit: Any) -> pd.DataFrame:
     plain: list[Family] = [replace(family, serial=None) for family in written.values()]  # type: ignore[call-arg]
     forecast, sd = moments(conditionals, own)
     errors = np.concatenate([written[name].transformed(scores[name][at]) for name, at in rows.items()]) - forecast
+    ends = np.cumsum([0, *map(len, rows.values())])
+    parts = {name: slice(first, last) for name, first, last in zip(rows, ends, ends[1:], strict=False)}
+    limits = {name: found.take(at) for name, at in rows.items() if (found := limits_of(model, data, name)) is not None}
+    random = np.random.default_rng([seed, *b"censored"])
+    for name, found in limits.items():
+        part = parts[name]
+        lower, upper = (written[name].transformed(end) - forecast[part] for end in (found.lower, found.upper))
+        errors[part] = np.where(found.side == 0, errors[part], _drawn_between(lower, upper, abs(sd[part]), random))
 
     # The forecasts' errors are independent, so only the random effects are left to correlate them.
     subjects = data.row_subjects[np.concatenate(list(rows.values()))]
@@ -69,14 +81,28 @@ def weighted_residuals(fit: Any) -> pd.DataFrame:
     linearised = errors + (slopes * own.effects[:, subjects]).sum(axis=0)
 
     medians = {"PRED": moments(plain, typical)[0], "IPRED": moments(plain, own)[0], "FORECAST": forecast}
+    # A censored score with no spread, as before a first dose with a proportional error, is certain. Its residual is 0.
+    sd = np.where(sd == 0, np.abs(sd).max(), sd)
     residuals = {"IWRES": errors / abs(sd), "CWRES": whiten(linearised, sd**2, loadings, subjects)}
-    keys, tables, first = data.frame[data.key_columns], [], 0
+    keys, tables = data.frame[data.key_columns], []
     for name, at in rows.items():
-        part, first = slice(first, first + len(at)), first + len(at)
+        part, shown = parts[name], scores[name][at]
         columns = {column: written[name].untransformed(values[part]) for column, values in medians.items()}
         columns |= {column: values[part] for column, values in residuals.items()}
-        tables.append(keys.iloc[at].assign(endpoint=name, observed=scores[name][at], **columns))
+        if name in limits:
+            shown, columns["censored"] = limits[name].shown(shown), limits[name].side
+        tables.append(keys.iloc[at].assign(endpoint=name, observed=shown, **columns))
     return pd.concat(tables)
+
+
+def _drawn_between(lower: np.ndarray, upper: np.ndarray, sd: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A normal error in each range. The range is reflected to the lower tail, where logs keep it accurate."""
+    sign = np.where(lower + upper > 0, -1, 1)
+    low, high = special.log_ndtr(np.sort(sign * np.array([lower, upper]) / sd, axis=0))
+    uniform = random.random(len(sd))
+    return np.where(
+        sd > 0, sign * sd * special.ndtri_exp(np.logaddexp(low + np.log1p(-uniform), high + np.log(uniform))), 0
+    )
 
 
 def whiten(residuals: np.ndarray, variances: np.ndarray, loadings: np.ndarray, subjects: np.ndarray) -> np.ndarray:
