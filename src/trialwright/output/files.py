@@ -67,6 +67,14 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise InputError(f"Cannot write {given}: {error.strerror or error}.") from error
 
 
+def check_folder(target: Path) -> None:
+    """Before any long work, so that a slip in a file's name does not waste it."""
+    if target.is_dir() or not target.parent.is_dir():
+        raise InputError(
+            f"Cannot write {target}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}."
+        )
+
+
 def _kind_of(path: Path) -> _Kind | None:
     with path.open("rb") as file:
         opening = file.read(_OPENING_BYTES)

@@ -26,6 +26,30 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0.0:.{digits}g}"
 
 
+def p_text(p_value: float) -> str:
+    return "-" if math.isnan(p_value) else "<0.0001" if p_value < 1e-4 else f"{p_value:.{3 if p_value > 9e-4 else 4}f}"
+
+
+def decimals(errors: "pd.Series") -> int:
+    """Enough for two digits of a usual standard error, and at least two."""
+    usual = errors[errors > 0].median()
+    return 2 if math.isnan(usual) else max(2, 1 - math.floor(math.log10(usual)))
+
+
+def fixed(value: float, places: int) -> str:
+    return "-" if math.isnan(value) else f"{value:z.{places}f}"
+
+
+def interval_text(lower: float, upper: float, places: int, null: float = 0) -> str:
+    """An end that would be rounded to the value of no effect gets more digits, to show on which side of it it lies."""
+
+    def end(value: float) -> str:
+        enough = (own for own in range(places, places + 3) if round(value, own) != null)
+        return number(value, 2) if null and not 0.1 <= value < 100 else fixed(value, next(enough, places))
+
+    return "-" if math.isnan(lower + upper) else f"{end(lower)} to {end(upper)}"
+
+
 def table(frame: "pd.DataFrame", digits: int = 4, index: bool = True) -> str:
     """A frame as aligned text."""
     return printable(frame.to_string(float_format=lambda value: number(value, digits), na_rep="-", index=index))

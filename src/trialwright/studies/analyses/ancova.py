@@ -18,9 +18,15 @@ class ANCOVA(MMRM):
 
     name: ClassVar[str] = "ANCOVA"
 
-    def modelled(self, data: Data, visits: Visits) -> tuple[tuple[str, ...], np.ndarray, list[int]]:
-        visits = visits.only(visits.find(self.at))
-        scores = visits.scores(data, self.score)
+    def modelled(self, data: Data, visits: Visits) -> tuple[Visits, np.ndarray, list[int], tuple[str, ...]]:
+        tested = visits.only(positions := visits.find(self.at))
+        if self.strategy is None:
+            scores, notes = tested.scores(data, self.score), tuple[str, ...]()
+        else:
+            courses = self.courses(data, visits)
+            scores, notes = courses.counted[:, positions], courses.notes
         attended = np.count_nonzero(~np.isnan(scores), axis=1)
         means = np.nansum(scores, axis=1) / np.where(attended > 0, attended, np.nan)
-        return visits.labels if len(visits.labels) == 1 else ("average",), means[:, None], [0]
+        if len(positions) > 1:
+            tested = Visits(visits.column, ("average",), tested.rows, 0 * tested.codes, tested.times[-1:])
+        return tested, means[:, None], [0], notes

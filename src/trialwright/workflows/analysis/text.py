@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from trialwright.data.names import counted, listed
-from trialwright.output.text import number, printable
+from trialwright.output.text import decimals, fixed, interval_text, number, p_text, printable
 from trialwright.workflows.analysis.choice import ChosenFit
 from trialwright.workflows.joint import JointFit
 from trialwright.workflows.visit_fit import VisitFit
@@ -26,42 +26,18 @@ _DIFFERENCES = {"risk": "Risk difference", "rate": "Rate difference"}
 _RATIOS = {"risk": "Odds ratio", "rate": "Rate ratio"}
 
 
-def p_text(p_value: float) -> str:
-    return "-" if math.isnan(p_value) else "<0.0001" if p_value < 1e-4 else f"{p_value:.{3 if p_value > 9e-4 else 4}f}"
-
-
-def decimals(errors: pd.Series) -> int:
-    """Enough for two digits of a usual standard error, and at least two."""
-    usual = errors[errors > 0].median()
-    return 2 if math.isnan(usual) else max(2, 1 - math.floor(math.log10(usual)))
-
-
-def fixed(value: float, places: int) -> str:
-    return "-" if math.isnan(value) else f"{value:z.{places}f}"
-
-
-def _interval(lower: float, upper: float, places: int, null: float = 0) -> str:
-    """An end that would be rounded to the value of no effect gets more digits, to show on which side of it it lies."""
-
-    def end(value: float) -> str:
-        enough = (own for own in range(places, places + 3) if round(value, own) != null)
-        return number(value, 2) if null and not 0.1 <= value < 100 else fixed(value, next(enough, places))
-
-    return "-" if math.isnan(lower + upper) else f"{end(lower)} to {end(upper)}"
-
-
 def _shown(effects: "Effects", rows: pd.DataFrame, prefix: str = "") -> tuple[list[str], list[str]]:
     """Differences and their intervals. Those of risks are in percentage points."""
     unit = 100 if effects.measure == "risk" else 1
     places = decimals(unit * effects.table["se"]) - (effects.measure == "risk")
     estimates, lower, upper = (unit * rows[prefix + name] for name in ("estimate", "lower", "upper"))
-    intervals = [_interval(*ends, places) for ends in zip(lower, upper, strict=True)]
+    intervals = [interval_text(*ends, places) for ends in zip(lower, upper, strict=True)]
     return [fixed(value, places) for value in estimates], intervals
 
 
 def _ratios(rows: pd.DataFrame) -> tuple[list[str], list[str]]:
     ratios = [fixed(value, 2) if not (value < 0.1 or value >= 100) else number(value, 2) for value in rows["ratio"]]
-    return ratios, [_interval(*ends, 2, 1) for ends in zip(rows["ratio_lower"], rows["ratio_upper"], strict=True)]
+    return ratios, [interval_text(*ends, 2, 1) for ends in zip(rows["ratio_lower"], rows["ratio_upper"], strict=True)]
 
 
 def effect_title(effects: "Effects") -> str:

@@ -15,7 +15,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.results.fit import METHOD_NAMES, Fit
 from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.modeling.description import equations
-from trialwright.output.files import whole_file
+from trialwright.output.files import check_folder, whole_file
 from trialwright.output.text import number
 from trialwright.workflows.analysis import text as words
 from trialwright.workflows.analysis.analysis import TrialAnalysis, analyze
@@ -72,10 +72,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     """Before any long work. The suffix keeps a slip of the hand from replacing the data."""
     if (target := Path(path)).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page, so its name must end in .html, which {target} does not.")
-    if target.is_dir() or not target.parent.is_dir():
-        raise InputError(
-            f"Cannot write {target}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}."
-        )
+    check_folder(target)
 
 
 def _summary(analysis: TrialAnalysis) -> Iterator[str]:

@@ -1,0 +1,133 @@
+"""What the names in a formula stand for in a trial."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trialwright.data import Data
+from trialwright.data.names import fold, match_column
+from trialwright.errors import InputError, suggestion
+from trialwright.studies.analyses.mmrm.arithmetic import Arithmetic
+from trialwright.studies.analyses.mmrm.formula import Name
+from trialwright.studies.analyses.visit_scores import Arms, Visits, baselines
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """Numbers, or for a factor positions in `levels`; NaN where missing."""
+
+    name: str
+    values: np.ndarray  # (subjects, 1); or (subjects, visits) if it changes within a subject
+    levels: tuple[str, ...] | None = None
+
+    @property
+    def changes(self) -> bool:
+        return self.values.shape[1] > 1
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """Of one score. A column that only names the arms or the visits anew is `arm` or `visit` itself."""
+
+    data: Data
+    score: str
+    arms: Arms
+    visits: Visits
+    arm: Variable
+    visit: Variable
+
+    @classmethod
+    def of(cls, data: Data, score: str, arms: Arms, visits: Visits) -> "Variables":
+        arm = Variable(arms.column, arms.codes[:, None] * 1.0, arms.levels)
+        visit = Variable(visits.column, np.arange(len(visits.labels))[None] * 1.0, visits.labels)
+        return cls(data, score, arms, visits, arm, visit)
+
+    def find(self, name: Name) -> Variable:
+        if not name.is_computed:
+            return self._named(name.text, as_factor=False)
+        arithmetic = Arithmetic.of(name.text)
+        if (column := arithmetic.factor) is not None:
+            return self._named(column, as_factor=True)
+        known = [np.zeros((len(self.arms.codes), 1))]
+
+        def numbers(word: str) -> np.ndarray:
+            known.append(self._numbers(word))
+            return known[-1]
+
+        values = arithmetic(numbers) + known[0]
+        if (~np.isfinite(values) & ~np.isnan(sum(known))).any():
+            raise InputError(f"{name.text} has no finite value for some subjects, as the log of 0 has none.")
+        return Variable(name.text, values, ("no", "yes") if arithmetic.is_condition else None)
+
+    def baseline(self) -> Variable | None:
+        values = baselines(self.data, self.score)
+        return None if np.isnan(values).all() else Variable("baseline", values[:, None])
+
+    def numbers(self, name: str) -> Variable:
+        return Variable(name := self.data.column(name), self._by_subject(name, self.data.numbers(name)))
+
+    def column(self, name: str, as_factor: bool = False) -> Variable:
+        data, name = self.data, self.data.column(name)
+        if not (as_factor or data.is_factor(name)):
+            return self.numbers(name)
+        codes, levels = data.labels(name)
+        return Variable(name, self._by_subject(name, np.where(codes < 0, np.nan, codes)), levels)
+
+    def _named(self, word: str, as_factor: bool) -> Variable:
+        """`baseline`, `arm` and `visit` need no column of that name."""
+        if fold(word) == "baseline" and not as_factor and (baseline := self.baseline()):
+            return baseline
+        if word not in self.data.frame.columns and word in ("arm", "visit"):
+            return self.arm if word == "arm" else self.visit
+        name = self._column(word)
+        codes, rows = self.data.labels(name)[0], self.visits.rows
+        if name == self.arms.column or _pair_off(codes[rows], self.arms.codes[self.data.row_subjects[rows]]):
+            return self.arm
+        if name == self.visits.column or _pair_off(codes[rows], self.visits.codes):
+            return self.visit
+        return self.column(name, as_factor)
+
+    def _numbers(self, word: str) -> np.ndarray:
+        if fold(word) == "baseline" and (baseline := self.baseline()):
+            return baseline.values
+        return self.numbers(self._column(word)).values
+
+    def _column(self, word: str) -> str:
+        if (name := match_column(self.data.frame, word)) == self.data.column(self.score):
+            raise InputError(f"{name} is the score, so it cannot be a term too. Its value at time 0 is `baseline`.")
+        if name is not None:
+            return name
+        if fold(word) == "baseline":
+            raise InputError(
+                f"The term `baseline` needs a score at time 0 or before, and {self.score} has none. Name the column "
+                f"that holds it in the formula, or pass baseline={{{self.score!r}: COLUMN}} (--baseline COLUMN)."
+            )
+        raise InputError(f"The term {word!r} names no column. {suggestion(word, self.data.frame.columns)}")
+
+    def _by_subject(self, name: str, values: np.ndarray) -> np.ndarray:
+        """From each row's value. The rows with a score count; or, for a subject who has it on none, the first row."""
+        data, visits = self.data, self.visits
+        subjects, scored = data.row_subjects[visits.rows], values[visits.rows]
+        own = np.full(len(self.arms.codes), np.nan)
+        for rows in (np.arange(len(values))[::-1], visits.rows):
+            rows = rows[~np.isnan(values[rows])]
+            own[data.row_subjects[rows]] = values[rows]
+        if ((scored == own[subjects]) | np.isnan(scored)).all():
+            return own[:, None]
+        data.require(name, np.bincount(visits.rows, minlength=len(data)) > 0)
+        table = np.full((len(own), len(visits.labels)), np.nan)
+        table[subjects, visits.codes] = scored
+        if (table[subjects, visits.codes] != scored).any():
+            raise InputError(f"{name} differs between scores of one subject that are averaged, so it cannot be a term.")
+        # A column of the schedule, such as the planned week, is known at the visits that a subject missed too.
+        usual = np.fmax.reduce(table, axis=0)
+        return np.tile(usual, (len(own), 1)) if (scored == usual[visits.codes]).all() else table
+
+
+def _pair_off(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two sets of codes, from 0, make the same groups, and more than one."""
+    if first.min() < 0 or not second.any():
+        return False
+    forth, back = np.zeros(first.max() + 1, dtype=np.int64), np.zeros(second.max() + 1, dtype=np.int64)
+    forth[first], back[second] = second, first
+    return bool((forth[first] == second).all() and (back[second] == first).all())
