@@ -21,7 +21,7 @@ _PORTRAIT_CHARACTERS = 105  # that fit across a page
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StudyTable(Printed):
-    """Every cell of `frame` is text. Its first `labels` columns are words, and a block starts where the first has any."""
+    """`frame` is all text. Its first `labels` columns are words, and a block starts where the first has any."""
 
     title: str
     frame: "pd.DataFrame"

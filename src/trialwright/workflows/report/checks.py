@@ -6,9 +6,9 @@ import pandas as pd
 
 from trialwright.data.names import counted
 from trialwright.diagnostics.patients.fits import individual_fits, simulated_patients
+from trialwright.output.text import fixed, p_text
 from trialwright.workflows.analysis.analysis import TrialAnalysis
 from trialwright.workflows.analysis.checks import FAILING
-from trialwright.workflows.analysis.text import fixed, p_text
 from trialwright.workflows.report.markup import heading, paragraphs, picture, table
 
 MOST_DRAWN = 4  # endpoints

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from trialwright.data.names import counted, listed
+from trialwright.output.text import decimals, fixed
 from trialwright.workflows.analysis import text as words
 from trialwright.workflows.analysis.analysis import TrialAnalysis
 from trialwright.workflows.report.markup import heading, paragraphs, table
@@ -62,8 +63,8 @@ def _by_arm(wide: pd.DataFrame, analysis: TrialAnalysis) -> pd.DataFrame:
 
 
 def _places(sds: pd.Series) -> int:
-    return words.decimals(sds * 10) - int(sds.median() > 3)
+    return decimals(sds * 10) - int(sds.median() > 3)
 
 
 def _mean_and_sd(row: pd.Series, places: int) -> str:
-    return f"{words.fixed(row.mean, places)} ({words.fixed(row.sd, places)})"
+    return f"{fixed(row.mean, places)} ({fixed(row.sd, places)})"

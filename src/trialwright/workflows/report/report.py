@@ -16,7 +16,7 @@ from trialwright.estimation.results.fit import METHOD_NAMES, Fit
 from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.modeling.description import equations
 from trialwright.output.files import check_folder, whole_file
-from trialwright.output.text import number
+from trialwright.output.text import fixed, number
 from trialwright.workflows.analysis import text as words
 from trialwright.workflows.analysis.analysis import TrialAnalysis, analyze
 from trialwright.workflows.analysis.choice import ChosenFit
@@ -130,7 +130,7 @@ def _families(families: pd.DataFrame) -> str:
 def _ranking(candidates: pd.DataFrame, what: str, chosen: str | None) -> str:
     aics = {"AIC": "aic", "Above the least": "delta_aic"}
     columns = {what: candidates.index, "Status": candidates["status"], "Parameters": candidates["parameters"]}
-    columns |= {label: candidates[name].map(lambda value: words.fixed(value, 1)) for label, name in aics.items()}
+    columns |= {label: candidates[name].map(lambda value: fixed(value, 1)) for label, name in aics.items()}
     return table(pd.DataFrame(columns), 2, candidates.index == (chosen or candidates.index[0]))
 
 

@@ -16,8 +16,8 @@ from trialwright.errors import InputError
 from trialwright.studies.analyses.intercurrent.records import Records, records_of
 from trialwright.studies.analyses.visit_scores import Visits
 
-_NO_EVENT = ("completed", "complete", "completer", "completed study", "completed treatment", "ongoing", "none", "no")
-_NO_EVENT += ("n", "0")
+_COMPLETED = ("completed", "complete", "completer", "completed study", "completed treatment")
+_NO_EVENT = (*_COMPLETED, "ongoing", "none", "no", "n", "0")
 _FIRST_DOSE = ("trtsdt", "rfxstdtc", "rfstdtc", "randdt")
 _STUDY_DAY, _DATE, _DAYS = r"\w*dy", r"\w*dt", r"\w*(dy|days?|dtm?|dtc|date)"
 UNNAMED = "event"  # the reason of an event that has none
@@ -122,7 +122,9 @@ class Intercurrent:
                 return numbers - (numbers > 0), _days_of_rows(data, name, None)
             return numbers, data.times
         frames = [records.frame, data.frame]
-        if (start := self.start or next((own for frame in frames for own in conventional(frame, _FIRST_DOSE)), None)) is None:
+        if (
+            start := self.start or next((own for frame in frames for own in conventional(frame, _FIRST_DOSE)), None)
+        ) is None:
             _days(column, records.name, self.dayfirst)
             raise InputError(f"{name} holds dates. Name the column of dates on which treatment began with start=.")
         began = records.by_subject(start)

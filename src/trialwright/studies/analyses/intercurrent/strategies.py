@@ -140,12 +140,16 @@ def _chosen(strategy: Strategy, reasons: Sequence[str], occurring: Sequence[int]
 
 def _notes(events: Events, chosen: Sequence[str], set_aside: int, left: np.ndarray) -> list[str]:
     sizes = np.bincount(events.reasons, minlength=len(chosen))
-    each = [f"{reason}, {size:,} ({name})" for reason, size, name in zip(events.names, sizes, chosen, strict=True) if size]
+    each = [
+        f"{reason}, {size:,} ({name})" for reason, size, name in zip(events.names, sizes, chosen, strict=True) if size
+    ]
     notes = [f"Events before the last visit: {'; '.join(each) or 'none'}."]
     if set_aside:
         notes.append(f"Set aside {counted(set_aside, 'score')} seen after a hypothetical event.")
     if unrecorded := int(left.sum() - left[np.unique(events.subjects)].sum()):
-        notes.append(f"The last score is missing with no event in {counted(unrecorded, 'subject')}, taken as at random.")
+        notes.append(
+            f"The last score is missing with no event in {counted(unrecorded, 'subject')}, taken as at random."
+        )
     return notes
 
 

@@ -1,5 +1,6 @@
 """Contrasts of arms and visits as users write them."""
 
+import math
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -84,7 +85,7 @@ def _doses(variables: Variables, doses: Any) -> Mapping[Any, float]:
 def _shares(variables: Variables, weights: Any, tested: Any) -> np.ndarray:
     """(arms, visits)."""
     arms, visits = variables.arms, variables.visits
-    if not isinstance(weights, Mapping) or not all(isinstance(w, Real) and np.isfinite(w) for w in weights.values()):
+    if not isinstance(weights, Mapping) or not all(isinstance(w, Real) and math.isfinite(w) for w in weights.values()):
         raise InputError(f"A contrast maps arms, or pairs of an arm and a visit, to weights: {_EXAMPLE}.")
     shares = np.zeros((len(arms.levels), len(visits.labels)))
     for key, weight in weights.items():

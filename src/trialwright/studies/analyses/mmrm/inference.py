@@ -35,7 +35,7 @@ class Satterthwaite:
     optimum: Optimum
 
     def estimates(self, weights: np.ndarray) -> Estimates:
-        loadings = weights @ self.optimum.slopes.axes
+        loadings = weights @ self.optimum.axes
         known = self.optimum.moments.estimable(weights) & loadings.any(axis=1)
         degrees, blank = np.full(len(weights), np.nan), np.where(known, 1, np.nan)
         degrees[known] = self._degrees(loadings[known])
@@ -51,7 +51,7 @@ class Satterthwaite:
 
     def _independent(self, weights: np.ndarray) -> np.ndarray:
         """Uncorrelated sums that say the same, without any that the others imply."""
-        sizes, directions = np.linalg.eigh(self._covariance(weights @ self.optimum.slopes.axes))
+        sizes, directions = np.linalg.eigh(self._covariance(weights @ self.optimum.axes))
         return directions.T[sizes > 1e-10 * sizes[-1]] @ weights
 
     def _covariance(self, loadings: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ class KenwardRoger(Satterthwaite):
         ratio, count, degrees = super().joint(weights)
         if count == 1:
             return ratio, count, degrees
-        axes = np.linalg.qr((self._independent(weights) @ self.optimum.slopes.axes).T)[0]
+        axes = np.linalg.qr((self._independent(weights) @ self.optimum.axes).T)[0]
         slopes, spread = axes.T @ self.optimum.slopes.slopes @ axes, self.optimum.spread
         traces, flat = np.trace(slopes, axis1=1, axis2=2), slopes.reshape(len(slopes), -1)
         a1, a2 = traces @ spread @ traces, (spread @ flat * flat).sum()
@@ -112,7 +112,7 @@ class Sandwich(Satterthwaite):
     def _subjects(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each subject's whitened X; that times (I - H)^(-1/2), for their part H of the hat matrix; and its product
         with their residuals."""
-        state, moments, axes = self.optimum.state, self.optimum.moments, self.optimum.slopes.axes
+        state, moments, axes = self.optimum.state, self.optimum.moments, self.optimum.axes
         terms, scores = np.split(moments.rows, [moments.terms], axis=1)
         whitening = state.whitening[0, moments.patterns]
         design = whitening @ (terms @ axes.reshape(moments.terms, -1)).reshape(*scores.shape, -1)

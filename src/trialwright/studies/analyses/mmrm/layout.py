@@ -19,7 +19,7 @@ _MARGINS = {"equal": "weigh each factor's levels equally", "observed": "weigh ea
 
 def study_table(study: Study, means: pd.DataFrame, table: pd.DataFrame, notes: Sequence[str]) -> StudyTable:
     variables, arms = study.variables, study.variables.arms
-    places, labels, rows = decimals(means["se"].fillna(table["se"])), variables.visits.labels, []
+    places, labels, rows = decimals(table["se"]), variables.visits.labels, list[list[str]]()
 
     def block(label: str, lines: Sequence[Sequence[str]]) -> None:
         rows.extend([label if k == 0 else "", *line] for k, line in enumerate(lines))

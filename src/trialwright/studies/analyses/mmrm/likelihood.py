@@ -71,9 +71,8 @@ class State:
     moments: Moments
     covariance: Covariance
     weights: np.ndarray  # (patterns, visits, visits): the inverse covariance of each pattern's visits; 0 elsewhere
-    log_determinant: np.ndarray  # of the covariance of all scores
-    information: np.ndarray  # (rank, rank): X' inv(V) X, in the columns of `moments.span`
-    inverse: np.ndarray  # of that
+    log_determinants: np.ndarray  # of V and of X' inv(V) X, added
+    axes: np.ndarray  # (terms x visits, rank): along these the coefficients' estimates are independent, with variance 1
     correction: np.ndarray  # (terms, visits): the coefficients less those of least squares
 
     @property
@@ -94,7 +93,7 @@ class State:
     def deviance(self) -> np.ndarray:
         """Minus twice the restricted log-likelihood, less a constant."""
         squares = np.einsum("spij,spij->s", self.weights, self.residual_products[1])
-        return self.log_determinant + np.linalg.slogdet(self.information)[1] + squares
+        return self.log_determinants + squares
 
     @cached_property
     def whitening(self) -> np.ndarray:
@@ -114,16 +113,22 @@ class State:
     @cached_property
     def leverage(self) -> np.ndarray:
         """(patterns, visits, visits): the covariance of whitened fitted values, summed over the pattern's subjects."""
-        (samples, terms, visits), span = self.correction.shape, self.moments.span
-        spread = (span @ self.inverse @ span.T).reshape(samples, terms, visits, terms, visits)
+        samples, terms, visits = self.correction.shape
+        spread = (self.axes @ self.axes.mT).reshape(samples, terms, visits, terms, visits)
         sums = _term_products(self.moments) @ spread.swapaxes(2, 3).reshape(samples, terms**2, -1)
         return self.whitening @ sums.reshape(samples, -1, visits, visits) @ self.whitening.mT
 
 
 def pattern_weights(covariances: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The inverse and the log determinant of each covariance at the visits of its pattern (see `Moments.pairs`)."""
-    padded = np.where(pairs, covariances, np.eye(pairs.shape[-1]))
-    return np.linalg.inv(padded) * pairs, np.linalg.slogdet(padded)[1]
+    factor, logs = _inverse_factor(np.where(pairs, covariances, np.eye(pairs.shape[-1])))
+    return factor.mT @ factor * pairs, logs
+
+
+def _inverse_factor(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """F with F'F the inverse, and the log determinant. A plain inverse would lose its least eigenvalues to rounding."""
+    root = np.linalg.cholesky(matrices)
+    return np.linalg.inv(root), 2 * np.log(root.diagonal(0, -2, -1)).sum(axis=-1)
 
 
 def state_at(moments: Moments, covariance: Covariance) -> State:
@@ -137,10 +142,11 @@ def state_at(moments: Moments, covariance: Covariance) -> State:
     if moments.ridge:
         diagonal = np.einsum("sii->si", information)
         diagonal += moments.ridge / covariances.max(axis=(1, 2, 3))[:, None]
-    inverse = np.linalg.inv(information)
-    pull = (moments.products[:, :, :terms, terms:] @ weights).sum(axis=1).reshape(len(inverse), 1, -1)
-    correction = (pull @ span @ inverse @ span.T).reshape(-1, terms, visits)
-    return State(moments, covariance, weights, (moments.counts * logs).sum(axis=1), information, inverse, correction)
+    factor, log_information = _inverse_factor(information)
+    axes = span @ factor.mT
+    pull = (moments.products[:, :, :terms, terms:] @ weights).sum(axis=1).reshape(len(axes), 1, -1)
+    correction = (pull @ axes @ axes.mT).reshape(-1, terms, visits)
+    return State(moments, covariance, weights, (moments.counts * logs).sum(axis=1) + log_information, axes, correction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,19 +179,15 @@ def derivatives_at(state: State) -> Derivatives:
         gradients.append((basis @ total.reshape(samples, -1, 1))[..., 0])
         observed[:, steps, steps] += covariance.structures[group].bend(covariance.parameters[group], total)
         pull = _summed_products(whitening[:, part], with_terms[:, part]).transpose(0, 1, 4, 3, 2)
-        pulls.append(basis @ pull.reshape(samples, visits**2, terms * visits) @ moments.span)
+        pulls.append(basis @ pull.reshape(samples, visits**2, terms * visits) @ state.axes)
     pull = np.concatenate(pulls, axis=1)
-    return Derivatives(np.concatenate(gradients, axis=1), observed - 2 * pull @ state.inverse @ pull.mT, state)
+    return Derivatives(np.concatenate(gradients, axis=1), observed - 2 * pull @ pull.mT, state)
 
 
 @dataclass(frozen=True, eq=False)
 class Slopes:
-    """How the information on the coefficients changes with the covariance, for one sample.
+    """How the information on the coefficients, along `State.axes`, changes with the covariance; for one sample."""
 
-    Coefficients are here along `axes`, on which their estimates are independent with variance 1.
-    """
-
-    axes: np.ndarray  # (terms x visits, rank)
     rows: np.ndarray  # (rows, visits, rank): whitened X of a few made-up subjects with the real ones' sums of squares
     patterns: np.ndarray  # of those
     slopes: np.ndarray  # (steps, rank, rank): X' inv(V) V_k inv(V) X
@@ -194,8 +196,7 @@ class Slopes:
 
 def slopes_at(state: State) -> Slopes:
     moments, (terms, visits) = state.moments, state.moments.least_squares.shape
-    axes = moments.span @ np.linalg.inv(np.linalg.cholesky(state.information[0])).T
-    crossed = moments.products[0, :, :terms, :terms]
+    axes, crossed = state.axes[0], moments.products[0, :, :terms, :terms]
     sizes = np.sqrt(np.maximum(crossed.sum(axis=0).diagonal(), 1e-300))
     shares, directions = np.linalg.eigh(crossed / sizes / sizes[:, None])
     patterns, kept = np.nonzero(shares > 1e-14 * shares[:, -1:])
@@ -209,7 +210,7 @@ def slopes_at(state: State) -> Slopes:
         slopes.append(basis.reshape(-1, visits**2) @ products.reshape(visits**2, -1))
     flat = np.concatenate(slopes)
     shortfall = _traces(state, state.leverage)[0] - flat @ flat.T
-    return Slopes(axes, rows, patterns, flat.reshape(len(flat), rank, rank), shortfall)
+    return Slopes(rows, patterns, flat.reshape(len(flat), rank, rank), shortfall)
 
 
 def _term_products(moments: Moments) -> np.ndarray:

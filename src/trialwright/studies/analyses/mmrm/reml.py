@@ -45,6 +45,10 @@ class Optimum:
         return self.state.moments
 
     @property
+    def axes(self) -> np.ndarray:
+        return self.state.axes[0]
+
+    @property
     def loglik(self) -> float:
         """Restricted, with every constant, and with factors coded by indicators as R and SAS have them."""
         scores = self.moments.counts[0] @ self.moments.seen.sum(axis=1)
@@ -55,8 +59,9 @@ class Optimum:
 def fit(moments: Moments, structure: str, free: np.ndarray) -> Optimum:
     """`free` says which terms have a coefficient at each visit."""
     _check_scores(moments, own_variances=structure.startswith(("unstructured", "heterogeneous")))
-    state = state_at(moments, _start(moments, structure, free))
+    covariance = _start(moments, structure, free)
     try:
+        state = state_at(moments, covariance)
         for iteration in range(_MOST_ITERATIONS):
             derivatives = derivatives_at(state)
             tolerance = _TOLERANCE + len(moments.rows) * (_ROUNDING / state.covariance.unexplained[0]) ** 2
@@ -68,10 +73,10 @@ def fit(moments: Moments, structure: str, free: np.ndarray) -> Optimum:
                     return Optimum(state, slopes, 2 * np.linalg.inv(derivatives.observed[0] + slopes.shortfall))
             if (lower := _descended(state, step)) is None:
                 break
-            state = lower
+            state, covariance = lower, lower.covariance
     except np.linalg.LinAlgError:
         pass
-    raise NotEstimable(_failure(state, structure, free))
+    raise NotEstimable(_failure(moments, covariance, structure, free))
 
 
 def refit(optimum: Optimum, samples: Moments) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +130,7 @@ def _descended(state: State, step: np.ndarray, kept: np.ndarray | None = None) -
 def _start(moments: Moments, name: str, free: np.ndarray) -> Covariance:
     structures, parameters = [], []
     for part in moments.parts:
-        structures.append(structure := structure_for(name, moments.pairs[part].any(axis=0)))
+        structures.append(structure := structure_for(name, moments.seen[part].T @ moments.seen[part]))
         starts = (structure.start(root)[None] for root in first_roots(moments, part, free))
         parameters.append(next(own for own in starts if Covariance([structure], [own]).is_regular[0]))
     return Covariance(structures, parameters)
@@ -149,10 +154,9 @@ def _check_scores(moments: Moments, own_variances: bool) -> None:
             raise NotEstimable("the scores at a visit do not vary, beyond what the arm and the covariates explain")
 
 
-def _failure(state: State, structure: str, free: np.ndarray) -> str:
+def _failure(moments: Moments, covariance: Covariance, structure: str, free: np.ndarray) -> str:
     """The likelihood grows without bound if some combination of visits is fitted exactly in all who have them."""
-    moments = state.moments
-    for root, part in zip(state.covariance.roots[0], moments.parts, strict=True):
+    for root, part in zip(covariance.roots[0], moments.parts, strict=True):
         axes, sizes, _ = np.linalg.svd(root / np.linalg.norm(root, axis=1, keepdims=True))
         if sizes[-1] > 1e-3:
             continue

@@ -113,7 +113,9 @@ def _factor(study: Study, text: Any) -> Variable:
     return factor
 
 
-def _within(study: Study, factor: Variable, used: np.ndarray, notes: list[str]) -> tuple[pd.DataFrame, dict[str, float]]:
+def _within(
+    study: Study, factor: Variable, used: np.ndarray, notes: list[str]
+) -> tuple[pd.DataFrame, dict[str, float]]:
     plan, variables = study.plan, study.variables
     # Where the model has the same column already, that is the one whose level is fixed.
     terms = [tuple(factor if _alike(own, factor) else own for own in term) for term in study.terms]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -51,7 +52,7 @@ class Test:
         return {f"adjusted_{end}": wider[end] for end in ("lower", "upper")} | {"adjusted_p_value": self.dunnett(found)}
 
 
-def _maximum(found: Estimates, known: np.ndarray, two_sided: bool):
+def _maximum(found: Estimates, known: np.ndarray, two_sided: bool) -> Any:
     from trialwright.studies.analyses.multiplicity.maximum import Maximum
 
     errors = found.standard_errors[known]
