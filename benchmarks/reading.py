@@ -41,9 +41,26 @@ def shuffled(rows):
     return nonmem(rows).sample(frac=1, random_state=3)
 
 
+def dosed(rows):
+    """Two years of three doses a day, each in a row, with a trough each month."""
+    hours = np.sort(np.concatenate([np.arange(0, 730 * 24, 8), np.arange(1, 25) * 720 - 1]))
+    times, subjects = np.resize(hours, rows), np.arange(rows) // len(hours) + 1
+    doses = times % 8 == 0
+    items = {"EVID": doses * 1, "AMT": doses * 100, "RATE": doses * 50, "CMT": 2 - doses, "DV": ~doses * 7}
+    return pd.DataFrame({"ID": subjects, "TIME": times, "TRT": subjects % 2, **items})
+
+
+def addl(rows):
+    """The same doses as one record a subject, so the file is 90 times shorter than the table."""
+    frame = dosed(rows).query("TIME == 0 or EVID == 0")
+    return frame.assign(ADDL=frame["EVID"] * (3 * 730 - 1), II=frame["EVID"] * 8)
+
+
 def read_and_check(path):
     data = tw.read(path, arm="TRT")
     data.require("TRT", ~np.isnan(data.scores("DV", 0, 35, whole=True)))
+    if "AMT" in data.frame:
+        data.dose_compartments(("depot", "central"))
 
 
 def best_seconds(jobs, repeats):
@@ -58,6 +75,7 @@ def best_seconds(jobs, repeats):
 
 def main():
     cases = [(nonmem, 3_000), (nonmem, 10**6), (mixed, 10**6), (shuffled, 10**6)]
+    cases += [(make, rows) for make in (dosed, addl) for rows in (10**5, 10**6)]
     cases += [] if "--quick" in sys.argv else [(nonmem, 10**7)]
     print(f"{'file':10}{'rows':>12}{'pandas, s':>12}{'tw.read, s':>12}{'ratio':>8}{'ns a row':>10}")
     with tempfile.TemporaryDirectory() as folder:

@@ -200,3 +200,17 @@ def test_time_after_dose(records):
         "1,21,0,0,1 1,24,5,1,. 2,3,0,0,1"
     )
     assert data.time_after_dose.tolist() == [-1.1, 0, 0.2, 11.9, 0, 0.2, -4, -3, 0, 3]
+
+
+def test_monolixs_endpoints_are_not_pooled_and_a_score_on_a_dose_is_noted(records):
+    data = records("ID,TIME,AMT,Y,YTYPE 1,0,5,7,2 1,1,.,4,1 1,2,.,90,2")
+    assert_array_equal(data.scores("Y2"), [nan, nan, 90])
+    assert "Y has a value on 1 dose row" in data.notes[0]
+
+
+def test_no_dose_or_reset_goes_unremarked(records):
+    content = "ID,TIME,EVID,AMT,DVID,DV 1,0,1,5,0,. 1,1,0,0,1,4 2,0,1,5,0,. 2,1,0,0,1,4"
+    assert any("left out 2 doses of 2 subjects" in note for note in records(content, where="DVID == 1").notes)
+    assert not any("dose" in note for note in records(content, where="ID == 1").notes)
+    with pytest.raises(tw.InputError, match="The reset in row 6"):
+        records(content + " 2,.,3,0,0,.")

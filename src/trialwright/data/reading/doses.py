@@ -1,15 +1,17 @@
 """The further doses that ADDL stands for, as rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import changes, encode, gaps, picked, sorting
+from trialwright.data.columns import as_numbers, changes, encode, gaps, group_codes, picked, sorting
 from trialwright.data.files.source import check_size
 from trialwright.data.names import counted, listed, match_column
+from trialwright.data.tidy.censoring import usual_scores
 from trialwright.data.tidy.dosing import on_rows
-from trialwright.data.tidy.events import DOSE_ITEMS, ROUNDING, SERIES, has_events, item
+from trialwright.data.tidy.events import DOSE_ITEMS, ROUNDING, SERIES, has_events, intervenes, item, observation_rows
 from trialwright.data.tidy.trial import Data
 from trialwright.data.tidy.values import refuse
 
@@ -36,7 +38,25 @@ def check_doses(data: Data) -> Data:
         "negative CMT": dosing.turned_off,
     }
     found = [counted(int(rows.sum()), kind) for kind, rows in kinds.items() if rows.any()]
-    return data.noting(f"Among the events: {listed(found)}.") if found else data
+    notes = [f"Among the events: {listed(found)}."] if found else []
+    if not (match_column(data.frame, "MDV") or match_column(data.frame, "EVID")):
+        for name in usual_scores(data.frame)[:1]:
+            if count := int((dosing.is_dose & (np.nan_to_num(as_numbers(data.frame[name])[0]) != 0)).sum()):
+                notes.append(
+                    f"{name} has a value on {counted(count, 'dose row')}, which is no observation. To use such "
+                    "values, give each a row of its own, before or after the dose."
+                )
+    return data.noting(*notes) if notes else data
+
+
+def doses_left_out(frame: pd.DataFrame, kept: np.ndarray, subject: Sequence[str]) -> list[str]:
+    """A note if subjects keep observations but lose doses, as they do to a condition such as DVID == 1."""
+    subjects = group_codes(frame, subject)
+    lost = intervenes(frame) & ~kept & np.isin(subjects, subjects[kept & observation_rows(frame)])
+    if not lost.any():
+        return []
+    who = counted(len(np.unique(subjects[lost])), "subject")
+    return [f"where= left out {counted(int(lost.sum()), 'dose')} of {who} whose observations it kept. Is that meant?"]
 
 
 def with_doses_written_out(data: Data) -> Data:

@@ -14,13 +14,14 @@ from trialwright.data.tidy.events import observation_rows
 from trialwright.data.tidy.trial import Data
 from trialwright.errors import InputError
 
-# The column that names each row's endpoint and the one that holds its value, in ADaM, SDTM and NONMEM.
+# The column that names each row's endpoint and the one that holds its value, in ADaM, SDTM, NONMEM and Monolix.
 _LONG = (
     ("paramcd", "aval"),
     ("param", "aval"),
     ("..testcd", "..stresn"),
     ("..testcd", "..orres"),
-    ("dvid|ytype", "dv"),
+    ("dvid|ytype|obs(ervation)?id", "dv"),
+    ("dvid|ytype|obs(ervation)?id", "y|obs(ervation)?"),
     ("cmt", "dv"),
 )
 # ADaM's columns that mean something else for each endpoint.

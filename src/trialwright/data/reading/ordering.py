@@ -83,8 +83,9 @@ def _is_sorted(subjects: np.ndarray, times: np.ndarray) -> bool:
 def _without_untimed(data: Data, untimed: np.ndarray, long: tuple[str, str] | None) -> Data:
     """Leaves out visits that never took place. Any score in such a row is remembered, to be refused when it is used."""
     rows = data.frame[untimed]
-    if (amounts := events.item(rows, "AMT")) is not None and (amounts > 0).any():
-        raise InputError(f"The dose in row {rows.index[amounts > 0][0]} of {data.origin.name} has no {data.time}.")
+    if (acts := events.intervenes(rows)).any():
+        kind = "reset" if events.reset_rows(rows)[acts][0] else "dose"
+        raise InputError(f"The {kind} in row {rows.index[acts][0]} of {data.origin.name} has no {data.time}.")
     observed = rows[events.observation_rows(rows)]
     held = {str(name): observed.index[~gaps(column)] for name, column in observed.items()}
     if long is not None:

@@ -25,7 +25,7 @@ from trialwright.data.names import (
 from trialwright.data.reading import adam, layouts
 from trialwright.data.reading.censoring import with_censoring_noted, with_flags_assigned, with_limits_shown
 from trialwright.data.reading.codes import recoded, with_codes_suspected
-from trialwright.data.reading.doses import check_doses, with_doses_written_out
+from trialwright.data.reading.doses import check_doses, doses_left_out, with_doses_written_out
 from trialwright.data.reading.nonmem_tables import with_observations_marked
 from trialwright.data.reading.ordering import counted_from, in_order
 from trialwright.data.reading.population import choose, unused_flags
@@ -215,6 +215,8 @@ def _rows_to_use(
     chosen = choose(frame, ~empty, subject, population, where)
     records = adam.analysis_records(frame, chosen.rows, subject, time, imputed, chosen.columns)
     notes = [*chosen.notes, *records.notes]
+    if where is not None and subject and events.has_events(frame):
+        notes += doses_left_out(frame, records.rows, subject)
     if not records.rows.any():
         raise InputError(" ".join(["No rows of data are left.", *notes]))
     sentences = (*chosen.sentences, *records.sentences)
