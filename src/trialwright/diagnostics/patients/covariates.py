@@ -11,6 +11,8 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.columns import plain
 from trialwright.data.names import as_list, counted
+from trialwright.data.tidy.censoring import is_mark
+from trialwright.data.tidy.events import DOSE_ITEMS, has_events
 from trialwright.diagnostics.posterior import posterior
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
@@ -89,7 +91,9 @@ def subject_covariates(fit: Fit) -> list[str]:
     """The columns that describe a subject: not its label, nor its scores, nor the column that held its baseline."""
     data, subjects = fit.data, fit.empirical_bayes.fitted
     scores = [*map(data.column, fit.model.structure.endpoints), *data.endpoints, *data.origin.baselines.values()]
-    frame = data.frame.drop(columns=[data.subject[-1], data.time, *scores], errors="ignore")
+    items = [name for name in data.frame.columns if name.upper() in DOSE_ITEMS] if has_events(data.frame) else []
+    marks = [name for name in data.frame.columns if is_mark(name)]
+    frame = data.frame.drop(columns=[data.subject[-1], data.time, *scores, *items, *marks], errors="ignore")
     constant = frame.columns[frame.groupby(data.row_subjects).nunique().max() == 1]
     return [name for name in constant if _is_usable(pd.Series(_first_values(data, name)[subjects]))]
 

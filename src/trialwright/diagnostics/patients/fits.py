@@ -1,7 +1,7 @@
 """Single subjects' scores, beside their predictions and beside simulated subjects'."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,10 +10,14 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.names import as_list
 from trialwright.diagnostics.arguments import chosen_endpoint, chosen_subjects, subject_names
+from trialwright.diagnostics.patients.between import with_rows_between
 from trialwright.diagnostics.trials import Trials
 from trialwright.errors import InputError
+from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.individuals import fitted_subjects, row_distributions
-from trialwright.families.family import map_arguments
+from trialwright.families.censored import uncensored
+from trialwright.families.family import Family, map_arguments
+from trialwright.modeling.limits import limits_of
 from trialwright.output.text import Printed, table
 from trialwright.simulation.dropout import Rule
 from trialwright.studies.arguments import check_count, fit_behind
@@ -22,21 +26,26 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_SHOWN = 60
+_SAME = 1e-3  # of the largest prediction: less than a plot shows, and more than a solver errs by
 _GRID = (np.arange(90) + 0.5) / 90  # whose fifth and 86th numbers are 0.05 and 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class IndividualFits(Printed):
-    """`table` has the chosen subjects' scores, both predictions, and the individual 90% range, `lower` to `upper`."""
+    """`table` has the chosen subjects' scores, both predictions, and the individual 90% range, `lower` to `upper`.
+
+    Where there are doses, `curves` has the same predictions between the scores too, with a column `panel` for `names`.
+    """
 
     table: pd.DataFrame
-    names: list[str]  # of each row's subject
+    names: list[str]  # of each row's subject and, if its time starts again, period
     time: str | None
+    curves: pd.DataFrame | None = None
 
-    def plot(self) -> "Figure":
+    def plot(self, log: bool = False) -> "Figure":
         from trialwright.diagnostics.patients.plots import fits_figure
 
-        return fits_figure(self)
+        return fits_figure(self, log)
 
     def __str__(self) -> str:
         return table(self.table, 3, index=False)
@@ -51,16 +60,57 @@ def individual_fits(fit: Any, subjects: int | Sequence[Any] = 12, endpoint: str 
     data, name = fit.data, chosen_endpoint(fit.model.structure.endpoints, endpoint)
     rows, predictions = np.flatnonzero(~np.isnan(data.observed(name))), fit.predictions
     predictions, owners = predictions[predictions["endpoint"] == name], data.row_subjects[rows]
-    misfit = pd.Series((predictions["observed"] - predictions["individual"]).to_numpy() ** 2).groupby(owners).mean()
+    errors = (predictions["observed"] - predictions["individual"]).to_numpy()
+    if (limits := limits_of(fit.model, data, name)) is not None:  # A prediction beyond the limit has no error.
+        errors = np.where(errors * limits.side[rows] > 0, 0, errors)
+    misfit = pd.Series(errors**2).groupby(owners).mean()
     fuller = np.bincount(owners)[misfit.index] >= np.median(np.bincount(owners)[misfit.index]) / 2
     chosen = _chosen(data, subjects, misfit.index.to_numpy(), misfit[fuller].sort_values().index.to_numpy())
     places = np.concatenate([np.flatnonzero(owners == subject) for subject in chosen])
+    estimates = fit.empirical_bayes
     with np.errstate(all="ignore"):
-        family = row_distributions(fit.model, fitted_subjects(fit.model, data, fit.empirical_bayes))[name]
-        family = map_arguments(family, lambda values: np.tile(values[rows[places]], len(_GRID)))
-        drawn = np.sort(family.record(family.draw(np.repeat(_GRID, len(places)))).reshape(len(_GRID), -1), axis=0)
-    shown = predictions.iloc[places].assign(lower=drawn[4], upper=drawn[-5])
-    return IndividualFits(shown, subject_names(data.subjects[owners[places]]), data.time)
+        family = row_distributions(fit.model, fitted_subjects(fit.model, data, estimates))[name]
+    shown = predictions.iloc[places].assign(**_ranges(family, rows[places]))
+    curves = _curves(fit, name, np.sort(chosen)) if data.time and data.dosing.is_dose.any() else None
+    return IndividualFits(shown, _panel_names(data, rows[places]), data.time, curves)
+
+
+@np.errstate(all="ignore")
+def _ranges(family: Family, rows: np.ndarray) -> dict[str, np.ndarray]:
+    family = map_arguments(uncensored(family), lambda values: np.tile(values[rows], len(_GRID)))
+    drawn = np.sort(family.record(family.draw(np.repeat(_GRID, len(rows)))).reshape(len(_GRID), -1), axis=0)
+    return {"lower": drawn[4], "upper": drawn[-5]}
+
+
+@np.errstate(all="ignore")
+def _curves(fit: Fit, name: str, chosen: np.ndarray) -> pd.DataFrame | None:
+    """None for a model whose state moves with each row and not with time: more rows would change its predictions."""
+    model, data, estimates = fit.model, fit.data.take_subjects(chosen), fit.empirical_bayes
+    estimates = replace(estimates, effects=estimates.effects[:, chosen], classes=estimates.classes[:, chosen])
+    filled, own = with_rows_between(data)
+    subjects = fitted_subjects(model, filled, estimates)
+    family, typical, plain = (
+        row_distributions(model, each)[name]
+        for each in (subjects, replace(subjects, effects=0 * subjects.effects), fitted_subjects(model, data, estimates))
+    )
+    individual, observed = np.broadcast_to(family.expectation(), len(filled)), ~np.isnan(data.observed(name))
+    known = np.broadcast_to(plain.expectation(), len(data))[observed]
+    if not np.allclose(individual[own[observed]], known, rtol=0, atol=_SAME * np.abs(known).max()):
+        return None
+    # Each period's curve ends at its last score.
+    lasts = np.full(filled.row_periods[-1] + 1, -1)
+    lasts[data.row_periods[observed]] = own[observed]
+    rows = np.flatnonzero(np.arange(len(filled)) <= lasts[filled.row_periods])
+    means = {"population": np.broadcast_to(typical.expectation(), len(filled))[rows], "individual": individual[rows]}
+    keys = filled.frame[filled.key_columns].iloc[rows].reset_index(drop=True)
+    return keys.assign(panel=_panel_names(filled, rows), **means, **_ranges(family, rows))
+
+
+def _panel_names(data: Data, rows: np.ndarray) -> list[str]:
+    owners, periods = data.row_subjects[rows], data.row_periods
+    firsts, lasts = periods[data.starts[:-1]][owners], periods[data.starts[1:] - 1][owners]
+    parts = zip(subject_names(data.subjects[owners]), periods[rows] - firsts + 1, lasts > firsts, strict=True)
+    return [f"{name}, period {period}" if restarts else name for name, period, restarts in parts]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,13 +154,11 @@ def simulated_patients(
     places = np.concatenate(
         [np.flatnonzero(data.row_subjects[rows] == subject) for subject in _chosen(data, subjects, present, shuffled)]
     )
-    drawn = trials.gathered(np.float64)[name]
+    observed, drawn = trials.observed()[name][0], trials.gathered(np.float64)[name]
     simulated = {f"simulated_{k + 1}": scores[places] for k, scores in enumerate(drawn)}
     rows = rows[places]
-    shown = (
-        data.frame[data.key_columns].iloc[rows].assign(endpoint=name, observed=data.observed(name)[rows], **simulated)
-    )
-    return SimulatedPatients(shown, subject_names(data.subjects[data.row_subjects[rows]]), data.time)
+    shown = data.frame[data.key_columns].iloc[rows].assign(endpoint=name, observed=observed[places], **simulated)
+    return SimulatedPatients(shown, _panel_names(data, rows), data.time)
 
 
 def _chosen(data: Data, subjects: Any, present: np.ndarray, ordered: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from trialwright.diagnostics.arguments import subject_names
-from trialwright.diagnostics.panels import grid, title
+from trialwright.diagnostics.panels import grid, log_scale, title
 from trialwright.errors import InputError, suggestion
 from trialwright.output.figures import COLORS, label, panels
 
@@ -29,19 +29,35 @@ def _name_axes(figure: Figure, axes: list[Any], result: "IndividualFits | Simula
     axes[0].yaxis.set_major_locator(MaxNLocator(5, integer=bool((result.table["observed"] % 1 == 0).all())))
 
 
-def fits_figure(result: "IndividualFits") -> Figure:
+def fits_figure(result: "IndividualFits", log: bool) -> Figure:
     parts = _by_subject(result)
     figure, axes = grid(len(parts), 4, (2.6, 2.0) if len(parts) > 2 else (5, 3.4), sharex=True, sharey=True)
     for panel, (name, x, part) in zip(axes, parts, strict=True):
-        single = "_" if len(x) == 1 else None
-        panel.fill_between(x, part["lower"], part["upper"], alpha=0.2, linewidth=0, label="90% range")
-        panel.plot(x, part["population"], "--", color=COLORS[1], linewidth=1.2, marker=single, label="Typical subject")
-        panel.plot(x, part["individual"], color=COLORS[0], linewidth=1.5, marker=single, label="This subject")
-        panel.plot(x, part["observed"], "ko", markersize=3.5 if len(x) < 30 else 1.6, label="Observed")
+        curve, at = part, x
+        if result.curves is not None:
+            curve = result.curves[result.curves["panel"] == name]
+            at = curve[result.time].to_numpy()
+        single = "_" if len(at) == 1 else None
+        panel.fill_between(at, curve["lower"], curve["upper"], alpha=0.2, linewidth=0, label="90% range")
+        panel.plot(
+            at, curve["population"], "--", color=COLORS[1], linewidth=1.2, marker=single, label="Typical subject"
+        )
+        panel.plot(at, curve["individual"], color=COLORS[0], linewidth=1.5, marker=single, label="This subject")
+        sides = part["censored"].fillna(0).to_numpy() if "censored" in part else np.zeros(len(part))
+        size = 3.5 if len(x) < 30 else 1.6
+        panel.plot(x[sides == 0], part["observed"][sides == 0], "ko", markersize=size, label="Observed")
+        for side, marker, text in ((1, "kv", "Below the limit"), (-1, "k^", "Above the limit")):
+            if "censored" in part and (result.table["censored"] == side).any():
+                marks = {"markersize": size + 1.5, "fillstyle": "none", "label": text}
+                panel.plot(x[sides == side], part["observed"][sides == side], marker, **marks)
         panel.set_title(title(name), fontsize="medium")
     handles, names = axes[0].get_legend_handles_labels()
-    figure.legend(handles[::-1], names[::-1], loc="outside upper center", ncols=4, frameon=False, fontsize="small")
+    figure.legend(handles[::-1], names[::-1], loc="outside upper center", ncols=6, frameon=False, fontsize="small")
     _name_axes(figure, axes, result)
+    if log:
+        observed = result.table["observed"][result.table["observed"] > 0]
+        highest = (result.table if result.curves is None else result.curves)["individual"].max()
+        log_scale(axes[0], [*observed, observed.min() / 2, highest])
     return figure
 
 

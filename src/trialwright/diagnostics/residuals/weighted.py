@@ -60,10 +60,13 @@ def weighted_residuals(fit: Any, seed: int = 1) -> pd.DataFrame:
     ends = np.cumsum([0, *map(len, rows.values())])
     parts = {name: slice(first, last) for name, first, last in zip(rows, ends, ends[1:], strict=False)}
     limits = {name: found.take(at) for name, at in rows.items() if (found := limits_of(model, data, name)) is not None}
+    # A censored score with no spread, as before a first dose with a proportional error, is certain. Any value will do.
+    certain, sd = sd == 0, np.where(sd == 0, np.abs(sd).max(), sd)
     random = np.random.default_rng([seed, *b"censored"])
     for name, found in limits.items():
         part = parts[name]
         lower, upper = (written[name].transformed(end) - forecast[part] for end in (found.lower, found.upper))
+        lower, upper = np.where(certain[part], -np.inf, lower), np.where(certain[part], np.inf, upper)
         errors[part] = np.where(found.side == 0, errors[part], _drawn_between(lower, upper, abs(sd[part]), random))
 
     # The forecasts' errors are independent, so only the random effects are left to correlate them.
@@ -81,8 +84,6 @@ def weighted_residuals(fit: Any, seed: int = 1) -> pd.DataFrame:
     linearised = errors + (slopes * own.effects[:, subjects]).sum(axis=0)
 
     medians = {"PRED": moments(plain, typical)[0], "IPRED": moments(plain, own)[0], "FORECAST": forecast}
-    # A censored score with no spread, as before a first dose with a proportional error, is certain. Its residual is 0.
-    sd = np.where(sd == 0, np.abs(sd).max(), sd)
     residuals = {"IWRES": errors / abs(sd), "CWRES": whiten(linearised, sd**2, loadings, subjects)}
     keys, tables = data.frame[data.key_columns], []
     for name, at in rows.items():
@@ -100,9 +101,7 @@ def _drawn_between(lower: np.ndarray, upper: np.ndarray, sd: np.ndarray, random:
     sign = np.where(lower + upper > 0, -1, 1)
     low, high = special.log_ndtr(np.sort(sign * np.array([lower, upper]) / sd, axis=0))
     uniform = random.random(len(sd))
-    return np.where(
-        sd > 0, sign * sd * special.ndtri_exp(np.logaddexp(low + np.log1p(-uniform), high + np.log(uniform))), 0
-    )
+    return sign * sd * special.ndtri_exp(np.logaddexp(low + np.log1p(-uniform), high + np.log(uniform)))
 
 
 def whiten(residuals: np.ndarray, variances: np.ndarray, loadings: np.ndarray, subjects: np.ndarray) -> np.ndarray:
