@@ -19,6 +19,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            inherited_members: true
             heading_level: 3
             members_order: source
 nav:

@@ -70,8 +70,8 @@ def test_kernels_build_for_other_processors(ipss, target, width, start):
     formula = formula_of(ipss.structure)
     for kernel in (
         mode_kernel(formula, width),
-        laplace_kernel(formula, width)[0],
-        node_kernel(formula, width, width)[0],
+        laplace_kernel(formula, width),
+        node_kernel(formula, width, width),
     ):
         assert object_code(kernel.text, target).startswith(start)
 

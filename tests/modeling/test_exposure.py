@@ -2,12 +2,9 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import optimize, stats
 
 import trialwright as tw
-from trialwright.modeling.decays import second_decay
 
 DOSING = pd.DataFrame(
     {
@@ -60,19 +57,10 @@ def test_a_fit_leaves_a_start_at_which_all_three_rates_are_equal():
     assert [fit.loglik, fit.values["clearance"]] == pytest.approx([-best.fun, best.x], rel=1e-3)
 
 
-@given(st.floats(0, 50), st.floats(-9, 2), st.floats(-9, 2), st.permutations(range(3)))
-def test_the_second_difference_is_mpmaths(least, first, second, order):
-    points = np.cumsum([least, 10**first, 10**second])
-    with mpmath.workdps(60):
-        a, b, c = map(mpmath.mpf, points)
-        expected = sum(mpmath.exp(-x) / (x - y) / (x - z) for x, y, z in ((a, b, c), (b, c, a), (c, a, b)))
-    assert second_decay(*points[list(order)]) == pytest.approx(float(expected), rel=1e-12, abs=0)
-
-
 def test_two_drugs_need_two_names():
     def both(m, AMT, name="drug"):
         return {"DV": tw.Normal(tw.curves.bolus(m, AMT, 1, 10) + tw.curves.bolus(m, AMT, 2, 10, name=name), 1)}
 
     with pytest.raises(tw.InputError, match="declared twice"):
         tw.model(both)
-    assert len(tw.model(lambda m, AMT: both(m, AMT, "other")).structure.states) == 2
+    assert len(tw.model(lambda m, AMT: both(m, AMT, "other")).structure.compartments) == 2

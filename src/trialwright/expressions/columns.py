@@ -21,6 +21,10 @@ class Time(Column, kind="time"):
     pass
 
 
+class RowTime(Time, kind="row time"):
+    """Unlike `Time`, it does not run on between rows."""
+
+
 class Elapsed(Column, kind="elapsed"):
     """The time since the subject's previous row."""
 
@@ -43,6 +47,22 @@ class Level(Input, kind="level"):
     """1 where the column has this level, else 0."""
 
     level: str
+
+
+class Occasion(Input, kind="occasion"):
+    """The number, from 0, of the column's level among the subject's own, in the order in which they appear."""
+
+
+class Dose(Column, kind="dose"):
+    """An item of the row's dose record, as `data.dosing` has it."""
+
+    item: str
+
+
+class Place(Column, kind="place"):
+    """The position among these compartments of the one that the row's dose goes to, or -1."""
+
+    compartments: tuple[str, ...]
 
 
 class OfEndpoint(Column):

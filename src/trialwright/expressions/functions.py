@@ -53,6 +53,11 @@ def lookup(entries: Sequence[Value], index: Value) -> Value:
     return _look_up(index, *entries)
 
 
+def held(value: Value) -> Expression:
+    """The same value, which counts as a constant under differentiation."""
+    return node("held", [as_expression(value)])
+
+
 def positions_in(index: Value, size: int) -> np.ndarray:
     """The positions that `lookup` reads for these indexes in a table of this size."""
     return np.fmin(np.fmax(index, 0), size - 1).astype(np.intp)
@@ -86,6 +91,7 @@ _OWN: dict[str, Callable[..., Any]] = {
     "softplus": lambda x: np.logaddexp(0, x),
     "where": lambda condition, yes, no: np.asarray(np.where(condition, yes, no))[()],
     "lookup": _look_up,
+    "held": lambda value: value,
 }
 
 

@@ -89,6 +89,8 @@ def lower(roots: Sequence[Expression], symbols: Mapping[Expression, SX]) -> Lowe
         arguments = [known[argument] for argument in item.arguments]
         if item.operation == "constant":
             known[item] = SX(item.label)
+        elif item.operation == "held":
+            known[item] = frozen(arguments[0])
         elif item.operation == "lookup":
             known[item] = _select(arguments[1:], arguments[0])
         elif item.operation == "log_interval":

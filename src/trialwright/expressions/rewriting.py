@@ -21,7 +21,7 @@ _HARMLESS = {
 }
 
 
-_JUMPS = {"floor", "ceil", "sign", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+JUMPS = {"floor", "ceil", "sign", "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 
 
 def prepared(roots: Sequence[Expression]) -> list[Expression]:
@@ -31,7 +31,7 @@ def prepared(roots: Sequence[Expression]) -> list[Expression]:
     for item in walk(roots):
         arguments = [rebuilt[part] for part in item.arguments]
         exact = [compared.get(part, rebuilt[part]) for part in item.arguments]
-        rebuilt[item] = _stable(node(item.operation, exact if item.operation in _JUMPS else arguments, item.label))
+        rebuilt[item] = _stable(node(item.operation, exact if item.operation in JUMPS else arguments, item.label))
         if "effect" not in item.kinds and not of_data(item):
             if item.operation == "power":
                 compared[item] = _whole_power(*exact)
@@ -47,7 +47,7 @@ def of_data(item: Expression) -> bool:
 
 def jumps_on_arithmetic(roots: Sequence[Expression]) -> bool:
     """Whether a kernel, and not NumPy, works out a product, quotient or power that decides a jump."""
-    jumps = [item for item in walk(roots) if item.operation in _JUMPS and "effect" not in item.kinds]
+    jumps = [item for item in walk(roots) if item.operation in JUMPS and "effect" not in item.kinds]
     parts = walk(jumps, stop=of_data)
     return any(item.operation in ("multiply", "divide", "power") and item.kinds - {"column"} for item in parts)
 
@@ -169,12 +169,13 @@ def _condition(item: Expression, need: _Need, order: dict[Expression, int]) -> E
     """The need as a condition to guard the item with, or None for always.
 
     Conditions on a row are left out for an item that is the same on all rows, so that it stays out of their loop.
+    What the data alone decide is computed before that loop, where only conditions on the data are known.
     """
     conjunctions = [
         sorted(
             (order[condition], holds, condition)
             for condition, holds in conjunction
-            if _by_row(item) >= _by_row(condition)
+            if (of_data(condition) if of_data(item) else _by_row(item) >= _by_row(condition))
         )
         for conjunction in need
     ]

@@ -113,7 +113,7 @@ class Family:
     def record(self, drawn: np.ndarray) -> np.ndarray:
         """A draw as a trial would write it down: on a declared scale, rounded and clipped."""
         low, high = self.support()
-        return np.clip(np.round(drawn), low, high) if math.isfinite(high - low) else np.clip(drawn, low, high)
+        return np.clip(np.floor(drawn + 0.5), low, high) if math.isfinite(high - low) else np.clip(drawn, low, high)
 
     def shape(self) -> tuple[int, ...]:
         """The shape of the rows that array arguments stand for."""

@@ -75,5 +75,12 @@ class Gaussian(Family):
         return special.ndtr((self.transformed(score) - mean) / abs(sd))
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
+        return self.with_noise(self.noise_at(uniform))
+
+    def noise_at(self, uniform: np.ndarray) -> np.ndarray:
+        return special.ndtri(uniform)
+
+    def with_noise(self, standard: Value) -> Value:
+        """The score, for arrays and expressions alike."""
         mean, sd = self.normal_moments()
-        return self.untransformed(mean + abs(sd) * special.ndtri(uniform))
+        return self.untransformed(mean + abs(sd) * standard)

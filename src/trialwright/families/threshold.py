@@ -72,10 +72,17 @@ class Threshold(Family):
         return np.asarray(sum((2 * k + 1) ** power * above((latent - cut) / noise) for k, cut in enumerate(cutpoints)))
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
-        latent, noise, cutpoints, low, link = self.ruler()
-        noisy = np.where(noise > 0, latent + noise * find_link(link).quantile(uniform), np.nan)
-        if all(np.ndim(cutpoint) == 0 for cutpoint in cutpoints):
-            passed = np.searchsorted(cutpoints, noisy)
+        return self.with_noise(self.noise_at(uniform))
+
+    def noise_at(self, uniform: np.ndarray) -> np.ndarray:
+        return find_link(self.ruler().link).quantile(uniform)
+
+    def with_noise(self, standard: Value) -> Value:
+        """The score, for arrays and expressions alike."""
+        latent, noise, cutpoints, low, _ = self.ruler()
+        noisy = latent + noise * standard
+        if isinstance(noisy, np.ndarray) and all(np.ndim(cutpoint) == 0 for cutpoint in cutpoints):
+            passed: Value = np.searchsorted(cutpoints, noisy)
         else:
-            passed = np.sum([noisy > cutpoint for cutpoint in cutpoints], axis=0)
-        return np.where(np.isnan(noisy), np.nan, low + passed)
+            passed = sum(1.0 * (noisy > cutpoint) for cutpoint in cutpoints)
+        return np.where((noise > 0) & (abs(noisy) <= np.inf), low + passed, np.nan)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 INTEGER, POINTER, FLAG = "i64", "ptr", "i1"
+_HEADER = 16  # numbers at the start of the scratch: whole vectors of any width
+_MOST_ON_STACK = 256  # vectors in one array
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,11 @@ class Register:
     def __truediv__(self, other: "Operand") -> "Register":
         return self.builder.arithmetic("div", self, other)
 
+    def __rsub__(self, other: float) -> "Register":
+        return self.builder.cast(other, self.type) - self
+
+    __radd__, __rmul__ = __add__, __mul__
+
 
 Operand = Register | float
 
@@ -41,7 +48,8 @@ class Builder:
     """One function, `kernel(arguments, begin, end, scratch)`, on vectors of `width` numbers.
 
     `arguments` is a table of the addresses and integers that the kernel asks for by name. It does the items from
-    `begin` to `end`, with `scratch` as working memory of its own.
+    `begin` to `end`, with `scratch` as working memory of its own. That starts with two integers: how many numbers the
+    tape has room for, and a flag that the kernel sets if that was too few. The reserved memory follows, then the tape.
     """
 
     def __init__(self, width: int) -> None:
@@ -50,6 +58,8 @@ class Builder:
         self.bits, self.indexes = f"<{width} x i64>", f"<{width} x i32>"
         self.begin, self.end = Register(self, INTEGER, "%begin"), Register(self, INTEGER, "%end")
         self.scratch = Register(self, POINTER, "%scratch")
+        self.tape = Register(self, POINTER, "%tape")
+        self.reserved = _HEADER  # numbers
         self.arguments: dict[str, Register] = {}
         self._entry: list[str] = []
         self._lines: list[str] = []
@@ -59,6 +69,7 @@ class Builder:
         return "\n".join(
             [
                 "define void @kernel(ptr %arguments, i64 %begin, i64 %end, ptr %scratch) nounwind {",
+                f"%tape = getelementptr double, ptr %scratch, i64 {self.reserved}",
                 *self._entry,
                 *self._lines,
                 "ret void\n}",
@@ -160,6 +171,26 @@ class Builder:
         self._entry.append(f"{address.name} = alloca {type or self.real}")
         self.store(self.cast(initial, type or self.real), address)
         return address
+
+    def memory(self, vectors: int) -> Register:
+        """The address of room for these vectors. LLVM keeps a few in registers, if no index into them varies."""
+        if vectors > _MOST_ON_STACK:
+            self.reserved += vectors * self.width
+            return self.scratch + (self.reserved - vectors * self.width)
+        address = Register(self, POINTER, f"%variable{len(self._entry)}")
+        self._entry.append(f"{address.name} = alloca [{max(vectors, 1)} x {self.real}]")
+        return address
+
+    def table(self, integers: Sequence[int]) -> Register:
+        """The address of these constants."""
+        name = f"@table{len(self._declarations)}"
+        entries = ", ".join(f"i64 {integer}" for integer in integers)
+        self._declarations[f"{name} = private constant [{len(integers)} x i64] [{entries}]"] = None
+        return Register(self, POINTER, name)
+
+    def integer(self, function: str, left: Operand, right: Operand) -> Register:
+        """The "smin" or "smax" of two integers."""
+        return self.call(INTEGER, f"llvm.{function}.i64", self.cast(left, INTEGER), self.cast(right, INTEGER))
 
     def accumulate(self, address: Register, amount: Operand) -> None:
         self.store(self.load(address) + amount, address)

@@ -19,6 +19,7 @@ from trialwright.kernels.threads import share
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _LLVM = threading.Lock()  # its context is global
 _LIBRARIES = itertools.count()
+_LEAST_TAPE, MOST_TAPE = 2**18, 2**27  # numbers; past the most, a gradient is NaN
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Kernel:
 
     def __init__(self, builder: Builder) -> None:
         self.text, self.width = builder.text(), builder.width
-        self._names = tuple(builder.arguments)
+        self._names, self._reserved = tuple(builder.arguments), builder.reserved
         with _LLVM:
             identity = f"{llvm.llvm_version_info} {host()}\n{self.text}"
             code = storage.remembered(identity, lambda: object_code(self.text, host()))
@@ -87,16 +88,39 @@ class Kernel:
             self._library = library.link(_linker(), f"kernel{next(_LIBRARIES)}")
         self._function: Callable[..., None] = _SIGNATURE(self._library["kernel"])
 
-    def __call__(self, arguments: Mapping[str, np.ndarray | int], items: int, work: float, scratch: int = 0) -> None:
-        """Runs items 0 to `items`. Arrays must be contiguous; `work` is the total in rows, `scratch` in vectors."""
+    def __call__(self, arguments: Mapping[str, np.ndarray | int], items: int, work: float) -> None:
+        """Runs items 0 to `items`. Arrays must be contiguous; `work` is the total in rows."""
         given = [arguments[name] for name in self._names]
         table = (ctypes.c_int64 * len(given))(*[item if isinstance(item, int) else address(item) for item in given])
 
         def run(begin: int, end: int) -> None:
-            memory = np.empty((scratch + 1) * self.width + 8)
-            self._function(table, begin, end, -(-address(memory) // 64) * 64)
+            room = max(_LEAST_TAPE, _scratch.size - self._reserved)
+            while True:
+                header, start = _scratch.of(self._reserved + room)
+                header[0], header[1] = room, 0
+                self._function(table, begin, end, start)
+                if not header[1] or room >= MOST_TAPE:
+                    return
+                room = min(8 * room, MOST_TAPE)
 
         share(run, items, work)
+
+
+class _Scratch(threading.local):
+    """A thread's working memory. It is kept between calls, since fresh pages cost more than most calls."""
+
+    size = 0
+
+    def of(self, size: int) -> tuple[np.ndarray, int]:
+        """At least so many numbers, aligned for any vector, and their address."""
+        if size > self.size:
+            memory = np.empty(size + 8, dtype=np.int64)
+            memory = memory[-address(memory) % 64 // 8 :]
+            self.size, self._held = size, (memory, address(memory))
+        return self._held
+
+
+_scratch = _Scratch()
 
 
 def address(array: np.ndarray) -> int:

@@ -1,10 +1,10 @@
 """One array that holds several named results for each item, as a kernel and NumPy both see it."""
 
-from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
+from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import INTEGER, Builder, Register
 
 
@@ -20,17 +20,7 @@ class Sheet:
     def empty(self, stride: int) -> np.ndarray:
         return np.empty((self._height, stride))
 
-    def address(self, b: Builder, part: str, item: Register, row: Register | int = 0) -> Register:
-        stride = b.argument("stride", INTEGER)
-        return b.argument(self.name) + (stride * (row + self.rows[part].start) + item)
-
-    def addresses(self, b: Builder, part: str, item: Register) -> list[Register]:
-        return [self.address(b, part, item, row) for row in range(self.sizes[part])]
-
-    def load(self, b: Builder, part: str, item: Register) -> list[Register]:
-        """A vector of items, from `item` on, for each of the part's rows."""
-        return [b.load(address) for address in self.addresses(b, part, item)]
-
-    def store(self, b: Builder, part: str, item: Register, values: Sequence[Register]) -> None:
-        for address, value in zip(self.addresses(b, part, item), values, strict=True):
-            b.store(value, address)
+    def parts(self, b: Builder, item: Register, uniform: bool = False) -> dict[str, Array]:
+        """With the items from `item` on in the lanes or, if `uniform`, that one item in all."""
+        whole = Array(b.argument(self.name) + item, b.argument("stride", INTEGER), (self._height,), uniform=uniform)
+        return {part: whole.part(rows.start, self.sizes[part]) for part, rows in self.rows.items()}

@@ -1,178 +1,224 @@
-"""The loop over a subject's rows: sums, and the derivatives of sums."""
+"""The loop over a subject's rows, forward for values and their sums, and back for the derivatives of sums."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import casadi as ca
 from casadi import SX
 
 from trialwright.expressions.lowering import column
+from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import INTEGER, Builder, Operand, Register
 from trialwright.kernels.program import Inputs, Program
-from trialwright.kernels.steps import Step, adjoints
+from trialwright.kernels.rows import Row, Rows
+from trialwright.kernels.steps import Adjoints, Repeat, Step, Update, nonzero, varying_state
+from trialwright.kernels.tape import Tape
+
+_ENDLESS = 2**62  # a loop's own condition has to end it
+Mask = Register | None  # None for all lanes
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Where a loop finds its data, which are laid out as (rows, columns, `lanes`).
-
-    With `lengths`, each lane has a subject of its own with that many rows. Without, all lanes share one subject.
-    """
-
-    first: Register
-    count: Register
-    lanes: int
-    shared: Register  # the address of the shared vector
-    lengths: Register | None = None
+def _program(step: Step, update: Update, inputs: dict[str, SX], outputs: dict[str, SX]) -> Program:
+    symbols = {name: getattr(step, name) for name in ("shared", "entries", "effects", "columns", "state")}
+    resolved = dict(zip(outputs, update.resolve(list(outputs.values())), strict=True))
+    # The next state is exact too, since a later row may compare it.
+    exact = {"next"} & outputs.keys() if update.exact else None
+    return Program(symbols | inputs, resolved, exact=exact, continuous="effects")
 
 
 class _Loop:
-    """A program that runs once for each row."""
+    """A program for each update, as they run in one loop over the rows. What no row changes is worked out before it."""
 
-    def __init__(self, step: Step, inputs: dict[str, SX], outputs: dict[str, SX]) -> None:
-        self._positions = step.positions
-        symbols = {name: getattr(step, name) for name in ("shared", "entries", "effects", "columns", "state")}
-        resolved = dict(zip(outputs, step.resolve(list(outputs.values())), strict=True))
-        # The next state is exact too, since a later row may compare it.
-        self.program = Program(symbols | inputs, resolved, exact={"next"} & outputs.keys(), continuous="effects")
-
-    @contextmanager
-    def over(self, b: Builder, rows: Rows, inputs: Inputs, backward: bool = False) -> Iterator["_Row"]:
-        shared = [b.broadcast(rows.shared + k) for k in range(self.program.sizes["shared"])]
-        started = self.program.start(b, {"shared": shared, **inputs})
-        with b.loop(0, rows.count) as counter:
-            index = rows.count - 1 - counter if backward else counter
-            yield _Row(b, rows, index, self.program, started, self._positions)
-
-
-class _Row:
     def __init__(
-        self,
-        b: Builder,
-        rows: Rows,
-        index: Register,
-        program: Program,
-        started: dict[int, Operand],
-        positions: Sequence[int],
+        self, b: Builder, step: Step, programs: Mapping[Update, Program], rows: Rows, inputs: Inputs, state: Array
     ) -> None:
-        self.index, self._builder, self._rows, self._program, self._started = index, b, rows, program, started
-        count = program.sizes["columns"]
-        addresses = [rows.first + (index * count + k) * rows.lanes for k in range(count)]
-        if rows.lengths is None:
-            self._columns = [b.broadcast(address) for address in addresses]
-            self._present = None
-        else:
-            self._columns = [b.load(address) for address in addresses]
-            self._present = b.compare("olt", b.splat(b.convert("sitofp", index, "double")), rows.lengths)
-        lanes = 1 if rows.lengths is None else b.width
-        self._positions = [
-            [b.convert("fptosi", b.load(addresses[k] + lane, "double"), INTEGER) for lane in range(lanes)]
-            for k in positions
-        ]
+        self._step, self._programs, self._rows, self._state = step, programs, rows, state
+        shared = [b.broadcast(rows.shared + k) for k in range(step.shared.numel())]
+        self._started = {key: program.start(b, {"shared": shared, **inputs}) for key, program in programs.items()}
 
-    def run(self, inputs: Inputs) -> dict[str, list[Register]]:
-        b = self._builder
-        loaded = [[b.load(self._rows.shared + position, "double") for position in lanes] for lanes in self._positions]
-        entries = [b.splat(lanes[0]) if len(lanes) == 1 else b.vector(lanes) for lanes in loaded]
-        return self._program.finish(b, {"columns": self._columns, "entries": entries, **inputs}, self._started)
+    def row(self, index: Register) -> Row:
+        return Row(self._rows, index, self._step.columns.numel(), self._step.positions)
 
-    def masked(self, value: Register, otherwise: Operand) -> Register:
-        """Selects, since 0 x NaN is NaN."""
-        return value if self._present is None else self._builder.select(self._present, value, otherwise)
+    def run(self, update: Update, row: Row, **inputs: Sequence[Operand]) -> dict[str, list[Register]]:
+        given = {"columns": row.columns, "entries": row.entries(), "state": _Loaded(self._state), **inputs}
+        return self._programs[update].finish(self._state.builder, given, self._started[update])  # type: ignore[arg-type]
 
-    def add(self, totals: Sequence[Register], amounts: Sequence[Register]) -> None:
-        for address, amount in zip(totals, amounts, strict=True):
-            total = self._builder.load(address)
-            self._builder.store(self.masked(total + amount, total), address)
 
-    def add_to_entries(self, table: Register, depth: int, amounts: Sequence[Register]) -> None:
-        """Adds amounts, (entries, depth), to the rows of a table, (shared, depth), that this row loaded."""
-        b = self._builder
-        for number, amount in enumerate(amounts):
-            lanes, amount = self._positions[number // depth], self.masked(amount, 0.0)
-            addresses = [table + (position * depth + number % depth) * b.width for position in lanes]
-            if len(lanes) == 1:
-                b.accumulate(addresses[0], amount)
-                continue
-            for lane, address in enumerate(addresses):
-                total = b.load(address + lane, "double")
-                b.store(b.write("double", f"fadd {total}, {b.lane(amount, lane).name}"), address + lane)
+@dataclass(frozen=True)
+class _Loaded:
+    """An array's entries, of which a program loads only those that it uses."""
+
+    array: Array
+
+    def __getitem__(self, position: int) -> Register:
+        return self.array[position]
+
+
+def _assign(array: Array, position: int, value: Operand, lanes: Mask) -> None:
+    """Selects, since 0 x NaN is NaN."""
+    array[position] = value if lanes is None else array.builder.select(lanes, value, array[position])
+
+
+def _conditions(stages: Sequence[Update | Repeat]) -> Iterator[Update]:
+    for stage in stages:
+        if isinstance(stage, Repeat):
+            yield from (stage.condition, *_conditions(stage.body))
 
 
 class Sweep:
-    """The sums of some terms over the rows."""
+    """Some terms on each row. `weights` are further symbols, which are the same on all of a subject's rows."""
 
-    def __init__(self, step: Step, terms: SX) -> None:
-        self._count = terms.numel()
-        self._loop = _Loop(step, {}, {"terms": terms, "next": step.next_state})
+    def __init__(self, step: Step, terms: SX, weights: SX | None = None) -> None:
+        self._step, self._count, self._last = step, terms.numel(), step.updates[-1]
+        inputs = {} if weights is None else {"weights": weights}
+        self._programs = {
+            update: _program(
+                step,
+                update,
+                inputs,
+                {"next": column(list(update.values.values())), "terms": terms if update is self._last else SX(0, 1)},
+            )
+            for update in (*step.updates, *_conditions(step.stages))
+        }
+
+    def sums(self, b: Builder, rows: Rows, inputs: Inputs) -> Array:
+        totals = Array.of(b, [0.0] * self._count)
+
+        def add(row: Row, terms: list[Register]) -> None:
+            for position, term in enumerate(terms):
+                _assign(totals, position, totals[position] + term, row.present)
+
+        self.write(b, rows, inputs, add)
+        return totals
 
     def write(
-        self, b: Builder, rows: Rows, effects: Sequence[Register], tape: Register | None = None
-    ) -> list[Register]:
-        """The state that each row began with is stored on the tape, if there is one."""
-        totals = [b.variable(0.0) for _ in range(self._count)]
-        carried = [b.variable(0.0) for _ in range(self._loop.program.sizes["state"])]
-        with self._loop.over(b, rows, {"effects": effects}) as row:
-            state = [b.load(address) for address in carried]
+        self,
+        b: Builder,
+        rows: Rows,
+        inputs: Inputs,
+        observe: Callable[[Row, list[Register]], None],
+        tape: Tape | None = None,
+    ) -> Array:
+        """`observe` writes what becomes of a row's terms. Returns the state after the last row."""
+        state = Array.of(b, [0.0] * self._step.state.numel())
+        loop = _Loop(b, self._step, self._programs, rows, inputs, state)
+
+        def run(stages: Sequence[Update | Repeat], row: Row, lanes: Mask) -> None:
+            for stage in stages:
+                if isinstance(stage, Repeat):
+                    repeat(stage, row, lanes or row.present)
+                    continue
+                results = loop.run(stage, row)
+                if stage is self._last:
+                    observe(row, results["terms"])
+                if tape:
+                    tape.push([state[position] for position in stage.values])
+                for position, value in zip(stage.values, results["next"], strict=True):
+                    _assign(state, position, value, lanes)
+
+        def repeat(stage: Repeat, row: Row, lanes: Mask) -> None:
+            def holds(among: Mask) -> Register:
+                (condition,) = loop.run(stage.condition, row)["next"]
+                return condition if among is None else b.select(among, condition, 0.0)
+
+            going, count = b.variable(holds(lanes)), b.variable(0, INTEGER)
+            with b.loop(0, 1 if stage.once else _ENDLESS, going) as done:
+                now = b.cast(b.load(going), b.mask)
+                run(stage.body, row, now)
+                if tape:
+                    tape.push([now])
+                b.store(holds(now), going)
+                b.store(done + 1, count)
             if tape:
-                for k, value in enumerate(state):
-                    b.store(value, tape + (row.index * len(state) + k) * b.width)
-            results = row.run({"state": state})
-            row.add(totals, results["terms"])
-            for address, value in zip(carried, results["next"], strict=True):
-                b.store(value, address)
-        return [b.load(address) for address in totals]
+                tape.push([b.load(count, INTEGER)])
+
+        with b.loop(0, rows.count) as index:
+            run(self._step.stages, loop.row(index), None)
+        return state
 
 
 class GradientSweep:
-    """Sums of some objectives, with all their derivatives in the shared vector, and the first one's in the effects.
+    """The sums of some `terms`, and the derivatives of the sums of some objectives, by adjoints.
 
-    `weights` are further symbols that are the same on all of a subject's rows, and are held constant.
+    The first `in_effects` objectives are differentiated in the effects, and the first `in_shared` in the shared vector.
     """
 
-    def __init__(self, step: Step, objectives: SX, weights: SX) -> None:
-        self._depth, self.tape_width = objectives.numel(), step.state.numel()
-        self._forward = Sweep(step, SX(0, 1)) if self.tape_width else None
-        arriving, leaving, totals = adjoints(step, objectives)
-        inputs = column([step.shared, step.entries])
-        first = ca.gradient(totals[0], column([inputs, step.effects]))
-        rest = ca.jacobian(totals[1:], inputs) if self._depth > 1 else SX(0, inputs.numel())
-        slopes = ca.vec(ca.vertcat(first[: inputs.numel(), 0].T, rest))
-        direct = step.shared.numel() * self._depth
-        outputs = {
-            "sums": column([objectives[0], first[inputs.numel() :, 0], slopes[:direct, 0]]),
-            "entries": slopes[direct:, 0],
-            "leaving": leaving,
-        }
-        self._loop = _Loop(step, {"weights": weights, "arriving": arriving}, outputs)
+    def __init__(
+        self, step: Step, terms: SX, objectives: SX, weights: SX, in_effects: int = 1, in_shared: int = 1
+    ) -> None:
+        self._step, self._shape = step, (terms.numel(), in_effects, in_shared)
+        self._forward = Sweep(step, SX(0, 1), weights) if step.state.numel() else None
+        varying = varying_state(step)
+        adjoints = [Adjoints(step, objective, varying) for objective in ca.vertsplit(objectives)]
+        keys = [(own, k) for own in adjoints for k in own.arriving]
+        inputs = {"weights": weights, "arriving": column([own.arriving[k] for own, k in keys])}
+        self._adjoints = len(keys)
+        self._programs: dict[Update, Program] = {}
+        self._targets: dict[Update, dict[str, list[int]]] = {}  # where each of a program's outputs goes
+        for update in step.updates:
+            totals = column([own.totals[update] for own in adjoints])
+            sums, entries = self._slopes(totals, terms if update is step.updates[-1] else SX(terms.numel(), 1))
+            leaving = {
+                position: own.leaving[update][k] for position, (own, k) in enumerate(keys) if k in own.leaving[update]
+            }
+            outputs = {"sums": nonzero(sums), "entries": nonzero(entries), "leaving": leaving}
+            self._targets[update] = {name: list(own) for name, own in outputs.items()}
+            formulas = {name: column(list(own.values())) for name, own in outputs.items()}
+            self._programs[update] = _program(step, update, inputs, formulas)
 
-    def write(
-        self, b: Builder, rows: Rows, inputs: Inputs, table: Register, size: int
-    ) -> tuple[Register, list[Register]]:
-        """Returns the first objective and its gradient in `inputs["effects"]`, and fills the table.
+    def _slopes(self, totals: SX, terms: SX) -> tuple[SX, SX]:
+        """What a stage adds to the sums: terms, (objectives, effects) and (shared, objectives); and to its entries."""
+        step, (_, in_effects, in_shared) = self._step, self._shape
+        shared = column([step.shared, step.entries])
+        count, inputs = shared.numel(), column([shared, step.effects])
+        both = ca.horzcat(*(ca.gradient(totals[k], inputs) for k in range(in_effects)))
+        rest = ca.jacobian(totals[in_effects:], shared).T if in_shared > in_effects else SX(count, 0)
+        slopes, direct = (
+            ca.vec(ca.horzcat(both[:count, : min(in_shared, in_effects)], rest).T),
+            step.shared.numel() * in_shared,
+        )
+        return column([terms, ca.vec(both[count:, :]), slopes[:direct, 0]]), slopes[direct:, 0]
 
-        The table is (`size` entries of the shared vector, objectives). The memory after it must hold
-        `tape_width` vectors for each row.
+    def write(self, b: Builder, rows: Rows, inputs: Inputs, table: Array) -> tuple[Array, Array]:
+        """Returns the terms' sums and the derivatives in the effects, (objectives, effects).
+
+        Those in the shared vector are added to the table, which is (shared, objectives).
         """
-        sizes = self._loop.program.sizes
-        with b.loop(sizes["shared"] * self._depth, size * self._depth) as cell:
-            b.store(0.0, table + cell * b.width)
-        tape = table + size * self._depth * b.width
+        step, (terms, in_effects, depth) = self._step, self._shape
+        own, direct = terms + in_effects * step.effects.numel(), step.shared.numel() * depth
+        totals, adjoints = Array.of(b, [0.0] * (own + direct)), Array.of(b, [0.0] * self._adjoints)
+        state, tape, count = Array.of(b, []), Tape(b, step.state.numel()), rows.count
         if self._forward:
-            self._forward.write(b, rows, [b.cast(effect, b.real) for effect in inputs["effects"]], tape)
+            state, whole = self._forward.write(b, rows, inputs, lambda *_: None, tape), tape.close()
+            count = b.write(INTEGER, f"select {whole}, {count}, i64 0")
+            totals[0] = b.select(b.splat(whole), 0.0, math.nan)
+        loop = _Loop(b, step, self._programs, rows, inputs, state)
 
-        totals = [b.variable(0.0) for _ in range(1 + sizes["effects"] + sizes["shared"] * self._depth)]
-        carried = [b.variable(0.0) for _ in range(sizes["arriving"])]
-        with self._loop.over(b, rows, inputs, backward=bool(self._forward)) as row:
-            state = [b.load(tape + (row.index * self.tape_width + k) * b.width) for k in range(self.tape_width)]
-            results = row.run({"state": state, "arriving": [b.load(address) for address in carried]})
-            row.add(totals, results["sums"])
-            row.add_to_entries(table, self._depth, results["entries"])
-            for address, value in zip(carried, results["leaving"], strict=True):
-                b.store(row.masked(value, 0.0), address)
+        def undo(stages: Sequence[Update | Repeat], row: Row, lanes: Mask) -> None:
+            for stage in reversed(stages):
+                if isinstance(stage, Repeat):
+                    with b.loop(0, tape.pop(1, INTEGER)[0]):
+                        undo(stage.body, row, b.cast(tape.pop(1)[0], b.mask))
+                    continue
+                among = lanes
+                if stage.unless_zero is not None:
+                    among = b.cast(b.select(lanes or 1, state[stage.unless_zero], 0.0), b.mask)
+                for position, value in zip(stage.values, tape.pop(len(stage.values)), strict=True):
+                    state[position] = value
+                results, targets = loop.run(stage, row, arriving=_Loaded(adjoints)), self._targets[stage]  # type: ignore[arg-type]
+                for position, amount in zip(targets["sums"], results["sums"], strict=True):
+                    _assign(totals, position, totals[position] + amount, among)
+                for cell, amount in zip(targets["entries"], results["entries"], strict=True):
+                    amount = amount if among is None else b.select(among, amount, 0.0)
+                    row.add_to_entry(table.at(cell % depth), depth, cell // depth, amount)
+                for position, value in zip(targets["leaving"], results["leaving"], strict=True):
+                    _assign(adjoints, position, value, among)
 
-        sums = [b.load(address) for address in totals]
-        for cell_number, value in enumerate(sums[1 + sizes["effects"] :]):
-            b.store(value, table + cell_number * b.width)
-        return sums[0], sums[1 : 1 + sizes["effects"]]
+        with b.loop(0, count) as done:
+            row = loop.row(count - 1 - done if self._forward else done)
+            undo(step.stages, row, row.present)
+        for cell in range(direct):
+            table[cell] += totals[own + cell]
+        found = Array.of(b, totals.part(0, own).values())  # a copy, which a loop may index
+        return found.part(0, terms), found.part(terms, in_effects, step.effects.numel())

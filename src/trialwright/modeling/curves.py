@@ -9,13 +9,14 @@ from trialwright.expressions.functions import expit, where
 from trialwright.expressions.graph import Value
 from trialwright.modeling.calls import shown_by_name
 from trialwright.modeling.decays import mean_decay, relative_expm1
-from trialwright.modeling.exposure import bolus, first_order_absorption
+from trialwright.modeling.pharmacokinetics import bolus, effect_compartment, first_order_absorption, turnover
 
 __all__ = [
     "bilinear",
     "bolus",
     "box_cox",
     "drift",
+    "effect_compartment",
     "emax",
     "exponential",
     "first_order_absorption",
@@ -28,6 +29,7 @@ __all__ = [
     "power",
     "sigmoid",
     "step",
+    "turnover",
     "weibull",
 ]
 

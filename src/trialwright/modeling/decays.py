@@ -1,7 +1,5 @@
 """Differences of exponentials, which stay accurate, as do their derivatives, where the rates meet."""
 
-import math
-
 import numpy as np
 
 from trialwright.expressions.functions import where
@@ -24,22 +22,6 @@ def mean_decay(a: Value, b: Value) -> Value:
     """(exp(-a) - exp(-b)) / (b - a): the mean of exp(-x) from a to b."""
     least, most = _in_order(a, b)
     return np.exp(-least) * relative_expm1(least - most)
-
-
-def second_decay(a: Value, b: Value, c: Value) -> Value:
-    """The second divided difference of exp(-x) at three points, in any order."""
-    least, other = _in_order(a, b)
-    middle, most = _in_order(other, c)
-    least, middle = _in_order(least, middle)
-    x, y = least - middle, least - most
-    # The series is the sum of (x^k + x^(k-1) y + ... + y^k) / (k + 2)!.
-    series, powers = 0.5, 1.0
-    for k in range(1, _TERMS):
-        powers = powers * y + x**k
-        series = series + powers / math.factorial(k + 2)
-    near = y > -_NEAR
-    quotient = (mean_decay(middle, most) - mean_decay(least, middle)) / where(near, 1, y)
-    return where(near, np.exp(-least) * series, quotient)
 
 
 def _in_order(a: Value, b: Value) -> tuple[Value, Value]:

@@ -1,40 +1,37 @@
 """A model's values on rows, for given parameters and random effects."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, Value, leaf, leaves
+from trialwright.expressions.graph import Expression, Value, leaf
 from trialwright.families.family import Family, arguments_of, map_arguments
 from trialwright.kernels.elementwise import evaluate
+from trialwright.modeling.dynamics.doses import dose_columns
+from trialwright.modeling.history import Subjects as Subjects
+from trialwright.modeling.history import along_rows
 from trialwright.modeling.model import Model
-from trialwright.modeling.structure import Structure, column
+from trialwright.modeling.occasions import check_occasions, widened
+from trialwright.modeling.structure import FIRST_ROW, TIME, Structure, column
 
 
-@dataclass(frozen=True)
-class Subjects:
-    """Some subjects' rows, with what is hidden about each subject."""
-
-    starts: np.ndarray  # each subject's first row, then the number of rows
-    columns: Mapping[Expression, np.ndarray]  # as `inputs.column_values` gives
-    effects: np.ndarray  # (effects, subjects), on their own scale
-    classes: np.ndarray  # (mixtures, subjects), 0 or 1
+def roots_of(model: Model, outputs: bool = False) -> list[Expression]:
+    """Everything that evaluating the model's distributions, and perhaps its outputs, can need."""
+    return structure_roots(model.structure, outputs)
 
 
-def roots_of(model: Model) -> list[Expression]:
-    """Everything that evaluating the model's distributions can need."""
-    return structure_roots(model.structure)
-
-
-def structure_roots(structure: Structure) -> list[Expression]:
+def structure_roots(structure: Structure, outputs: bool = True) -> list[Expression]:
     return [
         *arguments_of(list(structure.conditionals.values())),
         *structure.states.values(),
         *structure.mixtures.values(),
+        *(structure.outputs.values() if outputs else ()),
+        *arguments_of(structure.compartments),
+        *([TIME, FIRST_ROW, *dose_columns(structure.compartments)] if structure.compartments else []),
     ]
 
 
@@ -42,24 +39,28 @@ def parameter_values(model: Model) -> dict[Expression, Value]:
     return {leaf("parameter", name): value for name, value in model.values.items()}
 
 
-def leaf_values(model: Model, subjects: Subjects) -> dict[Expression, Value]:
-    """The value of every leaf on every row. State is found by stepping through the rows, all subjects at once."""
+def with_occasions(model: Model, columns: Mapping[Expression, np.ndarray]) -> Model:
+    """The model with random effects for all of these columns' occasions."""
+    return replace(model, structure=widened(model.structure, columns)) if model.structure.occasions else model
+
+
+def hidden_values(model: Model, subjects: Subjects) -> dict[Expression, Value]:
+    """The value on every row of every leaf but the states."""
     structure, lengths = model.structure, np.diff(subjects.starts)
-    hidden = [effect.leaf for effect in structure.effects] + [column(Membership(name)) for name in structure.mixtures]
-    rows = dict(subjects.columns)
-    rows |= zip(hidden, (np.repeat(values, lengths) for values in (*subjects.effects, *subjects.classes)), strict=True)
-    parameters = parameter_values(model)
-    if structure.states:
-        following = list(structure.states.values())
-        states = [leaf("state", name) for name in structure.states]
-        rows |= {state: np.zeros(subjects.starts[-1]) for state in states}
-        used = [item for kind in ("column", "effect", "state") for item in leaves(following, kind)]
-        for position in range(lengths.max() - 1):
-            now = subjects.starts[:-1][lengths > position + 1] + position
-            given = parameters | {item: rows[item][now] for item in used}
-            for state, values in zip(states, evaluate(following, given, len(now)), strict=True):
-                rows[state][now + 1] = values
-    return parameters | rows
+    check_occasions(structure, subjects.columns)
+    hidden = [
+        *(effect.leaf for effect in structure.effects),
+        *(column(Membership(name)) for name in structure.mixtures),
+    ]
+    rows = (np.repeat(values, lengths) for values in (*subjects.effects, *subjects.classes))
+    return {**parameter_values(model), **subjects.columns, **dict(zip(hidden, rows, strict=True))}
+
+
+def leaf_values(model: Model, subjects: Subjects) -> dict[Expression, Value]:
+    """The value of every leaf on every row; see `along_rows` for a model with compartments."""
+    structure = model.structure
+    states = [*(leaf("state", name) for name in structure.states), *(item.amount for item in structure.compartments)]
+    return hidden_values(model, subjects) | (along_rows(model, subjects, states) if states else {})
 
 
 def distributions(families: Sequence[Family], given: Mapping[Expression, Value], size: int) -> list[Family]:

@@ -2,21 +2,28 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+import pandas as pd
 
 from trialwright.data import Data
+from trialwright.data.columns import changes
 from trialwright.data.names import fold
+from trialwright.data.tidy.dosing import refuse
 from trialwright.errors import InputError
 from trialwright.expressions.columns import (
     TIMED,
+    Dose,
     Elapsed,
     FirstRow,
     Input,
     Level,
     Number,
     Observed,
+    Occasion,
+    Place,
     Previous,
     Score,
     Seen,
@@ -25,14 +32,17 @@ from trialwright.expressions.columns import (
     Time,
 )
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, as_expression, leaves
+from trialwright.expressions.graph import Expression, as_expression, is_constant, leaves
 from trialwright.families.family import arguments_of
+from trialwright.modeling.dynamics.doses import dose_columns
 from trialwright.modeling.structure import Structure, column
+from trialwright.modeling.substitution import parts_of
 
 
 def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
     """Each endpoint's scores, NaN where it is not observed, once the data have passed the model's checks."""
     check_defaults(structure, data)
+    check_doses(structure, data)
     found = {}
     for name, family in structure.endpoints.items():
         low, high = (end if math.isfinite(end) else None for end in family.support())
@@ -60,6 +70,53 @@ def check_defaults(structure: Structure, data: Data, further: Iterable[str] = ()
             f"The argument {hidden[0]} of {structure.name} has a default, which would hide the column of that name. "
             "To use the column, remove the default. To use the default, rename the argument."
         )
+
+
+def check_doses(structure: Structure, data: Data) -> None:
+    """Refuses dose records that the model would take for something else, or pass over."""
+    for item in _columns(tuple(compartment.derivative for compartment in structure.compartments)):
+        if isinstance(item.label, Number) and fold(item.label.name) == fold(data.time or ""):
+            raise InputError(
+                f"A derivative reads the time column as {item.label.name}. Call that argument `time`, which runs on "
+                "between rows; or use m.row_time, which does not."
+            )
+    if not dose_columns(structure.compartments):
+        if _reads_amounts(structure):
+            data.require_plain_doses()
+    elif data.dosing.turned_off.any() and all(is_constant(item.kept, 1) for item in structure.compartments):
+        reason = "the model empties no compartment. Say which and when with m.compartment(..., kept=)."
+        refuse(data, "CMT", data.dosing.turned_off, reason)
+
+
+@lru_cache(maxsize=1024)
+def _reads_amounts(structure: Structure) -> bool:
+    used = leaves(parts_of(structure), "column")
+    return bool(structure.compartments) or any(
+        isinstance(item.label, Number) and fold(item.label.name) == "amt" for item in used
+    )
+
+
+def up_to_last(data: Data, observed: np.ndarray) -> np.ndarray:
+    """The rows up to each subject's last observation."""
+    rows = np.arange(len(data))
+    return rows <= np.maximum.reduceat(np.where(observed, rows, -1), data.starts[:-1])[data.row_subjects]
+
+
+def needed_between(structure: Structure, data: Data, observed: np.ndarray) -> list[tuple[list[Expression], np.ndarray]]:
+    """The formulas that lead from row to row, and the rows that need them, up to each subject's last observation."""
+    reached = up_to_last(data, observed)
+    needs = [(replace(structure, compartments=()).carried(), np.roll(reached & ~_first_rows(data), -1))]
+    if compartments := structure.compartments:
+        starts, places, initiating = _first_rows(data), np.full(len(data), -1), reached
+        if dose_columns(compartments):
+            starts |= data.dosing.reset | (data.dosing.steady == 1)
+            places = np.where(reached, data.dose_compartments(tuple(item.name for item in compartments)), -1)
+            initiating = data.dosing.rows_back == 0
+        for k, item in enumerate(compartments):
+            needs += [([item.derivative, item.added, item.kept], reached), ([item.initial], starts & reached)]
+            needs += [(arguments_of([item.bioavailability, item.rate, item.duration]), places == k)]
+            needs += [([item.lag], (places == k) & initiating)]
+    return needs
 
 
 @lru_cache(maxsize=1024)
@@ -98,6 +155,12 @@ def _values(item: Expression, data: Data) -> np.ndarray:
             return data.numbers(name)
         case Level(name, level):
             return (data.labels(name)[0] == data.level(name, level)).astype(float)
+        case Occasion(name):
+            return _occasions(data, name)
+        case Dose(part):
+            return getattr(data.dosing, part).astype(float)
+        case Place(compartments):
+            return data.dose_compartments(compartments).astype(float)
         case Score(name):
             return np.nan_to_num(data.observed(name))
         case Observed(name):
@@ -107,12 +170,21 @@ def _values(item: Expression, data: Data) -> np.ndarray:
         case Time():
             return data.times
         case Elapsed():
-            return np.where(_first_rows(data), 0.0, np.diff(data.times, prepend=0.0))
+            return np.where(changes(data.row_periods), 0.0, np.diff(data.times, prepend=0.0))
     scores = data.observed(item.label.name)
     latest = np.maximum.accumulate(np.where(np.isnan(scores), -1, np.arange(len(scores))))
     earlier = np.append(-1, latest[:-1])
     values = {Seen: 1.0, Previous: scores[earlier], Since: data.times - data.times[earlier]}[type(item.label)]
-    return np.where(earlier >= data.starts[data.row_subjects], values, 0.0)
+    return np.where((earlier >= 0) & (data.row_periods[earlier] == data.row_periods), values, 0.0)
+
+
+def _occasions(data: Data, name: str) -> np.ndarray:
+    codes, levels = data.labels(name)
+    known, numbers = codes >= 0, np.full(len(data), np.nan)
+    subjects = data.row_subjects[known]
+    pairs = pd.factorize(subjects * len(levels) + codes[known])[0]
+    numbers[known] = pairs - pairs[np.searchsorted(subjects, subjects)]
+    return numbers
 
 
 def _first_rows(data: Data) -> np.ndarray:

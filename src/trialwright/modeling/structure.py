@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from trialwright.expressions.columns import Column, Elapsed, FirstRow, Time
-from trialwright.expressions.graph import Expression, leaf
-from trialwright.families.family import Family
+from trialwright.expressions.columns import Column, Elapsed, FirstRow, RowTime, Time
+from trialwright.expressions.graph import Expression, is_constant, leaf
+from trialwright.families.family import Family, arguments_of
 
 MOST_EFFECTS = 30
+MOST_COMPARTMENTS = 50
 
 
 def column(label: Column) -> Expression:
@@ -18,6 +19,7 @@ def column(label: Column) -> Expression:
 
 
 TIME, ELAPSED, FIRST_ROW = column(Time()), column(Elapsed()), column(FirstRow())
+ROW_TIME = column(RowTime())
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class RandomEffect:
     name: str
     sd: str  # the parameter that is its standard deviation
     per: str | None = None  # the column within whose levels it is constant, if it varies between occasions
+    occasion: int = 0  # the number of the one that this copy is for
 
     @classmethod
     def named(cls, name: str, per: str | None = None) -> "RandomEffect":
@@ -35,6 +38,26 @@ class RandomEffect:
     @property
     def leaf(self) -> Expression:
         return leaf("effect", self.name)
+
+
+@dataclass(frozen=True)
+class Compartment:
+    """See `Tracer.compartment`."""
+
+    name: str
+    derivative: Expression
+    initial: Expression
+    lag: Expression
+    bioavailability: Expression
+    rate: Expression | None
+    duration: Expression | None
+    added: Expression
+    kept: Expression
+    takes_doses: bool
+
+    @property
+    def amount(self) -> Expression:
+        return leaf("state", self.name)
 
 
 @dataclass(frozen=True)
@@ -59,6 +82,23 @@ class Structure:
     names: tuple[tuple[Expression, str], ...]  # the model function's own names for parts of it
     calls: tuple[tuple[Expression, Expression], ...] = ()  # other parts, as the calls that made them
     defaults: tuple[str, ...] = ()  # the model function's arguments that kept a default, and so are not columns
+    compartments: tuple[Compartment, ...] = ()
+    outputs: Mapping[str, Expression] = field(default_factory=dict)
+    starts_at_zero: bool = False  # whether the compartments run from time 0 where a subject's first row is later
+
+    @property
+    def has_state(self) -> bool:
+        return bool(self.states or self.compartments)
+
+    @property
+    def occasions(self) -> dict[str, int]:
+        """How many the effects that vary between occasions have copies for, by their column."""
+        return {effect.per: effect.occasion + 1 for effect in self.effects if effect.per}
+
+    def following(self) -> dict[Expression, Expression]:
+        """What each row hands to the next, by the state's leaf."""
+        emptied = {item.amount: item.amount * item.kept for item in self.compartments if not is_constant(item.kept, 1)}
+        return {leaf("state", name): value for name, value in self.states.items()} | emptied
 
     @property
     def effect_names(self) -> tuple[str, ...]:
@@ -73,6 +113,7 @@ class Structure:
         return {name for pair, name in self.correlations.items() if among.intersection(pair)}
 
     def carried(self) -> list[Expression]:
-        """What the model function itself hands on. A family's own state moves only where its endpoint is observed."""
+        """What the model function itself moves on. A family's own state moves only where its endpoint is observed."""
         own = tuple(f"{name}." for name in self.endpoints)
-        return [following for name, following in self.states.items() if not name.startswith(own)]
+        handed_on = [following for name, following in self.states.items() if not name.startswith(own)]
+        return [*handed_on, *arguments_of(self.compartments)]

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -13,17 +13,22 @@ from typing import Any
 import numpy as np
 
 from trialwright.errors import InputError, suggestion
-from trialwright.expressions.columns import Membership, Number, Observed, Previous, Score, Seen, Since
-from trialwright.expressions.functions import expit, logit, where
-from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves
+from trialwright.expressions.calculus import ZERO
+from trialwright.expressions.columns import Membership, Number, Observed, Occasion, Previous, Score, Seen, Since
+from trialwright.expressions.functions import expit, logit, lookup, where
+from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves, walk
 from trialwright.expressions.guards import users_code
 from trialwright.families.family import MOST_CATEGORIES, Family, arguments_of, map_arguments, open_range
 from trialwright.modeling.calls import recording
+from trialwright.modeling.dynamics.loop import system_of
 from trialwright.modeling.structure import (
     ELAPSED,
     FIRST_ROW,
+    MOST_COMPARTMENTS,
     MOST_EFFECTS,
+    ROW_TIME,
     TIME,
+    Compartment,
     Parameter,
     RandomEffect,
     Structure,
@@ -38,6 +43,10 @@ class Tracer:
 
     elapsed = ELAPSED
     """The time since the subject's previous row of any kind; 0 on the first."""
+    first = FIRST_ROW
+    """1 on the subject's first row, else 0."""
+    row_time = ROW_TIME
+    """The row's time. In a derivative it stays that of the row ahead, while `time` runs on."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._code = getattr(function, "__code__", None)
@@ -51,6 +60,9 @@ class Tracer:
         self._mixtures: dict[str, Expression] = {}
         self._states: dict[str, Expression] = {}
         self._carried: dict[str, Expression] = {}
+        self._compartments: dict[Expression, Compartment] = {}
+        self._derivatives: dict[Expression, Expression] = {}
+        self._outputs: dict[str, Expression] = {}
 
     def parameter(self, name: str, value: float, lower: float | None = None, upper: float | None = None) -> Expression:
         """A population parameter, starting at `value`."""
@@ -59,13 +71,21 @@ class Tracer:
             raise InputError(f"The bounds of {name} must be numbers with lower < upper, not {lower!r} and {upper!r}.")
         return self._declare(name, Parameter("population", float(low), float(high)), value)
 
-    def random(self, name: str, sd: float = 0.3) -> Expression:
-        """A normal random effect with mean 0. It adds the parameter `sd_<name>`."""
+    def random(self, name: str, sd: float = 0.3, per: str | None = None) -> Expression:
+        """A normal random effect with mean 0. It adds the parameter `sd_<name>`.
+
+        per: a column of occasions. The effect is drawn anew for each of its levels within a subject.
+        """
+        if per is not None and not (isinstance(per, str) and per):
+            raise InputError('per= is the name of the column of occasions, as in per="OCC".')
         if len(self._effects) == MOST_EFFECTS:
             raise InputError(f"A model can have at most {MOST_EFFECTS} random effects.")
-        effect = RandomEffect.named(name)
+        effect = RandomEffect.named(name, per)
         self._declare(effect.sd, Parameter("sd", 0.0), sd)
-        self._effects[name], self._individuals[name] = effect, effect.leaf
+        self._effects[name] = effect
+        if per:
+            return lookup([effect.leaf], column(Occasion(per)))
+        self._individuals[name] = effect.leaf
         return effect.leaf
 
     def individual(
@@ -98,6 +118,8 @@ class Tracer:
                 raise InputError('m.correlate takes names, as in m.correlate("base", "slope").')
             if name not in self._effects:
                 raise InputError(f"No random effect so far is called {name!r}. {suggestion(name, self._effects)}")
+        if len({self._effects[name].per for name in names}) > 1:
+            raise InputError("Random effects can be correlated only if they have the same per=, or none.")
         for first, second in combinations(names, 2):
             earlier, later = sorted((first, second), key=list(self._effects).index)
             if (earlier, later) not in self._correlations:
@@ -119,6 +141,10 @@ class Tracer:
         """A column of the data, whatever its name."""
         return TIME if name.casefold() == "time" else column(Number(name))
 
+    def score(self, endpoint: str) -> Expression:
+        """This row's score, and 0 where there is none: for `carry`, or for another endpoint."""
+        return column(Score(endpoint))
+
     def previous(self, endpoint: str, first: Value = 0) -> Expression:
         """The subject's last score, and `first` until there is one."""
         return where(self.seen(endpoint), column(Previous(endpoint)), first)
@@ -133,10 +159,7 @@ class Tracer:
 
     def state(self, name: str, initial: Value) -> Expression:
         """What the previous row handed on with `carry`; `initial` on the subject's first row."""
-        if not isinstance(name, str) or not name:
-            raise InputError(f"A state's name comes first and is text, not {name!r}.")
-        if name in self._states:
-            raise InputError(f"The state {name!r} is declared twice.")
+        _check_name("state", name, [*self._states, *(item.label for item in self._compartments)])
         self._states[name] = as_expression(initial)
         return where(FIRST_ROW, self._states[name], leaf("state", name))
 
@@ -148,15 +171,67 @@ class Tracer:
             raise InputError(f"The state {name!r} is carried twice.")
         self._carried[name] = as_expression(value)
 
+    def compartment(
+        self,
+        name: str,
+        initial: Value = 0,
+        lag: Value = 0,
+        bioavailability: Value = 1,
+        rate: Value = None,
+        duration: Value = None,
+        *,
+        added: Value = 0,
+        kept: Value = 1,
+        takes_doses: bool = True,
+    ) -> Expression:
+        """Its amount: on a row, after that row's own dose. `derivative` says how it changes between rows.
+
+        The data's CMT holds its name, or its number in the order of declaration. Without CMT, doses go to the first.
+
+        initial: the amount on the subject's first row, and after a reset.
+        lag, bioavailability: of a dose into it, taken on the dose's row.
+        rate, duration: of an infusion whose RATE is -1 or -2.
+        added: an amount that each row puts in at once, besides any dose record.
+        kept: the share that stays after each row's observation; 0 empties it, as a collection of urine does.
+        takes_doses: False makes a dose record for it an error.
+        """
+        _check_name("compartment", name, [*self._states, *(item.label for item in self._compartments)])
+        if len(self._compartments) == MOST_COMPARTMENTS:
+            raise InputError(f"A model can have at most {MOST_COMPARTMENTS} compartments.")
+        arguments = [None if item is None else as_expression(item) for item in (rate, duration)]
+        start, delay, share, more, left = map(as_expression, (initial, lag, bioavailability, added, kept))
+        if not self._compartments.keys().isdisjoint(walk([start])):
+            raise InputError(f"initial= of {name} uses an amount. Use the expression for that amount's start.")
+        own = Compartment(name, ZERO, start, delay, share, arguments[0], arguments[1], more, left, bool(takes_doses))
+        self._compartments[own.amount] = own
+        return own.amount
+
+    def derivative(self, compartment: Expression | str, value: Value) -> None:
+        """The rate at which a compartment's amount changes, apart from doses.
+
+        In it `time` runs on between rows, and any other column has the value of the row that ends the interval.
+        """
+        amount = leaf("state", compartment) if isinstance(compartment, str) else compartment
+        if not isinstance(amount, Expression) or amount not in self._compartments:
+            raise InputError(
+                "m.derivative takes first what m.compartment gave, as in m.derivative(depot, -ka * depot)."
+            )
+        if amount in self._derivatives:
+            raise InputError(f"{amount.label} has two derivatives. Give the sum of all its flows in one.")
+        self._derivatives[amount] = as_expression(value)
+
+    def output(self, name: str, value: Value) -> Expression:
+        """Makes the value a column of predictions and of simulated trials, and gives it back."""
+        _check_name("output", name, self._outputs)
+        self._outputs[name] = as_expression(value)
+        return self._outputs[name]
+
     def mixture(self, name: str, probability: Value) -> Expression:
         """1 for the subjects of a hidden class, else 0.
 
         A number is the start of a new parameter, `p_<name>`. An expression is taken on the subject's first row.
         """
-        if not isinstance(name, str) or not name:
-            raise InputError(f"A mixture's name comes first and is text, not {name!r}.")
-        if name in self._mixtures:
-            raise InputError(f"The mixture {name!r} is declared twice.")
+        _check_name("mixture", name, self._mixtures)
         if len(self._mixtures) == _MOST_MIXTURES:
             raise InputError(f"A model can have at most {_MOST_MIXTURES} mixtures.")
         if not isinstance(probability, Expression):
@@ -165,10 +240,7 @@ class Tracer:
         return column(Membership(name))
 
     def _declare(self, name: str, parameter: Parameter, value: float) -> Expression:
-        if not isinstance(name, str) or not name:
-            raise InputError(f"A parameter's name comes first and is text, not {name!r}.")
-        if name in self._parameters:
-            raise InputError(f"The parameter {name!r} is declared twice.")
+        _check_name("parameter", name, self._parameters)
         self._parameters[name], self._values[name] = parameter, value
         frame = inspect.currentframe()
         while frame and self._frame is None:  # kept to learn the function's names for its parts
@@ -185,7 +257,16 @@ class Tracer:
                 f"Rename the state {taken[0][0]!r}: names that begin with '{taken[0][1]}.' are kept for what that "
                 "endpoint's distribution carries."
             )
-        named = {item: name for name, item in self._individuals.items()}
+        if still := [item.label for item in self._compartments if item not in self._derivatives]:
+            raise InputError(f"The compartment {still[0]!r} has no m.derivative. Give it 0 if it only takes doses.")
+        if twice := {str(own).casefold() for own in endpoints}.intersection(map(str.casefold, self._outputs)):
+            raise InputError(f"{min(twice)} is both an endpoint and an output. Give the output another name.")
+        compartments = tuple(
+            replace(own, derivative=self._derivatives[item]) for item, own in self._compartments.items()
+        )
+        if compartments:
+            system_of(compartments).jacobian  # noqa: B018 (refuses a formula that has none, where it is written)
+        named = {item: name for name, item in (self._outputs | self._individuals).items()}
         for local, item in (self._frame.f_locals if self._frame else {}).items():
             if isinstance(item, Expression) and local not in (*named.values(), *self._parameters, *self._states):
                 named.setdefault(item, local)
@@ -201,12 +282,21 @@ class Tracer:
             conditionals={},
             states=self._carried,
             names=tuple(named.items()),
+            compartments=compartments,
+            outputs=self._outputs,
         )
         structure = with_endpoints(bare, endpoints)
         for read in leaves([*arguments_of(list(structure.conditionals.values())), *structure.states.values()], "state"):
-            if read.label not in structure.states:
+            if read.label not in structure.states and read not in self._compartments:
                 raise InputError(f"The state {read.label!r} is read, but its distribution never carries it.")
         return structure, self._values
+
+
+def _check_name(kind: str, name: Any, taken: Container[str]) -> None:
+    if not isinstance(name, str) or not name:
+        raise InputError(f"The {kind}'s name comes first and is text, not {name!r}.")
+    if name in taken:
+        raise InputError(f"The {kind} {name!r} is declared twice.")
 
 
 @dataclass(frozen=True, eq=False)

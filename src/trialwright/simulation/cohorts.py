@@ -15,7 +15,8 @@ from trialwright.errors import InputError
 from trialwright.expressions.columns import Input, Number
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.families.family import arguments_of
-from trialwright.modeling.inputs import check_defaults, column_values, require_columns
+from trialwright.modeling.dynamics.doses import AMOUNT
+from trialwright.modeling.inputs import check_defaults, check_doses, column_values, needed_between, require_columns
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.covariates import Covariates
@@ -79,6 +80,7 @@ class Recruiter:
     untreated: tuple[Sequence[str], int] = ((), 0)  # as `untreated_columns` gives it
 
     def __post_init__(self) -> None:
+        check_doses(self.structure, self.template.data)
         check_defaults(self.structure, self.template.data, (*self.covariates.names, *self.exposure))
 
     def recruit(
@@ -205,7 +207,9 @@ class Recruiter:
         }
         given |= {item: self._drawn_leaf(item, name, columns[name]) for item, name in self._from_draws.items()}
         observed = {name: mask[rows] for name, mask in self._observed.items()}
-        scores = draw_scores(model, starts, given, observed, generator, self.recorded)
+        given |= {AMOUNT: self._amounts(cohort)} if AMOUNT in given else {}
+        scores, outputs = draw_scores(model, starts, given, observed, generator, self.recorded)
+        columns |= outputs
         for name, values in scores.items():
             if np.count_nonzero(np.isfinite(values)) < np.count_nonzero(observed[name]):
                 time = self.template.data.times[rows[(observed[name] & ~np.isfinite(values)).argmax()]]
@@ -275,9 +279,8 @@ class Recruiter:
                     "A design gets a column from each tw.Arm, from covariates= or from exposure=."
                 )
         rows = np.arange(len(data))
-        last = np.maximum.reduceat(np.where(np.any(list(self._observed.values()), axis=0), rows, -1), data.starts[:-1])
         needs = [(arguments_of(family), self._observed[name]) for name, family in structure.conditionals.items()]
-        needs += [(structure.carried(), rows < last[data.row_subjects])]
+        needs += needed_between(structure, data, np.any(list(self._observed.values()), axis=0))
         needs += [(list(structure.mixtures.values()), np.isin(rows, data.starts))]
         for roots, where in needs:
             require_columns(set(items).intersection(leaves(roots, "column")), data, where)

@@ -1,34 +1,44 @@
 """Draws subjects and their scores from a model, for any family."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
+from operator import itemgetter
 
 import numpy as np
 
 from trialwright.data.names import fold
 from trialwright.errors import InputError
-from trialwright.expressions.columns import Membership, Number, Previous, Score
-from trialwright.expressions.graph import Expression, leaf, leaves
-from trialwright.families.family import Family, arguments_of, map_arguments
+from trialwright.expressions.columns import Membership, Number, Previous, Score, Supplied
+from trialwright.expressions.functions import where
+from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves
+from trialwright.families.family import Family, arguments_of, map_arguments, users_family
 from trialwright.families.tabulated import tabulated
 from trialwright.kernels.elementwise import evaluate
-from trialwright.modeling.evaluation import distributions, parameter_values, structure_roots
+from trialwright.modeling.dynamics.clock import FAULT
+from trialwright.modeling.dynamics.faults import first_fault
+from trialwright.modeling.evaluation import (
+    distributions,
+    hidden_values,
+    parameter_values,
+    structure_roots,
+    with_occasions,
+)
+from trialwright.modeling.history import Drawing, Subjects, along_rows
 from trialwright.modeling.model import Model
-from trialwright.modeling.structure import Structure, column
+from trialwright.modeling.structure import TIME, Structure, column
+from trialwright.simulation import drawing
 
 Columns = dict[Expression, np.ndarray]
+_TOLERANCE = 1e-5  # of each step of differential equations
 
 
 def given_leaves(structure: Structure) -> list[Expression]:
     """The columns that a simulation needs from outside."""
-    own = _own_leaves(structure)
-    return [
-        item
-        for item in leaves(structure_roots(structure), "column")
-        if item not in own and not isinstance(item.label, Membership)
-    ]
+    own, used = _own_leaves(structure), leaves(structure_roots(structure), "column")
+    return [item for item in used if item not in own and not isinstance(item.label, Supplied)]
 
 
 @lru_cache(maxsize=64)
@@ -41,22 +51,22 @@ def _own_leaves(structure: Structure) -> dict[Expression, str]:
 
 
 @lru_cache(maxsize=64)
-def _stages(structure: Structure) -> list[tuple[str, ...]]:
-    """The endpoints in groups, each of which may use the scores of the groups before it on the same row."""
+def _needs(structure: Structure) -> dict[str, set[str]]:
+    """The endpoints whose scores each uses on the same row, in an order in which those come first."""
     own = {item: name for item, name in _own_leaves(structure).items() if not isinstance(item.label, Previous)}
     needs = {
         name: {own[item] for item in leaves(arguments_of(family), "column") if item in own}
         for name, family in structure.conditionals.items()
     }
-    sorter, stages = TopologicalSorter(needs), []
+    sorter, ordered = TopologicalSorter(needs), dict[str, set[str]]()
     try:
         sorter.prepare()
     except CycleError as error:
         raise InputError(f"{error.args[1][0]} depends on itself. For the score before, use m.previous.") from error
     while ready := set(sorter.get_ready()):
-        stages.append(tuple(name for name in needs if name in ready))
+        ordered |= {name: needs[name] for name in needs if name in ready}
         sorter.done(*ready)
-    return stages
+    return ordered
 
 
 @lru_cache(maxsize=1024)
@@ -71,40 +81,19 @@ def draw_scores(
     observed: Mapping[str, np.ndarray],
     generator: np.random.Generator,
     recorded: bool,
-) -> dict[str, np.ndarray]:
-    """Each endpoint's scores on the rows that observe it, and NaN on the others, for new subjects."""
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """For new subjects: each endpoint's scores on the rows that observe it, and NaN on the others; and the outputs."""
+    model = with_occasions(model, columns)
+    subjects = draw_subjects(model, starts, columns, generator)
+    uniforms = draw_uniforms(model.structure, starts, observed, generator)
+    scores, outputs = scores_at(model, subjects, uniforms, recorded, list(model.structure.outputs.values()))
+    return scores, dict(zip(model.structure.outputs, outputs, strict=True))
+
+
+def draw_subjects(model: Model, starts: np.ndarray, columns: Columns, generator: np.random.Generator) -> Subjects:
+    """These rows with random effects and classes."""
     if unset := [name for name, value in model.values.items() if math.isnan(value)]:
         raise InputError(f"{unset[0]} has no value to simulate from. Give it with model.update(), or fit the model.")
-    structure, lengths, size = model.structure, np.diff(starts), int(starts[-1])
-    hidden, own = _hidden(model, starts, columns, generator), _own_leaves(structure)
-    if not structure.states and all(not isinstance(item.label, Previous) for item in own):
-        given = columns | {item: np.repeat(values, lengths) for item, values in hidden.items()}
-        return _draw_rows(model, given, observed, size, generator, recorded)
-
-    # With the longest first, the subjects that still have rows are always the first so many.
-    order = np.argsort(-lengths, kind="stable")
-    states = [leaf("state", name) for name in structure.states]
-    previous = {item: name for item, name in own.items() if isinstance(item.label, Previous)}
-    carried = {item: values[order] for item, values in hidden.items()}
-    carried |= {item: np.zeros(len(order)) for item in (*states, *previous)}
-    scores, firsts = {name: np.full(size, np.nan) for name in observed}, starts[order]
-    for position, count in enumerate((len(order) - np.cumsum(np.bincount(lengths))[:-1]).tolist()):
-        now = firsts[:count] + position
-        given = {item: values[now] for item, values in columns.items()}
-        given |= {item: values[:count] for item, values in carried.items()}
-        seen = {name: rows[now] for name, rows in observed.items()}
-        drawn = _draw_rows(model, given, seen, count, generator, recorded)
-        for name, values in drawn.items():
-            scores[name][now] = values
-        if states:
-            following = evaluate(list(structure.states.values()), parameter_values(model) | given, count)
-            carried |= zip(states, following, strict=True)
-        carried |= {item: np.where(seen[name], drawn[name], given[item]) for item, name in previous.items()}
-    return scores
-
-
-def _hidden(model: Model, starts: np.ndarray, columns: Columns, generator: np.random.Generator) -> Columns:
-    """Each subject's random effects and classes."""
     structure, count = model.structure, len(starts) - 1
     covariance = model.covariance()
     effects = generator.standard_normal((len(covariance), count))
@@ -113,14 +102,16 @@ def _hidden(model: Model, starts: np.ndarray, columns: Columns, generator: np.ra
     else:
         effects *= np.sqrt(covariance.diagonal())[:, None]
     hidden = dict(zip((effect.leaf for effect in structure.effects), effects, strict=True))
-    for name, probability in structure.mixtures.items():
+    classes = np.empty((len(structure.mixtures), count))
+    for own, (name, probability) in zip(classes, structure.mixtures.items(), strict=True):
         given = {item: values[starts[:-1]] for item, values in columns.items()}
         given |= {item: np.zeros(count) for item in (*leaves([probability], "state"), *_own_leaves(structure))}
         chance = evaluate([probability], parameter_values(model) | given | hidden, count)[0]
         if not (valid := (chance >= 0) & (chance <= 1)).all():
             raise InputError(f"The probability of the mixture {name!r} is {chance[~valid][0]:g}, not from 0 to 1.")
-        hidden[column(Membership(name))] = (generator.random(count) < chance) * 1.0
-    return hidden
+        own[:] = generator.random(count) < chance
+        hidden[column(Membership(name))] = own
+    return Subjects(starts, columns, effects, classes, _TOLERANCE)
 
 
 def square_root(covariance: np.ndarray) -> np.ndarray:
@@ -131,31 +122,149 @@ def square_root(covariance: np.ndarray) -> np.ndarray:
     return sds[:, None] * ((axes * np.sqrt(np.maximum(eigenvalues, 0))) @ axes.T)
 
 
-@np.errstate(all="ignore")  # an impossible argument gives NaN, which the caller reports
-def _draw_rows(
-    model: Model,
-    given: Columns,
-    observed: Mapping[str, np.ndarray],
-    size: int,
-    generator: np.random.Generator,
-    recorded: bool,
+def draw_uniforms(
+    structure: Structure, starts: np.ndarray, observed: Mapping[str, np.ndarray], generator: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """Also adds the scores to `given`. A family's own state gets the raw draw, so rounding does not build up in it."""
-    structure, scores = model.structure, {}
-    for stage in _stages(structure):
-        families = [_to_draw_from(structure, name) for name in stage]
-        for name, family in zip(stage, distributions(families, parameter_values(model) | given, size), strict=True):
-            rows = observed[name]
-            count = np.count_nonzero(rows)
-            uniform = np.maximum(generator.random(count), 2.0**-54)
-            if count == size:
-                raw = family.draw(uniform)
-            else:
-                raw = np.full(size, np.nan)
-                if count:
-                    raw[rows] = map_arguments(family, lambda values, rows=rows: values[rows]).draw(uniform)  # type: ignore[misc]
-            scores[name] = family.record(raw) if recorded and not family.discrete else raw
-            for item, owner in _own_leaves(structure).items():
-                if owner == name and not isinstance(item.label, Previous):
-                    given[item] = np.where(rows, raw, 0) if isinstance(item.label, Score) else scores[name]
-    return {name: scores[name] for name in structure.endpoints}
+    """A uniform number on each row that observes an endpoint, and NaN on the others.
+
+    A seed's trial hangs on their order: by endpoint; and if rows depend on earlier ones, first by the row's position
+    in its subject, with the longest subjects first.
+    """
+    names, lengths = list(_needs(structure)), np.diff(starts)
+    uniforms = np.full((len(names), starts[-1]), np.nan)
+    cells = np.array([observed[name] for name in names])
+    if _is_stepped(structure):
+        order = np.argsort(-lengths, kind="stable")
+        positions = np.arange(starts[-1]) - np.repeat(lengths[order].cumsum() - lengths[order], lengths[order])
+        rows = np.repeat(starts[order], lengths[order]) + positions
+        endpoints, at = np.nonzero(cells[:, rows])
+        by_position = np.argsort(positions.astype(np.min_scalar_type(lengths.max()))[at], kind="stable")
+        uniforms.ravel()[(endpoints * starts[-1] + rows[at])[by_position]] = generator.random(len(at))
+    else:
+        uniforms[cells] = generator.random(np.count_nonzero(cells))
+    return dict(zip(names, np.maximum(uniforms, 2.0**-54, out=uniforms), strict=True))
+
+
+def _is_stepped(structure: Structure) -> bool:
+    return structure.has_state or any(isinstance(item.label, Previous) for item in _own_leaves(structure))
+
+
+@np.errstate(all="ignore")  # an impossible argument gives NaN, which the caller reports
+def scores_at(
+    model: Model,
+    subjects: Subjects,
+    uniforms: Mapping[str, np.ndarray],
+    recorded: bool,
+    extras: Sequence[Expression] = (),
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The scores that these uniform numbers give, and the values of further expressions, (extras, rows)."""
+    structure, size = model.structure, int(subjects.starts[-1])
+    plan, wanted, inside, fed = _plan(structure, recorded, tuple(extras))
+    columns = dict(subjects.columns) | {_observing(name): ~np.isnan(uniforms[name]) * 1.0 for name in fed}
+    columns |= {
+        drawing.chance_column(name): drawing.chances(_to_draw_from(structure, name), uniforms[name]) for name in inside
+    }
+    # A score that only NumPy can draw starts as a guess. Each run of the loop then settles at least one more row.
+    guesses = {(name, raw): np.zeros(size) for name in fed if name not in inside for raw in (True, False)}
+    for _ in range(int(np.diff(subjects.starts).max()) + 1):
+        own = replace(subjects, columns=columns | {_guess(*key): guess for key, guess in guesses.items()})
+        found = along_rows(model, own, wanted, plan) if _is_stepped(structure) else {}
+        if FAULT in found and (fault := first_fault(found[FAULT])):
+            who, time = np.searchsorted(subjects.starts, fault[0], side="right"), subjects.columns[TIME][fault[0]]
+            raise InputError(fault[1](f"the row at time {time:g} of simulated subject {who}"))
+        drawn, scores, given = _draw_rows(model, subjects, found, uniforms, recorded, bool(extras))
+        better = {(name, raw): _as_guess((drawn if raw else scores)[name], uniforms[name]) for name, raw in guesses}
+        if all(np.array_equal(better[key], guesses[key]) for key in guesses):
+            break
+        guesses = better
+    further = evaluate(extras, given, size) if extras else np.empty((0, size))
+    return {name: scores[name] for name in structure.endpoints}, further
+
+
+def _observing(endpoint: str) -> Expression:
+    return column(Supplied(f"row of {endpoint}"))
+
+
+def _guess(endpoint: str, raw: bool) -> Expression:
+    return column(Supplied(f"guess at {endpoint}, as {'drawn' if raw else 'recorded'}"))
+
+
+def _as_guess(drawn: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Where a wrong guess gave no score, any real one does better."""
+    defined = np.isfinite(drawn)
+    return np.where(defined, drawn, np.where(np.isnan(uniform), 0, np.nan_to_num(drawn[defined.argmax()])))
+
+
+def _as_recorded(family: Family, drawn: Value, recorded: bool) -> Value:
+    return family.record(drawn) if recorded and not family.discrete else drawn
+
+
+def _read_as(item: Expression, drawn: Value, score: Value, observed: Value) -> Value:
+    """A column of scores. A family's own state gets the raw draw, so that rounding does not build up in it."""
+    return where(observed, drawn, 0) if isinstance(item.label, Score) else where(observed, score, np.nan)
+
+
+@lru_cache(maxsize=64)
+def _plan(
+    structure: Structure, recorded: bool, extras: tuple[Expression, ...]
+) -> tuple[Drawing, list[Expression], list[str], list[str]]:
+    """The loop's part, and what it gives back; the endpoints that it draws; and all whose scores it needs."""
+    own, needs = _own_leaves(structure), _needs(structure)
+    read = set(leaves([*structure.following().values(), *arguments_of(structure.compartments)], "column"))
+    fed = {name for item, name in own.items() if item in read or isinstance(item.label, Previous)}
+    for name in reversed(needs):
+        fed |= needs[name] if name in fed and drawing.can_draw(structure.conditionals[name]) else set()
+    inside = [name for name in needs if name in fed and drawing.can_draw(structure.conditionals[name])]
+
+    scores, following = {}, {}
+    for item, name in own.items():
+        if name in fed:
+            drawn, score = _guess(name, True), _guess(name, False)
+            if name in inside:
+                drawn = drawing.score_state(name)
+                score = _as_recorded(structure.conditionals[name], drawn, recorded)
+            scores[item] = as_expression(_read_as(item, drawn, score, _observing(name)))
+            if isinstance(item.label, Previous):
+                last = leaf("state", ("previous", name))
+                scores[item], following[last] = last, where(_observing(name), scores[item], last)
+    stages = [
+        stage
+        for name in inside
+        for stage in drawing.draw_stages(_to_draw_from(structure, name), name, _observing(name))
+    ]
+    # A user's family is drawn by NumPy as well, which checks that its probabilities sum to 1.
+    settled = [name for name in inside if not users_family(structure.conditionals[name])]
+    rest = [*arguments_of([_to_draw_from(structure, name) for name in needs if name not in settled]), *extras]
+    wanted = [*map(drawing.score_state, settled), *leaves(rest, "state")]
+    wanted += [item for item in leaves(rest, "column") if item in own and isinstance(item.label, Previous)]
+    return Drawing(tuple(stages), tuple(scores.items()), tuple(following.items())), wanted, inside, sorted(fed)
+
+
+def _draw_rows(
+    model: Model, subjects: Subjects, found: Columns, uniforms: Mapping[str, np.ndarray], recorded: bool, more: bool
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[Expression, Value]]:
+    """The draws that the loop has `found`, and the others by NumPy: raw, and as scores. With `more`, all leaves too."""
+    structure, size, raw = model.structure, int(subjects.starts[-1]), dict[str, np.ndarray]()
+    left = [name for name in _needs(structure) if drawing.score_state(name) not in found]
+    given = hidden_values(model, subjects) | found if left or more else {}
+    ready, scores = dict[str, Family](), dict[str, np.ndarray]()
+    for name in _needs(structure):
+        rows = ~np.isnan(uniforms[name])
+        if name in left and name not in ready:  # together with all that need no further score
+            group = [other for other in left if other not in ready and _needs(structure)[other] <= raw.keys()]
+            ready |= zip(
+                group, distributions([_to_draw_from(structure, own) for own in group], given, size), strict=True
+            )
+        if name not in left:
+            raw[name] = np.where(rows, found[drawing.score_state(name)], np.nan)
+        elif rows.all():
+            raw[name] = ready[name].draw(uniforms[name])
+        else:
+            raw[name] = np.full(size, np.nan)
+            if rows.any():
+                raw[name][rows] = map_arguments(ready[name], itemgetter(rows)).draw(uniforms[name][rows])
+        scores[name] = _as_recorded(ready.get(name, structure.conditionals[name]), raw[name], recorded)
+        for item, owner in _own_leaves(structure).items():
+            if given and owner == name and not isinstance(item.label, Previous):
+                given[item] = _read_as(item, raw[name], scores[name], rows)
+    return raw, scores, given

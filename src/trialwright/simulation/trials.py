@@ -158,7 +158,7 @@ def simulate_scores(
     recruiter = Recruiter(
         structure, template, derived=derived or {}, entry=entry, dropout=as_dropout(dropout), recorded=recorded
     )
-    rows = _STEPPED_ROWS if structure.states else _ROWS_AT_ONCE
+    rows = _STEPPED_ROWS if structure.has_state else _ROWS_AT_ONCE
     together = 1 if truth.uncertain else max(1, rows // len(data), _SUBJECTS_AT_ONCE // subjects)
     results: dict[str, np.ndarray] = {}
     with room_for(scores):

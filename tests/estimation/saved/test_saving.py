@@ -126,7 +126,7 @@ def test_another_layout_or_encoding_changes_nothing(fit, path, encoding):
         (lambda raw: b"", "empty"),
         (lambda raw: raw[: len(raw) // 2], "damaged"),
         (lambda raw: raw.replace(b'"loglik": -', b'"loglik": -1'), "checksum"),
-        (lambda raw: raw.replace(b'"version": 1', b'"version": 2'), "Upgrade"),
+        (lambda raw: raw.replace(b'"version": ', b'"version": 9'), "Upgrade"),
         (lambda raw: b"[" * 1_000_000, "not a saved fit"),
         (lambda raw: b'{"loglik": 1}', "not written by fit.save"),
         (lambda raw: pickle.dumps(print), "not a saved fit"),

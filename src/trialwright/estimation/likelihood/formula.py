@@ -1,95 +1,44 @@
 """A model's likelihood as one row's formulas, in the terms that kernels are built from."""
 
+import math
 from functools import cached_property, lru_cache
 
-import casadi as ca
 import numpy as np
-from casadi import SX
 
 from trialwright.errors import InputError
-from trialwright.estimation.likelihood.stacking import is_stacked, row_log_likelihood
+from trialwright.estimation.likelihood.stacking import CLOSES, OPENS, is_stacked, row_log_likelihood
 from trialwright.expressions.columns import Observed
 from trialwright.expressions.functions import where
-from trialwright.expressions.graph import Expression, as_expression, leaf, walk
-from trialwright.expressions.lowering import column, lower
-from trialwright.expressions.rewriting import of_data, prepared
-from trialwright.kernels.steps import Step, differentiate
-from trialwright.modeling import structure as structures
-from trialwright.modeling.structure import Structure
+from trialwright.expressions.graph import Expression, as_expression, walk
+from trialwright.expressions.stages import Assign, Stage, when
+from trialwright.kernels.routine import Routine
+from trialwright.modeling.dynamics.clock import FAULT
+from trialwright.modeling.dynamics.doses import Regimen
+from trialwright.modeling.dynamics.loop import row_stages
+from trialwright.modeling.structure import Structure, column
 
 
-class Formula:
+class Formula(Routine):
     """Minus the log-likelihood of a row, given the random effects eta = factor @ u, where u is standard normal.
 
     A kernel's shared vector holds the values of `shared`, then the entries of the factor at `factor_cells`.
-    Its rows hold the values of `columns`, which the data alone decide and are computed once.
+    For FOCEI, `moments` has each endpoint's mean and standard deviation in turn.
     """
 
     def __init__(
         self,
-        term: Expression,
-        states: tuple[tuple[str, Expression], ...],
-        moments: tuple[Expression, ...],
-        effects: tuple[str, ...],
+        before: tuple[Stage, ...],
+        results: tuple[Expression, ...],
+        after: Assign,
+        effects: tuple[Expression, ...],
         factor_cells: tuple[tuple[int, int], ...],
         stacked: bool,
     ) -> None:
+        super().__init__(before, results, after, effects)
         self.effects, self.factor_cells, self.stacked = len(effects), factor_cells, stacked
-        self.carries_state, self.uses_information = bool(states), bool(moments)
-        roots = prepared([term, *(following for _, following in states), *moments])
-        self._roots, self._state_leaves = roots, [leaf("state", name) for name, _ in states]
-
-        parts = walk(roots, stop=lambda item: of_data(item) or _is_loaded(item))
-        parameters = [item for item in parts if item.operation == "parameter"]
-        loads = [item for item in parts if _is_loaded(item)]
-        self.shared, offsets = list(parameters), {}
-        for table in dict.fromkeys(item.arguments[1:] for item in loads):
-            offsets[table] = len(self.shared)
-            self.shared += table
-        # For each entry that a row loads: the index into its table, and the table's offset and size.
-        self.loads = [(item.arguments[0], offsets[item.arguments[1:]], len(item.arguments) - 1) for item in loads]
-        self.columns = [item for item in parts if of_data(item)]
-
-        groups = {
-            "shared": parameters,
-            "entries": loads,
-            "effects": [leaf("effect", name) for name in effects],
-            "columns": self.columns,
-            "state": self._state_leaves,
-        }
-        symbols = {item: SX.sym(name) for name, items in groups.items() for item in items}
-        vectors = {name: column([symbols[item] for item in items]) for name, items in groups.items()}
-        vectors["columns"] = column([vectors["columns"], SX.sym("positions", len(loads))])
-        lowered = lower(roots, symbols)
-        self.term, self._moments = -lowered.formulas[0], lowered.formulas[1 + len(states) :, 0]
-        self.step = Step(
-            positions=tuple(range(len(self.columns), len(self.columns) + len(loads))),
-            next_state=lowered.formulas[1 : 1 + len(states), 0],
-            resolve=lowered.resolve,
-            **vectors,
-        )
-
-    @cached_property
-    def derivatives(self) -> tuple[Step, SX, SX, SX]:
-        """A step that carries derivatives too; the term's gradient and Hessian in eta; and the curvature to use.
-
-        That is the Hessian or, for FOCEI, its expectation: (d mean d mean' + 2 d sd d sd') / sd^2.
-        """
-        step, gradient, hessian, slopes = differentiate(self.step, self.term, self._moments)
-        if not self.uses_information:
-            return step, gradient, hessian, hessian
-        information = SX.zeros(self.effects, self.effects)
-        for k in range(0, self._moments.numel(), 2):
-            in_mean, in_sd = (slopes[k + part, :] / self._moments[k + 1] for part in (0, 1))
-            information += in_mean.T @ in_mean + 2 * in_sd.T @ in_sd
-        return step, gradient, hessian, information
-
-    def factor(self, entries: SX) -> SX:
-        """The factor, (effects, effects), from its entries in the shared vector."""
-        matrix = SX(self.effects, self.effects)
-        for cell, entry in zip(self.factor_cells, ca.vertsplit(entries), strict=True):
-            matrix[cell] = entry
-        return matrix
+        self.term, self.moments = -self.results[0], self.results[1:, 0]
+        self.uses_information = len(results) > 1
+        self.effort = 20 if self.repeats else 1  # roughly, of a row against a plain one, to decide on threads
 
     def factor_values(self, shared: np.ndarray) -> np.ndarray:
         matrix = np.zeros((self.effects, self.effects))
@@ -100,22 +49,22 @@ class Formula:
     @cached_property
     def is_quadratic(self) -> bool:
         """Whether the log-likelihood is a quadratic in the random effects, so that Laplace's formula is exact."""
-        states = dict.fromkeys(self._state_leaves, 0)
+        states: dict[Expression, int] = {}
         while True:
             degrees: dict[Expression, int] = {}
-            for item in walk(self._roots):
-                degrees[item] = (
-                    states[item] if item in states else _degree(item, [degrees[part] for part in item.arguments])
-                )
-            following = {state: degrees[root] for state, root in zip(states, self._roots[1:], strict=False)}
-            if list(following.values()) == list(states.values()):
-                return degrees[self._roots[0]] <= 2
-            states = following
+            for item in walk([*self.roots, *(value for _, value in self.assignments)]):
+                degrees[item] = states.get(item) or _degree(item, [degrees[part] for part in item.arguments])
+            higher = {
+                state: degrees[value] for state, value in self.assignments if degrees[value] > states.get(state, 0)
+            }
+            if not higher:
+                return degrees[self.roots[0]] <= 2
+            states |= higher
 
 
 def _degree(item: Expression, arguments: list[int]) -> int:
     """The degree of a polynomial in the random effects; 3 stands for anything beyond a quadratic."""
-    if not any(arguments):
+    if not any(arguments) or item.operation == "held":
         return int(item.operation == "effect")
     match item.operation:
         case "add" | "subtract" | "negative":
@@ -131,28 +80,27 @@ def _degree(item: Expression, arguments: list[int]) -> int:
     return 3
 
 
-def _is_loaded(item: Expression) -> bool:
-    """Whether it picks, by the data, from a table that the parameters decide."""
-    if item.operation != "lookup" or "parameter" not in item.kinds:
-        return False
-    return of_data(item.arguments[0]) and all(entry.kinds <= {"parameter"} for entry in item.arguments[1:])
-
-
 _formula = lru_cache(maxsize=128)(Formula)
 
 
 @lru_cache(maxsize=256)
-def formula_of(structure: Structure, focei: bool = False) -> Formula:
+def formula_of(structure: Structure, focei: bool = False, regimen: Regimen | None = None) -> Formula:
     """Models that trace to the same graph share one formula, and so its kernels."""
     moments: list[Expression] = []
     for name, family in structure.conditionals.items() if focei else ():
         if (normal := family.normal_moments()) is None:
             raise InputError(f"method='focei' needs normal endpoints, and {name} is {type(family).__name__}.")
-        observed = structures.column(Observed(name))
+        observed = column(Observed(name))
         moments += [as_expression(where(observed, moment, idle)) for moment, idle in zip(normal, (0, 1), strict=True)]
     stacked = is_stacked(structure) and not focei
-    term, states = row_log_likelihood(structure, stacked), tuple(structure.states.items())
-    return _formula(term, states, tuple(moments), structure.effect_names, _factor_cells(structure), stacked)
+    term, following = row_log_likelihood(structure, stacked), structure.following()
+    if before := row_stages(structure.compartments, regimen or Regimen(), structure.starts_at_zero):
+        term = term + where(FAULT, math.nan, 0)
+    if stacked:
+        before = (when(OPENS, *before),)
+        following = {state: where(CLOSES, value, state) for state, value in following.items()}
+    effects = tuple(effect.leaf for effect in structure.effects)
+    return _formula(before, (term, *moments), Assign.of(following), effects, _factor_cells(structure), stacked)
 
 
 def _factor_cells(structure: Structure) -> tuple[tuple[int, int], ...]:

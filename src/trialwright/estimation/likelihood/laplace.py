@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from trialwright.estimation.likelihood.derivatives import Sums
 from trialwright.estimation.likelihood.laplace_kernel import laplace_kernel, laplace_sheet
 from trialwright.estimation.likelihood.mode_kernel import EIGENVALUE_FLOOR, mode_kernel, mode_sheet
 from trialwright.estimation.likelihood.problem import Point, Problem
@@ -68,15 +69,15 @@ class Laplace:
         formula, layout = problem.formula, problem.layout
         self._modes, self._results = mode_sheet(formula), laplace_sheet(formula)
         self._find_modes = mode_kernel(formula, layout.width)
-        self._differentiate, sweep = laplace_kernel(formula, layout.width)
-        self._scratch = len(formula.shared) * (1 + formula.effects) + sweep.tape_width * int(layout.lengths[0])
-        self._work = layout.rows.shape[0] * layout.width
+        self._differentiate = laplace_kernel(formula, layout.width)
+        self._work = layout.rows.shape[0] * layout.width * formula.effort
         self._size = len(formula.shared) + len(formula.factor_cells)
         moving = problem.coordinates.moving
         self._moving = slice(None) if len(moving) == self._size else moving
 
     def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 1e-12) -> Point:
         problem, layout, size = self.problem, self.problem.layout, self.problem.formula.effects
+        problem.evaluations["laplace"] += 1
         shared, slopes = problem.coordinates.shared(x)
         modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
         modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
@@ -87,7 +88,7 @@ class Laplace:
         self._find_modes(arguments, blocks, 3 * self._work)
         floored = modes[part["floored"].start, : layout.units].nonzero()[0]
         spread = self._floor(modes, floored, shared) if len(floored) else None
-        self._differentiate(arguments, blocks, 3 * self._work, self._scratch)
+        self._differentiate(arguments, blocks, 3 * self._work)
         if spread is not None:
             modes[part["weights"], floored] = spread
 
@@ -133,7 +134,7 @@ class Laplace:
         return start if math.isfinite(start.sum()) else np.where(np.isfinite(start), start, 0)
 
     def _curvature(self, modes: np.ndarray) -> np.ndarray:
-        size, end = self.problem.formula.effects, self._modes.rows["sums"].stop
+        size, end = self.problem.formula.effects, self._modes.rows["sums"].start + Sums.size(self.problem.formula)
         return modes[end - size * (size + 1) // 2 : end]
 
     def _floor(self, modes: np.ndarray, units: np.ndarray, shared: np.ndarray) -> np.ndarray:

@@ -7,19 +7,14 @@ d mode = -inv(f's Hessian) x d(f's gradient), so dV = d(f + s) + (the u-gradient
 
 from functools import lru_cache
 
-import casadi as ca
-from casadi import SX
-
-from trialwright.estimation.likelihood.algebra import symmetric, triangle
+from trialwright.estimation.likelihood.derivatives import Sums, derivatives_of
 from trialwright.estimation.likelihood.formula import Formula
-from trialwright.estimation.likelihood.layout import rows_of
-from trialwright.estimation.likelihood.mode_kernel import load_factor, mode_sheet, scaled, split_sums
-from trialwright.expressions.lowering import column
-from trialwright.kernels.builder import Builder
+from trialwright.estimation.likelihood.mode_kernel import factor_of, mode_sheet
+from trialwright.kernels.arrays import Array, Index, dot, each_cell, span, times, triangle
+from trialwright.kernels.builder import Builder, Register
 from trialwright.kernels.machine import Kernel
-from trialwright.kernels.program import Program
+from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
-from trialwright.kernels.sweeps import GradientSweep
 
 
 def laplace_sheet(formula: Formula) -> Sheet:
@@ -29,84 +24,52 @@ def laplace_sheet(formula: Formula) -> Sheet:
 
 
 @lru_cache(maxsize=128)
-def laplace_kernel(formula: Formula, width: int) -> tuple[Kernel, GradientSweep]:
-    size, modes, results = formula.effects, mode_sheet(formula), laplace_sheet(formula)
-    step, gradient, _, curvature = formula.derivatives
-    weights = SX.sym("weights", size * (size + 1) // 2)
-    sweep = GradientSweep(step, column([formula.term + ca.dot(weights, triangle(curvature)), gradient]), weights)
-    given = {name: SX.sym(name, count) for name, count in modes.sizes.items()}
-    given["factor"] = SX.sym("factor", len(formula.factor_cells))
-    weigh, gather, entry = _weigh(formula, given), _gather(formula, given), _entry(size)
-
-    b = Builder(width)
+def laplace_kernel(formula: Formula, width: int) -> Kernel:
+    size, shared, b = formula.effects, len(formula.shared), Builder(width)
     with b.loop(b.begin, b.end) as block:
-        unit = block * width
+        found, results = (sheet(formula).parts(b, block * width) for sheet in (mode_sheet, laplace_sheet))
+        factor, mode, sums = factor_of(b, formula), found["mode"], Sums.of(formula, found["sums"])
+        rows, weights = Rows.of(b, block * width, width, whole_block=True), _symmetric(found["weights"], size)
+        slopes = derivatives_of(formula).slopes(b, rows, factor.times(mode), factor, weights, sums)
 
-        def found() -> dict[str, list]:
-            return {"factor": load_factor(b, formula)} | {name: modes.load(b, name, unit) for name in modes.sizes}
+        total_slope = factor.times(slopes.in_effects, transposed=True)
+        joint_slope, remainder = factor.times(sums.gradient, transposed=True), Array.new(b, 1)
+        for k in mode.entries():
+            total_slope[k] += mode[k]
+            results["mode"][k] = mode[k] + found["step"][k]
+            remainder[0] += (total_slope[k] - (joint_slope[k] + mode[k]) * 0.5) * found["step"][k]
+        # The value at the true mode, to first order in the step that was not taken. If that is no small correction,
+        # the derivatives are rounding error, which must count against the point: it could make any likelihood.
+        correction = b.select(b.compare("ogt", remainder[0], -1.0), remainder[0], 0 - remainder[0])
+        results["value"][0] = found["joint"][0] + found["log_determinant"][0] * 0.5 + correction
 
-        before = found()
-        inputs = {"effects": scaled(formula, before["factor"], before["mode"])} | weigh.finish(b, before)
-        _, slope = sweep.write(b, rows_of(b, unit, width, in_lanes=True), inputs, b.scratch, len(formula.shared))
-        gathered = gather.finish(b, found() | {"slope": slope})
-        for name in ("value", "mode"):
-            results.store(b, name, unit, gathered[name])
-        for name, skipped in (("gradients", len(formula.shared)), ("motion", len(formula.shared) * size)):
-            for row, value in enumerate(gathered[name], start=skipped):
-                b.store(value, results.address(b, name, unit, row))
-        with b.loop(0, len(formula.shared)) as k:
-            derivatives = [b.load(b.scratch + (k * (1 + size) + j) * width) for j in range(1 + size)]
-            outputs = entry.finish(b, gathered | {"derivatives": derivatives})
-            b.store(outputs["gradient"][0], results.address(b, "gradients", unit, k))
-            for j, value in enumerate(outputs["motion"]):
-                b.store(value, results.address(b, "motion", unit, k * size + j))
-    return Kernel(b), sweep
+        inverse = _symmetric(found["inverse"], size)
+        response = factor.times_symmetric(inverse)  # (eta, u): how far the mode gives way to the rows' gradient
 
+        with b.loop(0, shared) as entry:
+            change = slopes.of_gradient.part(entry * slopes.stride, size)
+            _store(results, total_slope, entry, slopes.in_shared[entry], times(response, change, transposed=True))
 
-def _square(entries: SX, size: int) -> SX:
-    return symmetric(triangle(ca.reshape(entries, size, size)), size)
-
-
-def _weigh(formula: Formula, given: dict[str, SX]) -> Program:
-    """The weights that make s of the lower triangle of the curvature in eta."""
-    factor = formula.factor(given["factor"])
-    in_eta = factor @ _square(given["weights"], formula.effects) @ factor.T
-    return Program(given, {"weights": triangle(ca.densify(in_eta * (1 - ca.DM.eye(formula.effects) / 2)))})
-
-
-def _gather(formula: Formula, given: dict[str, SX]) -> Program:
-    """From `slope`, the eta-gradient of the rows' terms + s: the value, and the derivatives in the factor."""
-    slope, mode, factor = SX.sym("slope", formula.effects), given["mode"], formula.factor(given["factor"])
-    gradient, hessian, curvature = split_sums(formula, given["sums"])
-    inverse = _square(given["inverse"], formula.effects)
-    total_slope, response = factor.T @ slope + mode, -inverse @ factor.T
-    through_hessian, through_trace = response @ hessian, curvature @ factor @ _square(given["weights"], formula.effects)
-    motions = [through_hessian[:, i] * mode[j] - inverse[:, j] * gradient[i] for i, j in formula.factor_cells]
-    gradients = [
-        slope[i] * mode[j] + through_trace[i, j] + ca.dot(total_slope, motion)
-        for (i, j), motion in zip(formula.factor_cells, motions, strict=True)
-    ]
-    # The value at the true mode, to first order in the step that was not taken. If that is no small correction, the
-    # derivatives are rounding error, which must count against the point: it could make a likelihood of any height.
-    remainder = ca.dot(total_slope - (factor.T @ gradient + mode) / 2, given["step"])
-    outputs = {
-        "value": given["joint"] + given["log_determinant"] / 2 + ca.if_else(remainder > -1, remainder, -remainder),
-        "mode": mode + given["step"],
-        "gradients": column(gradients),
-        "motion": column(motions),
-        "total_slope": total_slope,
-        "response": ca.vec(response),
-    }
-    return Program(given | {"slope": slope}, outputs)
+        # A cell (i, j) of the factor moves eta_i by u_j, and stands in both f's gradient and K.
+        pulled, curved = (factor.times_symmetric(matrix, transposed=True) for matrix in (sums.hessian, sums.curvature))
+        for cell, i, j in factor:
+            retreat, trace = times(inverse, pulled.column(i)), Array.new(b, 1)
+            for k in span(b, 0, size):
+                retreat[k] = retreat[k] * mode[j] + inverse[k, j] * sums.gradient[i]
+                trace[0] += curved[k, i] * weights[k, j]
+            _store(results, total_slope, shared + cell, slopes.in_effects[i] * mode[j] + trace[0], retreat)
+    return Kernel(b)
 
 
-def _entry(size: int) -> Program:
-    """One shared entry: from the derivatives of f + s and of the eta-gradient, those of V and the mode."""
-    inputs = {
-        name: SX.sym(name, count)
-        for name, count in (("derivatives", 1 + size), ("total_slope", size), ("response", size * size))
-    }
-    motion = ca.reshape(inputs["response"], size, size) @ inputs["derivatives"][1:, 0]
-    return Program(
-        inputs, {"motion": motion, "gradient": inputs["derivatives"][0] + ca.dot(inputs["total_slope"], motion)}
-    )
+def _store(results: dict[str, Array], total_slope: Array, entry: Index, direct: Register, retreat: Array) -> None:
+    """One entry of the shared vector, from the derivative of f + s in it, and minus that of the mode."""
+    results["gradients"][entry] = direct - dot(total_slope, retreat)
+    for k in retreat.entries():
+        results["motion"][entry * retreat.size + k] = 0 - retreat[k]
+
+
+def _symmetric(whole: Array, size: int) -> Array:
+    matrix = Array.new(whole.builder, size, size, symmetric=True)
+    for cell, row, column in each_cell(whole.builder, triangle(size)):
+        matrix[cell] = whole[row * size + column]
+    return matrix

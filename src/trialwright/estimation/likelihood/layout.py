@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
+from trialwright.data.columns import changes
 from trialwright.estimation.likelihood.formula import Formula
-from trialwright.estimation.likelihood.stacking import ITEM, ITEM_SCORE
+from trialwright.estimation.likelihood.stacking import CLOSES, FIRST_KEPT, ITEM, ITEM_SCORE, OPENS
 from trialwright.expressions.columns import Membership
-from trialwright.expressions.functions import compute, positions_in
-from trialwright.expressions.graph import Expression
+from trialwright.expressions.graph import Expression, Value
 from trialwright.expressions.printing import formulas
-from trialwright.kernels.builder import INTEGER, Builder, Register
 from trialwright.kernels.machine import address
-from trialwright.kernels.sweeps import Rows
-from trialwright.modeling.inputs import checked_scores, column_values, require_columns
-from trialwright.modeling.structure import FIRST_ROW, Structure, column
+from trialwright.kernels.rows import Lanes
+from trialwright.modeling.dynamics.clock import TOLERANCE
+from trialwright.modeling.dynamics.doses import dose_columns, with_initiating
+from trialwright.modeling.inputs import checked_scores, column_values, needed_between, require_columns, up_to_last
+from trialwright.modeling.structure import Structure, column
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,7 @@ class Layout:
     firsts: np.ndarray  # where in `rows` each unit begins
     lengths: np.ndarray
     observations: int
+    tolerance: float
 
     @property
     def units(self) -> int:
@@ -54,14 +56,8 @@ class Layout:
         return {name: value for name, value in vars(self).items() if name != "arguments"}
 
 
-def rows_of(b: Builder, unit: Register, width: int, in_lanes: bool) -> Rows:
-    """A kernel's view of `Layout.arguments`: the block that begins at this unit, or else the unit alone."""
-    first, count = (b.load(b.argument(name) + unit, INTEGER) for name in ("firsts", "counts"))
-    lengths = b.load(b.argument("lengths") + unit) if in_lanes else None
-    return Rows(b.argument("rows") + first, count, width, b.argument("shared"), lengths)
-
-
-def arrange(structure: Structure, formula: Formula, data: Data, width: int) -> Layout:
+def arrange(structure: Structure, formula: Formula, data: Data, width: int, tolerance: float) -> Layout:
+    """`tolerance` is that of each step of differential equations."""
     scores = np.array(list(checked_scores(structure, data).values()))
     observed = ~np.isnan(scores)
     kept, items = _kept_rows(structure, formula, data, observed)
@@ -73,51 +69,42 @@ def arrange(structure: Structure, formula: Formula, data: Data, width: int) -> L
     require_columns(structure.mixtures.values(), data, first_rows)
 
     classes = 2 ** len(structure.mixtures)
-    count = len(subjects) * classes
-    units = np.minimum(np.arange(-(-count // width) * width), count - 1).reshape(-1, width)
-    lengths = sizes[subjects[units // classes]]
-    block_starts = lengths[:, 0].cumsum() - lengths[:, 0]
-    blocks = np.repeat(np.arange(len(units)), lengths[:, 0])
-    # Padding repeats a unit's last row, so that it gives no NaN or subnormal number to slow the others.
-    within = np.minimum((np.arange(len(blocks)) - block_starts[blocks])[:, None], lengths[blocks] - 1)
-    cells = starts[subjects[units // classes]][blocks] + within
+    lanes = Lanes(np.repeat(sizes[subjects], classes), width)
+    cells = np.repeat(starts[subjects], classes)[lanes.series] + lanes.within
     source = kept[cells]
-
-    roots = [*formula.columns, *(index for index, _, _ in formula.loads)]
-    given = {item: np.where(np.isnan(values), 0, values)[source] for item, values in column_values(roots, data).items()}
-    given[FIRST_ROW] = (within == 0) * 1.0
-    given |= {column(Membership(name)): (units[blocks] >> k & 1) * 1.0 for k, name in enumerate(structure.mixtures)}
+    lags = [*dose_columns(structure.compartments), *(item.lag for item in structure.compartments)]
+    columns = with_initiating(structure.compartments, column_values([*formula.inputs, *lags], data))
+    given: dict[Expression, Value] = {item: np.where(np.isnan(own), 0, own)[source] for item, own in columns.items()}
+    given |= {FIRST_KEPT: (lanes.within == 0) * 1.0, TOLERANCE: tolerance}
+    given |= {column(Membership(name)): (lanes.series >> k & 1) * 1.0 for k, name in enumerate(structure.mixtures)}
     if items is not None:
-        given |= {ITEM: items[cells] * 1.0, ITEM_SCORE: scores[items[cells], source]}
+        opens = changes(kept) * 1.0
+        given |= {ITEM: items[cells] * 1.0, ITEM_SCORE: np.nan_to_num(scores[items[cells], source])}
+        given |= {OPENS: opens[cells], CLOSES: np.roll(opens, -1)[cells]} if structure.has_state else {}
 
-    rows = np.empty((len(blocks), len(roots), width))
-    for k, values in enumerate(compute(roots, given)):
-        rows[:, k] = values
+    rows = formula.table(given, len(source), width)
     if not np.isfinite(rows).all():
         row, k, lane = np.argwhere(~np.isfinite(rows))[0]
-        raise data.error(lambda place: _undefined(roots[k], rows[row, k, lane], place(int(source[row, lane]))))
-    for k, (_, offset, size) in enumerate(formula.loads, start=len(formula.columns)):
-        rows[:, k] = offset + positions_in(rows[:, k], size)
-    firsts = (block_starts[:, None] * (len(roots) * width) + np.arange(width)).ravel()
-    return Layout(
-        subjects, classes, width, rows, firsts.astype(np.int64), lengths.ravel().astype(np.int64), int(observed.sum())
-    )
+        part, value = formula.inputs[k], rows[row, k, lane]
+        raise data.error(lambda place: _undefined(part, value, place(int(source[row, lane]))))
+    formula.locate_loads(rows)
+    firsts = lanes.firsts(len(formula.inputs))
+    return Layout(subjects, classes, width, rows, firsts, lanes.lengths, int(observed.sum()), tolerance)
 
 
 def _kept_rows(
     structure: Structure, formula: Formula, data: Data, observed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows of the data that the likelihood needs; and if endpoints are stacked, the endpoint of each."""
-    if formula.stacked:
-        kept, items = np.nonzero(observed.T)
-        return kept, items
-    any_observed = observed.any(axis=0)
-    if not formula.carries_state:
-        return np.flatnonzero(any_observed), None
-    positions = np.arange(len(data))
-    last = np.maximum.reduceat(np.where(any_observed, positions, -1), data.starts[:-1])[data.row_subjects]
-    require_columns(structure.carried(), data, positions < last)
-    return np.flatnonzero(positions <= last), None
+    needed = any_observed = np.asarray(observed.any(axis=0))
+    if structure.has_state:
+        for roots, rows in needed_between(structure, data, any_observed):
+            require_columns(roots, data, rows)
+        needed = up_to_last(data, any_observed)
+    if not formula.stacked:
+        return np.flatnonzero(needed), None
+    kept, items = np.nonzero(np.vstack([needed & ~any_observed, observed]).T)
+    return kept, items - 1
 
 
 def _undefined(part: Expression, value: float, place: str) -> str:

@@ -6,35 +6,38 @@ from functools import lru_cache
 import casadi as ca
 from casadi import SX
 
-from trialwright.estimation.likelihood.algebra import decompose, invert, positive, symmetric, triangle
+from trialwright.estimation.likelihood.derivatives import Sums, derivatives_of
 from trialwright.estimation.likelihood.formula import Formula
-from trialwright.estimation.likelihood.layout import rows_of
-from trialwright.expressions.lowering import column
+from trialwright.kernels import elementary
+from trialwright.kernels.arrays import Array, Sparse, dot, span
 from trialwright.kernels.builder import Builder, Register
+from trialwright.kernels.cholesky import Cholesky
 from trialwright.kernels.machine import Kernel
 from trialwright.kernels.program import Program
+from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
-from trialwright.kernels.sweeps import Sweep
 
 EIGENVALUE_FLOOR = 0.5
 _MOST_PASSES = 200
+_SHORTER = 0.35  # the share of a failed step that is tried next
+_REACH = 3.0  # the longest step from u = 0, in standard deviations
 
 
 def mode_sheet(formula: Formula) -> Sheet:
-    """With f(u) = the sum of the rows' terms + u'u / 2. Matrices are whole, and `sums` is as `split_sums` reads it.
+    """With f(u) = the sum of the rows' terms + u'u / 2. Matrices are whole, but for those in `Sums`.
 
     To explore a posterior away from its mode, f may have a window added: the sum of pull (u - target)^2 / 2.
     """
     size = formula.effects
     return Sheet(
         "modes",
-        mode=size,  # the start, on the way in
+        start=size,
         pull=size,
         target=size,
+        mode=size,
         step=size,  # Newton's next step, too small to be worth a pass
         joint=1,  # f
-        decrement=1,
-        sums=size + (1 + formula.uses_information) * size * (size + 1) // 2,
+        sums=derivatives_of(formula).size,
         inverse=size * size,  # of f's Hessian
         weights=size * size,  # the inverse of the curvature, which is that Hessian or its expectation
         log_determinant=1,  # of the curvature
@@ -42,111 +45,109 @@ def mode_sheet(formula: Formula) -> Sheet:
     )
 
 
-def split_sums(formula: Formula, sums: SX) -> tuple[SX, SX, SX]:
-    """The gradient, Hessian and curvature, in eta, of the sum of the rows' terms."""
-    size = formula.effects
-    cells = size * (size + 1) // 2
-    gradient, hessian = sums[:size, 0], symmetric(sums[size : size + cells, 0], size)
-    return gradient, hessian, symmetric(sums[size + cells :, 0], size) if formula.uses_information else hessian
+def factor_of(b: Builder, formula: Formula) -> Sparse:
+    entries = Array(b.argument("shared") + len(formula.shared), 1, (len(formula.factor_cells),), uniform=True)
+    return Sparse(formula.effects, formula.factor_cells, entries)
 
 
-def load_factor(b: Builder, formula: Formula) -> list[Register]:
-    return [b.broadcast(b.argument("shared") + (len(formula.shared) + k)) for k in range(len(formula.factor_cells))]
+def _positive(pivot: Register) -> Register:
+    """Makes an indefinite Hessian positive definite, so that Newton's step goes downhill. Others stay as they are."""
+    b = pivot.builder
+    return b.select(b.compare("ogt", pivot, 1e-3), pivot, b.select(b.compare("olt", pivot, -1.0), 0 - pivot, 1.0))
 
 
-def scaled(formula: Formula, factor: list[Register], standard: list[Register]) -> list[Register]:
-    """eta = factor @ u."""
-    effects: dict[int, Register] = {}
-    for (i, j), entry in zip(formula.factor_cells, factor, strict=True):
-        effects[i] = entry * standard[j] + effects[i] if i in effects else entry * standard[j]
-    return list(effects.values())
-
-
-def _standardised(factor: SX, matrix: SX, pull: SX) -> SX:
-    return ca.densify(factor.T @ matrix @ factor + ca.diag(1 + pull))
+def _in_u(factor: Sparse, matrix: Array, pull: Array, prior: float = 1.0) -> Array:
+    """f's curvature, from that of the rows' terms in eta."""
+    result = factor.around(matrix, transposed=True)
+    for k in span(matrix.builder, 0, factor.size):
+        result[k, k] += pull[k] + prior
+    return result
 
 
 @lru_cache(maxsize=128)
 def mode_kernel(formula: Formula, width: int) -> Kernel:
     """Each block of units iterates until all of its lanes have a Newton decrement below `tolerance`."""
-    sheet = mode_sheet(formula)
-    step, gradient, hessian, curvature = formula.derivatives
-    matrices = [hessian, curvature] if formula.uses_information else [hessian]
-    sweep = Sweep(step, column([formula.term, gradient, *map(triangle, matrices)]))
-    best = {name: SX.sym(name, sheet.sizes[name]) for name in ("mode", "step", "joint", "decrement", "sums")}
-    entries = SX.sym("factor", len(formula.factor_cells))
-    window = {name: SX.sym(name, formula.effects) for name in ("pull", "target")}
-    advance, conclude = _advance(formula, entries, window, best), _conclude(formula, entries, window, best)
-
-    b = Builder(width)
+    size, derivatives, b = formula.effects, derivatives_of(formula), Builder(width)
     with b.loop(b.begin, b.end) as block:
-        unit, factor = block * width, load_factor(b, formula)
-        rows = rows_of(b, unit, width, in_lanes=True)
+        sheet, factor = mode_sheet(formula).parts(b, block * width), factor_of(b, formula)
+        rows = Rows.of(b, block * width, width, whole_block=True)
         # The start is the first step, from 0: where it is undefined, halving leads back toward 0.
-        held = {name: [b.variable(0.0) for _ in range(sheet.sizes[name])] for name in ("mode", "sums")}
-        held |= {name: [b.variable(math.inf)] for name in ("joint", "decrement")}
-        held |= {name: [b.variable(1.0)] for name in ("share", "going")}
-        held["step"] = [b.variable(start) for start in sheet.load(b, "mode", unit)]
+        mode, step, sums = Array.new(b, size), sheet["start"].copy(), Array.new(b, derivatives.size)
+        initial = {"joint": math.inf, "decrement": math.inf, "share": 1.0, "going": 1.0}
+        held = {name: b.variable(value) for name, value in initial.items()}
 
-        def current() -> dict[str, list[Register]]:
-            given = {"factor": factor} | {name: sheet.load(b, name, unit) for name in window}
-            return given | {name: [b.load(address) for address in held[name]] for name in held}
+        with b.loop(0, _MOST_PASSES, going=held["going"]):
+            trial = Array.new(b, size)
+            for k in trial.entries():
+                trial[k] = b.load(held["share"]) * step[k] + mode[k]
+            found = Sums.of(formula, derivatives.sums(b, rows, factor.times(trial)))
+            newton, measures = _newton(factor, sheet, trial, found)
+            inputs = {name: [b.load(address)] for name, address in held.items()} | {"measures": measures}
+            verdict = _verdict(formula).finish(b, inputs | {"tolerance": [b.broadcast(b.argument("tolerance"))]})
+            for best, new in ((mode, trial), (step, newton), (sums, found.whole)):
+                best.take(new, b.cast(verdict["accepted"][0], b.mask))
+            for name, address in held.items():
+                b.store(verdict[name][0], address)
 
-        with b.loop(0, _MOST_PASSES, going=held["going"][0]):
-            now = current()
-            trial = [now["share"][0] * move + mode for mode, move in zip(now["mode"], now["step"], strict=True)]
-            found = sweep.write(b, rows, scaled(formula, factor, trial))
-            inputs = current() | {"trial": trial, "found": found, "tolerance": [b.broadcast(b.argument("tolerance"))]}
-            for name, values in advance.finish(b, inputs).items():
-                for address, value in zip(held[name], values, strict=True):
-                    b.store(value, address)
-        for name, values in conclude.finish(b, current()).items():
-            sheet.store(b, name, unit, values)
+        # At a kink, or after a failure, the step that was not taken is no small correction.
+        sheet["step"].fill(0.0)
+        sheet["step"].take(step, b.compare("olt", b.load(held["decrement"]), 1e-2))
+        sheet["mode"].take(mode)
+        sheet["sums"].take(sums)
+        sheet["joint"][0] = b.load(held["joint"])
+        _conclude(formula, factor, sheet, Sums.of(formula, sums))
     return Kernel(b)
 
 
-def _advance(formula: Formula, entries: SX, window: dict[str, SX], best: dict[str, SX]) -> Program:
-    """Takes a trial point that is no worse and plans the next step from it, or else halves the step."""
-    trial, found = SX.sym("trial", formula.effects), SX.sym("found", 1 + best["sums"].numel())
-    share, going, tolerance, factor = SX.sym("share"), SX.sym("going"), SX.sym("tolerance"), formula.factor(entries)
-    gradient, hessian, _ = split_sums(formula, found[1:, 0])
-    hessian, away = _standardised(factor, hessian, window["pull"]), trial - window["target"]
-    inverse_lower, pivots = decompose(hessian, positive)
-    whitened = inverse_lower @ (factor.T @ gradient + trial + window["pull"] * away)
-    step = -inverse_lower.T @ (whitened / pivots)
-    joint = found[0] + (ca.sumsqr(trial) + ca.dot(window["pull"], away**2)) / 2
-    new = {"mode": trial, "step": step, "joint": joint, "sums": found[1:, 0]}
-    new["decrement"] = ca.dot(whitened, whitened / pivots)
+def _newton(factor: Sparse, sheet: dict[str, Array], trial: Array, found: Sums) -> tuple[Array, list[Register]]:
+    """Newton's step from a trial point, and what `_verdict` asks about the two."""
+    downhill, joint = factor.times(found.gradient, transposed=True), Array.of(trial.builder, [found.whole[0]])
+    for k in trial.entries():
+        away = trial[k] - sheet["target"][k]
+        downhill[k] = 0 - (downhill[k] + trial[k] + sheet["pull"][k] * away)
+        joint[0] += (trial[k] * trial[k] + sheet["pull"][k] * away * away) * 0.5
+    hessian = Cholesky(_in_u(factor, found.hessian, sheet["pull"]), _positive)
+    step = hessian.solve(downhill)
+    return step, [joint[0], dot(downhill, step), hessian.least, dot(trial, trial), dot(step, step)]
 
+
+def _verdict(formula: Formula) -> Program:
+    """Takes a trial point that is no worse, and plans the step from it; or else shortens the step."""
+    given = {name: SX.sym(name) for name in ("joint", "decrement", "share", "going", "tolerance")}
+    measures = SX.sym("measures", 5)
+    joint, decrement, least_pivot, trial_square, step_square = ca.vertsplit(measures)
+    slack = 1e-12 * (1 + ca.fabs(given["joint"]))
+    if formula.repeats:  # a solver's steps move with eta, so near a mode the gradient is surer than the value
+        slack += ca.if_else(decrement < given["decrement"] / 2, 0.05 * ca.sqrt(given["decrement"]), 0)
     # A lane that has finished stays put, so that no subject's result depends on its neighbours.
-    no_worse = ca.logic_and(going, new["joint"] <= best["joint"] + 1e-12 * (1 + ca.fabs(best["joint"])))
-    accepted = ca.logic_and(no_worse, ca.fabs(new["joint"]) + new["decrement"] < math.inf)
-    outputs = {name: ca.if_else(accepted, new[name], best[name]) for name in best}
-    reach = (3 + ca.sqrt(ca.sumsqr(trial))) / ca.sqrt(ca.sumsqr(step) + 1e-300)
-    outputs["share"] = ca.if_else(accepted, ca.fmin(reach, 1), share * 0.35)
+    no_worse = ca.logic_and(given["going"], joint <= given["joint"] + slack)
+    accepted = ca.logic_and(no_worse, ca.fabs(joint) + decrement < math.inf)
+    decrement = ca.if_else(accepted, decrement, given["decrement"])
+    reach = (_REACH + ca.sqrt(trial_square)) / ca.sqrt(step_square + 1e-300)
     # On a shoulder of the density the decrement is small too. Only going on tells a shoulder from a mode.
-    firm = ca.mmin(column([1, decompose(hessian)[1]])) > EIGENVALUE_FLOOR
-    enough = ca.if_else(ca.logic_and(accepted, firm), tolerance, ca.fmin(tolerance, 1e-12))
-    outputs["going"] = ca.logic_and(outputs["decrement"] > enough, ca.logic_or(accepted, share * going > 1e-9))
-    inputs = {"factor": entries, "trial": trial, "found": found, "share": share, "going": going, "tolerance": tolerance}
-    return Program(inputs | window | best, outputs)
-
-
-def _conclude(formula: Formula, entries: SX, window: dict[str, SX], best: dict[str, SX]) -> Program:
-    factor = formula.factor(entries)
-    hessian, curvature = (
-        _standardised(factor, matrix, window["pull"]) for matrix in split_sums(formula, best["sums"])[1:]
-    )
-    inverse_lower, pivots = decompose(curvature, positive)
-    weights = invert(inverse_lower, pivots)
-    floored = SX(0)
-    for pivot in ca.vertsplit(decompose(curvature - EIGENVALUE_FLOOR * SX.eye(formula.effects))[1]):
-        floored = ca.logic_or(floored, pivot <= 0)
+    firm = ca.logic_and(accepted, least_pivot > EIGENVALUE_FLOOR)
+    enough = ca.if_else(firm, given["tolerance"], ca.fmin(given["tolerance"], 1e-12))
     outputs = {
-        "step": ca.if_else(best["decrement"] < 1e-2, best["step"], 0 * best["step"]),  # not at a kink, or a failure
-        "inverse": ca.vec(invert(*decompose(hessian, positive)) if formula.uses_information else weights),
-        "weights": ca.vec(weights),
-        "log_determinant": ca.sum1(column([0, ca.log(pivots)])),
-        "floored": floored,
+        "accepted": accepted,
+        "joint": ca.if_else(accepted, joint, given["joint"]),
+        "decrement": decrement,
+        "share": ca.if_else(accepted, ca.fmin(reach, 1), given["share"] * _SHORTER),
+        "going": ca.logic_and(decrement > enough, ca.logic_or(accepted, given["share"] * given["going"] > 1e-9)),
     }
-    return Program({"factor": entries} | window | best, best | outputs)
+    return Program(given | {"measures": measures}, outputs)
+
+
+def _conclude(formula: Formula, factor: Sparse, sheet: dict[str, Array], sums: Sums) -> None:
+    b, size = sums.whole.builder, formula.effects
+    curvature = Cholesky(_in_u(factor, sums.curvature, sheet["pull"]), _positive)
+    weights = inverse = curvature.inverse()
+    if formula.uses_information:
+        inverse = Cholesky(_in_u(factor, sums.hessian, sheet["pull"]), _positive).inverse()
+    sheet["log_determinant"][0] = 0.0
+    for row in span(b, 0, size):
+        sheet["log_determinant"][0] += elementary.log(curvature.pivots[row])
+        for column in span(b, 0, size):
+            sheet["weights"][row * size + column] = weights[row, column]
+            sheet["inverse"][row * size + column] = inverse[row, column]
+    lowered = Cholesky(_in_u(factor, sums.curvature, sheet["pull"], prior=1 - EIGENVALUE_FLOOR))
+    sheet["floored"][0] = b.compare("ole", lowered.least, 0.0)

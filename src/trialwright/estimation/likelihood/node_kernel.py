@@ -7,23 +7,20 @@ A unit may have several such lattices, each moved and shaped in its own way. Eve
 of their mixture (the balance heuristic of Veach and Guibas 1995), so the sum is unbiased however they overlap.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from itertools import count, islice
+from itertools import accumulate
 
-import casadi as ca
 from casadi import SX
 
-from trialwright.estimation.likelihood.algebra import triangle
 from trialwright.estimation.likelihood.formula import Formula
-from trialwright.estimation.likelihood.layout import rows_of
-from trialwright.estimation.likelihood.mode_kernel import load_factor, scaled
-from trialwright.expressions.lowering import column
+from trialwright.estimation.likelihood.mode_kernel import factor_of
+from trialwright.kernels import elementary
+from trialwright.kernels.arrays import Array, Index, Sparse, dot, each_cell, span, triangle
 from trialwright.kernels.builder import INTEGER, Builder, Register
 from trialwright.kernels.machine import Kernel
-from trialwright.kernels.program import Program
+from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
 from trialwright.kernels.sweeps import GradientSweep
 
@@ -49,12 +46,6 @@ def totals_sheet(formula: Formula) -> Sheet:
     return Sheet("totals", **moments, slope=size, stretch=size, gradients=shared, **for_flows)
 
 
-def scratch_size(formula: Formula) -> int:
-    """In vectors, without the sweep's tape."""
-    features = 2 * formula.effects + len(formula.shared) + len(formula.factor_cells)
-    return len(formula.shared) + features * (formula.effects + 1)
-
-
 def component_sizes(size: int) -> dict[str, int]:
     """A row of `components`: z = centre + root @ a logistic draw. `crowding` is the draws over det(root)."""
     cells = size * (size + 1) // 2
@@ -62,163 +53,154 @@ def component_sizes(size: int) -> dict[str, int]:
 
 
 @lru_cache(maxsize=128)
-def node_kernel(formula: Formula, layout_width: int, width: int) -> tuple[Kernel, GradientSweep]:
+def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
     """A unit has the components from `spans[unit]` to `spans[unit + 1]`; for quadrature, one.
 
     A component's nodes are `batches[component]` vectors of `table`, (vectors, effects + 1, width), from its `offsets`.
+    With `keep`, each vector's u and weight go to `kept`, which is shaped like the table, from `kept_from[unit]` on.
     """
-    size, placement, totals = formula.effects, placement_sheet(formula), totals_sheet(formula)
-    sweep = GradientSweep(formula.step, formula.term, SX(0, 1))
-    place, weigh = _place(size), _weigh(formula)
-    tabled, cells = len(formula.shared), len(formula.factor_cells)
-
-    b = Builder(width)
+    size, tabled, b = formula.effects, len(formula.shared), Builder(width)
+    sweep = GradientSweep(formula.step, formula.term, formula.term, SX(0, 1))
     with b.loop(b.begin, b.end) as unit:
-        rows = rows_of(b, unit, layout_width, in_lanes=False)
+        rows, factor = Rows.of(b, unit, layout_width, whole_block=False), factor_of(b, formula)
+        placed, totals = placement_sheet(formula).parts(b, unit, uniform=True), totals_sheet(formula).parts(b, unit)
+        sums = {name: Array.new(b, part.size) for name, part in totals.items() if name != "gradients"}
+        in_shared, in_factor = Array.new(b, tabled), Array.new(b, len(formula.factor_cells))
+        sampled, keep = (b.compare("ne", b.argument(name, INTEGER), 0) for name in ("lattice", "keep"))
+        components, done = [b.load(b.argument("spans") + unit + k, INTEGER) for k in range(2)], b.variable(0, INTEGER)
 
-        def placed(part: str) -> list[Register]:
-            return [b.broadcast(address) for address in placement.addresses(b, part, unit)]
-
-        sums = {
-            name: [b.variable(0.0) for _ in range(height)]
-            for name, height in totals.sizes.items()
-            if name not in ("gradients", "products")
-        }
-        sums["gradients"] = [b.variable(0.0) for _ in formula.factor_cells]
-        products = b.scratch + tabled * width  # the scratch is the gradients' sums, these, the features, and the tape
-        features = products + totals.sizes["products"] * width
-        derivatives = features + (2 * size + cells) * width
-        sampled = b.compare("ne", b.argument("lattice", INTEGER), 0)
-        product_rows = b.argument("lattice", INTEGER) * totals.sizes["products"]
-        with b.loop(0, product_rows + tabled) as k:
-            b.store(0.0, b.scratch + k * width)
-
-        span = [b.load(b.argument("spans") + unit + k, INTEGER) for k in range(2)]
-        with _batches(b, span) as (component, batch):
-            node = [b.variable(b.load(b.argument("table") + (batch * (size + 1) + k) * width)) for k in range(size + 1)]
+        with _batches(b, components) as (component, batch):
+            node = Array(b.argument("table") + batch * ((size + 1) * width), width, (size + 1,)).copy()
             with b.when(sampled):
-                drawn = _drawn(b, [b.load(item) for item in node], placed("shift"), component, span)
-                for address, value in zip(node, drawn, strict=True):
-                    b.store(value, address)
-            inputs = {"node": [b.load(item) for item in node], "factor": load_factor(b, formula)}
-            inputs |= place.finish(b, inputs | {"centre": placed("centre"), "root": placed("root")})
-            effects = {"effects": scaled(formula, inputs["factor"], inputs["standard"]), "weights": []}
-            term, slope = sweep.write(b, rows, effects, derivatives, tabled)
-            amounts = weigh.finish(b, inputs | {"term": [term], "slope": slope, "level": placed("level")})
-            weight = amounts["weight"][0]
+                _draw(node, placed["shift"], component, components)
+            offset, standard = Sparse(size, triangle(size), placed["root"]).times(node), Array.new(b, size)
+            for k in standard.entries():
+                standard[k] = placed["centre"][k] + offset[k]
+            table = Array.new(b, tabled, 1)
+            term, slopes = sweep.write(b, rows, {"effects": factor.times(standard).values(), "weights": []}, table)
+            weight = elementary.exp(node[size] + placed["level"][0] - term[0] - dot(standard, standard) * 0.5)
             counts = b.compare("ogt", weight, 0.0)  # far out, the density may be 0 and its gradient NaN
-            for name, addresses in sums.items():
-                for address, amount in zip(addresses, amounts[name], strict=True):
-                    b.store(b.select(counts, b.load(address) + amount, b.load(address)), address)
+            weight = b.select(counts, weight, 0.0)
+            for k in slopes.entries():
+                slopes[k] = b.select(counts, slopes[k], 0.0)
+            features = _add_moments(sums, in_factor, factor, weight, node, standard, offset, slopes)
             with b.loop(0, tabled) as k:
-                b.accumulate(b.scratch + k * width, b.select(counts, weight * b.load(derivatives + k * width), 0.0))
+                table[k] = b.select(counts, table[k], 0.0)
+                in_shared[k] += weight * table[k]
             with b.when(sampled):
-                for cell, feature in enumerate(amounts["features"]):
-                    b.store(feature, features + cell * width)
-                _add_products(b, products, features, 2 * size + cells + tabled, amounts["slope"], counts)
+                _add_products(sums["products"], [features.copy(), table], features.part(0, size), weight)
+            with b.when(keep):
+                number = b.load(b.argument("kept_from") + unit, INTEGER) + b.load(done, INTEGER)
+                kept = Array(b.argument("kept") + number * ((size + 1) * width), width, (size + 1,))
+                kept.part(0, size).take(standard)
+                kept[size] = weight
+                b.store(b.load(done, INTEGER) + 1, done)
 
-        with b.loop(0, product_rows) as k:
-            b.store_total(b.load(products + k * width), totals.address(b, "products", unit, k))
-        with b.loop(0, tabled) as k:
-            b.store_total(b.load(b.scratch + k * width), totals.address(b, "gradients", unit, k))
-        for name, addresses in sums.items():
-            for row, address in enumerate(addresses, start=tabled if name == "gradients" else 0):
-                b.store_total(b.load(address), totals.address(b, name, unit, row))
-    return Kernel(b), sweep
+        with b.when(sampled):
+            _store_totals(sums.pop("products"), totals["products"])
+        for name, own in sums.items():
+            _store_totals(own, totals[name])
+        _store_totals(in_shared, totals["gradients"])
+        _store_totals(in_factor, totals["gradients"], tabled)
+    return Kernel(b)
 
 
-def _add_products(
-    b: Builder, sums: Register, features: Register, size: int, slopes: list[Register], counts: Register
-) -> None:
-    """Adds each feature times each weighted slope, in the lanes that count. A loop keeps the code short."""
-    slopes = [b.select(counts, slope, 0.0) for slope in slopes]
-    with b.loop(0, size) as k:
-        feature = b.select(counts, b.load(features + k * b.width), 0.0)
-        for j, slope in enumerate(slopes):
-            b.accumulate(sums + (k * len(slopes) + j) * b.width, feature * slope)
+def _add_moments(
+    sums: dict[str, Array],
+    in_factor: Array,
+    factor: Sparse,
+    weight: Register,
+    z: Array,
+    standard: Array,
+    offset: Array,
+    in_effects: Array,
+) -> Array:
+    """Adds a node to the sums. Returns its slope, its stretch and its gradient in the factor, as one array."""
+    b, size = weight.builder, factor.size
+    features, of_rows = Array.new(b, 2 * size + in_factor.size), factor.times(in_effects, transposed=True)
+    sums["weight"][0] += weight
+    sums["square"][0] += weight * weight
+    for k in span(b, 0, size):
+        features[k] = slope = of_rows[k] + standard[k]
+        features[size + k] = stretch = slope * offset[k]
+        sums["first"][k] += weight * z[k]
+        sums["slope"][k] += weight * slope
+        sums["stretch"][k] += weight * stretch
+        sums["stretch_square"][k] += weight * stretch * stretch
+        sums["stretch_scale"][k] += weight * stretch * of_rows[k] * standard[k]
+    for cell, row, column in each_cell(b, triangle(size)):
+        sums["second"][cell] += weight * z[row] * z[column]
+    for cell, row, column in factor:
+        features[2 * size + cell] = in_effects[row] * standard[column]
+        in_factor[cell] += weight * features[2 * size + cell]
+    return features
+
+
+def _add_products(sums: Array, features: list[Array], slope: Array, weight: Register) -> None:
+    """Adds each feature times each weighted slope."""
+    b, weighted = weight.builder, slope.copy()
+    for k in weighted.entries():
+        weighted[k] *= weight
+    for first, part in zip(accumulate((part.size for part in features), initial=0), features, strict=False):
+        with b.loop(0, part.size) as feature:
+            value, row = part[feature], sums.part((first + feature) * slope.size, slope.size)
+            for k in span(b, 0, slope.size):
+                row[k] += value * weighted[k]
+
+
+def _store_totals(sums: Array, totals: Array, first: int = 0) -> None:
+    """The sum over the lanes of each entry."""
+    b, sums = sums.builder, sums.copy() if sums.size <= _FEW else sums
+    with b.loop(0, sums.size) as k:
+        b.store_total(sums[k], totals.at(first + k))
+
+
+_FEW = 36  # sums that are worth keeping in registers, where no loop can index them
 
 
 @contextmanager
-def _batches(b: Builder, span: list[Register]) -> Iterator[tuple[Register, Register]]:
-    with b.loop(span[0], span[1]) as component:
+def _batches(b: Builder, components: list[Register]) -> Iterator[tuple[Register, Register]]:
+    with b.loop(components[0], components[1]) as component:
         offset, batches = (b.load(b.argument(name) + component, INTEGER) for name in ("offsets", "batches"))
         with b.loop(offset, offset + batches) as batch:
             yield component, batch
 
 
-def _drawn(
-    b: Builder, node: list[Register], shift: list[Register], component: Register, span: list[Register]
-) -> list[Register]:
-    """From a lattice's point and its log weight, the component's z and its log weight under the whole mixture."""
-    sizes = component_sizes(len(shift))
-    to_logistic, density, log_weight = _mixture_programs(len(shift))
-
-    def row(index: Register) -> dict[str, list[Register]]:
-        cells = (b.broadcast(b.argument("components") + (index * sum(sizes.values()) + k)) for k in count())
-        return {name: list(islice(cells, size)) for name, size in sizes.items()}
-
-    own = row(component)
-    drawn = to_logistic.finish(b, own | {"point": node[:-1], "shift": shift})
-    total = b.variable(drawn["density"][0])
-    with b.loop(span[0], span[1]) as other, b.when(b.compare("ne", other, component)):
-        b.accumulate(total, density.finish(b, row(other) | drawn)["density"][0])
-    inputs = {"tabled": node[-1:], "draws": own["draws"], "total": [b.load(total)]}
-    return [*drawn["z"], *log_weight.finish(b, inputs)["log_weight"]]
-
-
-def _mixture_programs(size: int) -> tuple[Program, Program, Program]:
-    """A component's draw, its density at another's draw, and the log weight. Densities are times the draws."""
-    row = {name: SX.sym(name, cells) for name, cells in component_sizes(size).items()}
-    given, shift, z = (SX.sym(name, size) for name in ("point", "shift", "z"))
-    point = ca.if_else(given + shift >= 1, given + shift - 1, given + shift)
-    drawn = {
-        "z": row["centre"] + SX(ca.Sparsity.lower(size), row["root"]) @ ca.log(point / (1 - point)),
-        "density": math.prod(ca.vertsplit(point * (1 - point)), start=row["crowding"]),
+def _component(b: Builder, index: Index, size: int) -> dict[str, Array]:
+    sizes = component_sizes(size)
+    row = Array(b.argument("components") + index * sum(sizes.values()), 1, (), uniform=True)
+    return {
+        name: row.part(end - sizes[name], sizes[name])
+        for name, end in zip(sizes, accumulate(sizes.values()), strict=True)
     }
-    tails = ca.vertsplit(ca.exp(-ca.fabs(SX(ca.Sparsity.lower(size), row["inverse"]) @ (z - row["centre"]))))
-    density = math.prod(tails, start=row["crowding"]) / math.prod(1 + tail for tail in tails) ** 2
-    parts = {name: SX.sym(name) for name in ("tabled", "draws", "total")}
-    return (
-        Program(row | {"point": given, "shift": shift}, drawn),
-        Program(row | {"z": z}, {"density": density}),
-        Program(parts, {"log_weight": parts["tabled"] + ca.log(parts["draws"] / parts["total"])}),
-    )
 
 
-def _place(size: int) -> Program:
-    node, centre, root = SX.sym("node", size + 1), SX.sym("centre", size), SX.sym("root", size * (size + 1) // 2)
-    offset = SX(ca.Sparsity.lower(size), root) @ node[:size, 0]
-    return Program({"node": node, "centre": centre, "root": root}, {"offset": offset, "standard": centre + offset})
+def _draw(node: Array, shift: Array, component: Register, components: list[Register]) -> None:
+    """From a lattice's point and its log weight, to the component's z and its log weight under the whole mixture."""
+    b, size = node.builder, shift.size
+    own, logistic = _component(b, component, size), Array.new(b, size)
+    total = Array.of(b, [own["crowding"][0]])  # of the components' densities, times their draws
+    for k in span(b, 0, size):
+        moved = node[k] + shift[k]
+        point = b.select(b.compare("oge", moved, 1.0), moved - 1, moved)
+        logistic[k] = elementary.log(point / (1 - point))
+        total[0] *= point * (1 - point)
+    spread = Sparse(size, triangle(size), own["root"]).times(logistic)
+    for k in span(b, 0, size):
+        node[k] = own["centre"][k] + spread[k]
+    with b.loop(components[0], components[1]) as other, b.when(b.compare("ne", other, component)):
+        total[0] += _density(_component(b, other, size), node.part(0, size))
+    node[size] += elementary.log(own["draws"][0] / total[0])
 
 
-def _weigh(formula: Formula) -> Program:
-    size = formula.effects
-    counts = {
-        "node": size + 1,
-        "offset": size,
-        "standard": size,
-        "factor": len(formula.factor_cells),
-        "term": 1,
-        "slope": size,
-        "level": 1,
-    }
-    given = {name: SX.sym(name, cells) for name, cells in counts.items()}
-    z, standard = given["node"][:size, 0], given["standard"]
-    weight = ca.exp(given["node"][size] + given["level"] - given["term"] - ca.sumsqr(standard) / 2)
-    of_rows = formula.factor(given["factor"]).T @ given["slope"]
-    slope = of_rows + standard
-    stretch = slope * given["offset"]
-    gradients = column([given["slope"][i] * standard[j] for i, j in formula.factor_cells])
-    outputs = {
-        "weight": weight,
-        "square": weight * weight,
-        "first": weight * z,
-        "second": triangle((weight * z) @ z.T),
-        "slope": weight * slope,
-        "stretch": weight * stretch,
-        "gradients": weight * gradients,
-        "stretch_square": weight * stretch * stretch,
-        "stretch_scale": weight * stretch * of_rows * standard,
-        "features": column([slope, stretch, gradients]),
-    }
-    return Program(given, outputs)
+def _density(component: dict[str, Array], z: Array) -> Register:
+    b, away = z.builder, z.copy()
+    for k in span(b, 0, z.size):
+        away[k] -= component["centre"][k]
+    logistic = Sparse(z.size, triangle(z.size), component["inverse"]).times(away)
+    quotient = Array.of(b, [component["crowding"][0], 1.0])
+    for k in span(b, 0, z.size):
+        tail = elementary.exp(0 - b.intrinsic("fabs", logistic[k]))
+        quotient[0] *= tail
+        quotient[1] *= tail + 1
+    return quotient[0] / (quotient[1] * quotient[1])

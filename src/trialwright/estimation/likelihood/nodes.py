@@ -8,7 +8,7 @@ import numpy as np
 
 from trialwright.estimation.likelihood.flows import Flow, bends, steadiest
 from trialwright.estimation.likelihood.laplace import Modes
-from trialwright.estimation.likelihood.node_kernel import node_kernel, placement_sheet, scratch_size, totals_sheet
+from trialwright.estimation.likelihood.node_kernel import node_kernel, placement_sheet, totals_sheet
 from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import Rule, active_effects, node_width
 
@@ -40,10 +40,9 @@ class NodeSum:
     ) -> None:
         self.problem, self.rule, self.flow = problem, rule, flow
         formula, layout, size = problem.formula, problem.layout, problem.formula.effects
-        self._kernel, sweep = node_kernel(formula, layout.width, node_width(problem))
-        self._scratch = scratch_size(formula) + sweep.tape_width * int(layout.lengths[0])
+        self._kernel = node_kernel(formula, layout.width, node_width(problem))
         self.nodes = np.add.reduceat(rule.batches, rule.spans[:-1]) * self._kernel.width  # each unit's, in a replicate
-        self._work = float(self.nodes @ layout.lengths[: layout.units])
+        self._work = float(self.nodes @ layout.lengths[: layout.units]) * formula.effort
         self._placement, self._totals = placement_sheet(formula), totals_sheet(formula)
         self._modes, self._centre, self._root = modes, centre.T, root
         self._bends = bends(problem, modes.shared)[modes.moving]
@@ -106,11 +105,20 @@ class NodeSum:
             points.append(self.problem.point(x, sums.values - np.log(share), slopes @ gradients, sums))
         return points
 
-    def _sums(self, shared: np.ndarray) -> Sums:
+    def draws(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The last replicate's nodes in u, (effects, nodes), unit after unit, and their weights in `totals`."""
+        size, width = self.problem.formula.effects, self._kernel.width
+        kept = np.empty((self.nodes.sum() // width, size + 1, width))
+        self._sums(self.problem.coordinates.shared(x)[0], kept)
+        rows = kept.transpose(1, 0, 2).reshape(size + 1, -1)
+        return rows[:size], rows[size]
+
+    def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None) -> Sums:
+        self.problem.evaluations["nodes"] += 1
         factor = shared[len(self.problem.formula.shared) :, None]
         stretch = 1 / np.sqrt(self._prior_share + self._membership @ (self._information * factor**2))
         centre = self._centre + stretch * np.tensordot(self._travel(shared)[0], self._motion, 1)
-        each = self._sum(shared, centre, self._packed_root * stretch[self._cells[0]])
+        each = self._sum(shared, centre, self._packed_root * stretch[self._cells[0]], kept)
         weights = each[:, self._totals.rows["weight"].start]
         values = self._constant - np.log(weights.mean(axis=0) * stretch.prod(axis=0))
         return Sums(centre, stretch, each, each.sum(axis=0), values, weights / weights.mean(axis=0))
@@ -136,7 +144,7 @@ class NodeSum:
         gradients = gradients[moving] + np.einsum("meu,eu->mu", motion, slope)
         return gradients[moving.searchsorted(self.problem.coordinates.moving)]
 
-    def _sum(self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray) -> np.ndarray:
+    def _sum(self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
         """The totals sheet of each replicate."""
         rule, units, part = self.rule, self.problem.layout.units, self._placement.rows
         placed = self._placement.empty(units)
@@ -148,12 +156,19 @@ class NodeSum:
         }
         arguments |= {"table": rule.table, "offsets": rule.offsets, "batches": rule.batches, "spans": rule.spans}
         arguments["components"] = np.empty(1) if rule.components is None else rule.components
+        arguments |= {"keep": 0, "kept": 0, "kept_from": 0}
+        if kept is not None:
+            arguments |= {
+                "keep": 1,
+                "kept": kept,
+                "kept_from": (self.nodes.cumsum() - self.nodes) // self._kernel.width,
+            }
         replicates = []
         for shift in [0.0] if rule.shifts is None else rule.shifts:
             placed[part["shift"]] = shift
             replicates.append(self._totals.empty(units))
             outputs: dict[str, Any] = {"totals": replicates[-1], "lattice": int(rule.shifts is not None)}
-            self._kernel(arguments | outputs, units, self._work, self._scratch)
+            self._kernel(arguments | outputs, units, self._work)
         filled = self._totals.rows["products"].start if rule.shifts is None else None
         return np.array([totals[:filled] for totals in replicates])
 

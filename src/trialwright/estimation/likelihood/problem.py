@@ -1,6 +1,7 @@
 """A model bound to data, and what any approximation of its likelihood gives the optimiser."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,6 +36,7 @@ class Problem:
     formula: Formula
     layout: Layout
     coordinates: Coordinates
+    evaluations: Counter[str] = field(default_factory=Counter, init=False)  # so far, by the kind of objective
 
     def with_model(self, model: Model) -> "Problem":
         """The same data with other values, or with other parameters held."""

@@ -11,15 +11,18 @@ from trialwright.expressions.functions import lookup, where
 from trialwright.expressions.graph import Expression, Value, as_expression, node, substitute
 from trialwright.modeling.structure import FIRST_ROW, Structure, column
 
-# When endpoints are stacked, a row holds one score, and the position of its endpoint in the model.
+# When endpoints are stacked, a row holds one score, and the position of its endpoint in the model (or -1).
 ITEM, ITEM_SCORE = column(Supplied("item")), column(Supplied("item score"))
+# Whether it is the first, or the last, of those that one row of the data has become.
+OPENS, CLOSES = column(Supplied("opens")), column(Supplied("closes"))
+FIRST_KEPT = column(Supplied("first kept"))  # of the subject's rows
 _LEAST_TO_STACK = 3
 
 
 def is_stacked(structure: Structure) -> bool:
-    """Written side by side, a questionnaire's items would take a compile each. State needs the rows as they are."""
+    """Side by side, a questionnaire's items would take a compile each. But each stacked row works out every state."""
     alike = max(Counter(map(type, structure.conditionals.values())).values())
-    return not structure.states and alike >= _LEAST_TO_STACK
+    return alike >= _LEAST_TO_STACK * (1 + structure.has_state) and len(structure.states) < alike
 
 
 def row_log_likelihood(structure: Structure, stacked: bool, all_rows: bool = False) -> Expression:
@@ -30,12 +33,19 @@ def row_log_likelihood(structure: Structure, stacked: bool, all_rows: bool = Fal
     }
     if stacked:
         parts = _stacked(structure, terms)
-    elif len(terms) == 1 and not (structure.states or all_rows):  # then only the observed rows are kept
+        parts = [where(ITEM >= 0, part, 0) for part in parts] if structure.has_state else parts
+    elif len(terms) == 1 and not (structure.has_state or all_rows):  # then only the observed rows are kept
         parts = list(terms.values())
     else:
         parts = [where(column(Observed(name)), term, 0) for name, term in terms.items()]
     for name, probability in structure.mixtures.items():
-        parts.append(where(FIRST_ROW, where(column(Membership(name)), np.log(probability), np.log1p(-probability)), 0))
+        parts.append(
+            where(
+                FIRST_ROW if all_rows else FIRST_KEPT,
+                where(column(Membership(name)), np.log(probability), np.log1p(-probability)),
+                0,
+            )
+        )
     return reduce(Expression.__add__, parts)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.errors import InputError
+from trialwright.estimation.likelihood.binding import bind
 from trialwright.estimation.likelihood.coordinates import Coordinates
-from trialwright.estimation.likelihood.formula import formula_of
 from trialwright.estimation.likelihood.laplace import Laplace
-from trialwright.estimation.likelihood.layout import Layout, arrange
+from trialwright.estimation.likelihood.layout import Layout
 from trialwright.estimation.likelihood.nodes import Refined
 from trialwright.estimation.likelihood.problem import Objective, Point, Problem
 from trialwright.estimation.likelihood.rules import active_effects
@@ -24,7 +24,6 @@ from trialwright.estimation.search.restarts import maximise
 from trialwright.estimation.search.search import Optimum
 from trialwright.estimation.search.separation import drawn_in, is_complete, runaway
 from trialwright.estimation.search.starts import untried_starts
-from trialwright.kernels.machine import vector_width
 from trialwright.modeling.model import Model
 
 METHODS = ("auto", "laplace", "focei", "quadrature", "importance")
@@ -62,8 +61,7 @@ class Solution:
 
 
 def pose(model: Model, data: Data, focei: bool = False) -> Problem:
-    formula = formula_of(model.structure, focei)
-    layout = arrange(model.structure, formula, data, vector_width())
+    model, formula, layout = bind(model, data, focei)
     cutpoints = settle_cutpoints(model, data)
     return Problem(formula, layout, Coordinates(cutpoints.model, formula, cutpoints.anchors, cutpoints.pinned))
 

@@ -20,7 +20,7 @@ from trialwright.estimation.storage import models, patients, rows, values
 from trialwright.output.files import whole_file
 from trialwright.output.text import printable
 
-FORMAT, VERSION = "trialwright fit", 1
+FORMAT, VERSION = "trialwright fit", 2
 MOST_BYTES = 256 * 2**20
 
 

@@ -13,7 +13,9 @@ from trialwright.expressions.columns import (
     Membership,
     Number,
     Observed,
+    Occasion,
     Previous,
+    RowTime,
     Score,
     Seen,
     Since,
@@ -35,7 +37,8 @@ OPERATIONS = {
     "where": 3,
 }
 COLUMNS: dict[str, Callable[..., Column]] = {
-    label.kind: label for label in (Time, Elapsed, FirstRow, Number, Level, Score, Observed, Previous, Seen, Since)
+    label.kind: label
+    for label in (Time, RowTime, Elapsed, FirstRow, Number, Level, Occasion, Score, Observed, Previous, Seen, Since)
 }
 _LINKS = ("probit", "logit", "t")
 

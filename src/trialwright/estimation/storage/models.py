@@ -8,15 +8,27 @@ from trialwright.estimation.storage.graph import Reader, Writer
 from trialwright.estimation.storage.values import Malformed
 from trialwright.families.family import Family
 from trialwright.modeling.model import Model
-from trialwright.modeling.structure import MOST_EFFECTS, Parameter, RandomEffect, Structure
+from trialwright.modeling.occasions import with_counts
+from trialwright.modeling.structure import (
+    MOST_COMPARTMENTS,
+    MOST_EFFECTS,
+    Compartment,
+    Parameter,
+    RandomEffect,
+    Structure,
+)
 from trialwright.modeling.tracing import with_endpoints
 
 _BOUNDS = {"sd": (0.0, float("inf")), "correlation": (-1.0, 1.0), "cutpoint": (-float("inf"), float("inf"))}
 _MOST_MIXTURES = 6
+_FORMULAS = ("derivative", "initial", "lag", "bioavailability", "rate", "duration", "added", "kept")
+_NOT_IN_VERSION_1 = ("per", "occasions", "compartments", "outputs")
 
 
 def write(model: Model) -> dict[str, Any]:
-    structure, position = model.structure, Writer()
+    """With one copy of each effect that varies between occasions, and the number that it had."""
+    counts = model.structure.occasions
+    structure, position = with_counts(model.structure, tuple((name, 1) for name in counts)), Writer()
     endpoints, known = {}, {}
     for name, family in structure.endpoints.items():
         try:
@@ -36,11 +48,26 @@ def write(model: Model) -> dict[str, Any]:
         "individuals": [[name, position(item)] for name, item in structure.individuals.items()],
         "mixtures": [[name, position(item)] for name, item in structure.mixtures.items()],
         "states": [[name, position(item)] for name, item in structure.states.items() if name not in automatic],
+        "per": [[effect.name, effect.per] for effect in structure.effects if effect.per],
+        "occasions": [list(item) for item in counts.items()],
+        "compartments": [[item.name, _write_compartment(item, position)] for item in structure.compartments],
+        "outputs": [[name, position(item)] for name, item in structure.outputs.items()],
         "endpoints": [list(item) for item in endpoints.items()],
         "names": [[position(item), name] for item, name in structure.names],
         "calls": [[position(item), position(call)] for item, call in structure.calls],
         "nodes": position.nodes,
     }
+
+
+def _write_compartment(compartment: Compartment, position: Writer) -> dict[str, Any]:
+    given = {part: position(item) for part in _FORMULAS if (item := getattr(compartment, part)) is not None}
+    return given | {"takes_doses": compartment.takes_doses}
+
+
+def _read_compartment(name: str, entry: dict[str, Any], expression: Reader) -> Compartment:
+    optional = {"rate", "duration"} - entry.keys()
+    formulas: dict[str, Any] = {part: None if part in optional else expression(entry[part]) for part in _FORMULAS}
+    return Compartment(name, **formulas, takes_doses=values.typed(entry["takes_doses"], bool))
 
 
 def _write_parameter(model: Model, name: str) -> dict[str, Any]:
@@ -50,7 +77,14 @@ def _write_parameter(model: Model, name: str) -> dict[str, Any]:
 
 
 def read(entry: Any) -> Model:
-    given = values.by_name(lambda item: values.typed(item, dict), entry["parameters"])
+    entry = {key: [] for key in _NOT_IN_VERSION_1} | values.typed(entry, dict)
+    given, compartments = (
+        values.by_name(lambda item: values.typed(item, dict), entry[key]) for key in ("parameters", "compartments")
+    )
+    per, counts = (
+        values.by_name(values.name, entry["per"]),
+        values.by_name(lambda n: values.whole(n, 1), entry["occasions"]),
+    )
     parameters = {name: _read_parameter(item) for name, item in given.items()}
     effects = tuple(values.each(values.name, entry["effects"]))
     pairs, cutpoints = (
@@ -59,15 +93,16 @@ def read(entry: Any) -> Model:
     )
     _check_declared(parameters, effects, pairs, cutpoints)
     mixtures, states = (values.by_name(values.whole, entry[key]) for key in ("mixtures", "states"))
-    if len(effects) > MOST_EFFECTS or len(mixtures) > _MOST_MIXTURES:
-        raise Malformed("it has more random effects or mixtures than a model can")
+    if len(effects) > MOST_EFFECTS or len(mixtures) > _MOST_MIXTURES or len(compartments) > MOST_COMPARTMENTS:
+        raise Malformed("it has more random effects, mixtures or compartments than a model can")
     expression = Reader(
-        entry["nodes"], {"parameter": parameters, "effect": effects, "state": states, "class": mixtures}
+        entry["nodes"],
+        {"parameter": parameters, "effect": effects, "state": {*states, *compartments}, "class": mixtures},
     )
     structure = Structure(
         name=values.name(entry["name"]),
         parameters=parameters,
-        effects=tuple(map(RandomEffect.named, effects)),
+        effects=tuple(RandomEffect.named(name, per.get(name)) for name in effects),
         correlations={(first, second): name for name, (first, second) in pairs.items()},
         cutpoints=cutpoints,
         individuals=values.by_name(expression, entry["individuals"]),
@@ -77,12 +112,14 @@ def read(entry: Any) -> Model:
         states={name: expression(position) for name, position in states.items()},
         names=tuple((expression(position), values.name(name)) for position, name in values.typed(entry["names"], list)),
         calls=tuple((expression(part), expression.shown(call)) for part, call in values.typed(entry["calls"], list)),
+        compartments=tuple(_read_compartment(name, item, expression) for name, item in compartments.items()),
+        outputs=values.by_name(expression, entry["outputs"]),
     )
     endpoints = values.by_name(lambda item: _read_family(item, expression), entry["endpoints"])
     if not endpoints or any(item.kinds - {"parameter", "effect"} for item in structure.individuals.values()):
         raise Malformed("it has no endpoint, or an individual parameter that depends on rows")
     model = Model(
-        with_endpoints(structure, endpoints),
+        with_counts(with_endpoints(structure, endpoints), tuple(counts.items())),
         {name: values.number(item["value"]) for name, item in given.items()},
         frozenset(name for name, item in given.items() if values.typed(item["fixed"], bool)),
     )

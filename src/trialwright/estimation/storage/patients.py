@@ -13,7 +13,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.individuals import EmpiricalBayes, fitted_subjects
 from trialwright.estimation.storage import values
-from trialwright.expressions.columns import TIMED, Input
+from trialwright.expressions.columns import TIMED, Dose, Input, Place
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import leaves
 from trialwright.expressions.rewriting import jumps_on_arithmetic
@@ -30,7 +30,9 @@ def fingerprint(model: Model, data: Data) -> str:
 def _hashes(model: Model, data: Data) -> tuple[str, np.ndarray]:
     """The hash, and the subjects that have scores in the order of their own hashes, salted by all the others'."""
     structure, used = model.structure, leaves(roots_of(model), "column")
-    inputs = sorted((item for item in used if isinstance(item.label, Input)), key=lambda item: item.label.stored())
+    inputs = sorted(
+        (item for item in used if isinstance(item.label, Input | Dose | Place)), key=lambda item: item.label.stored()
+    )
     scores = [data.observed(name) for name in structure.endpoints]
     timed = any(isinstance(item.label, TIMED) for item in used)
     table = np.column_stack([*scores, *([data.times] if timed else []), *column_values(inputs, data).values()])

@@ -21,12 +21,12 @@ from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.inputs import on_rows
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Parameter, Structure, column
+from trialwright.modeling.substitution import substituted
 from trialwright.studies.analyses.analysis import Finding, sides, tail
 from trialwright.studies.analyses.model_tests import ModelTest
 from trialwright.studies.analyses.nulls import live_leaves
 from trialwright.studies.analyses.visit_scores import arms_of
 from trialwright.studies.refitting import refit
-from trialwright.studies.substitution import substituted
 
 _CLASS, _WEIGHT, _SHARE, _TREATED = "drug model", "arm weight", "treated share", "treated by allocation"
 

@@ -17,8 +17,8 @@ from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import column
+from trialwright.modeling.substitution import substituted
 from trialwright.studies.subjects import scored_rows, subject_codes
-from trialwright.studies.substitution import substituted
 
 MOST_VISITS = 25
 _CHANCE = 1e-6  # randomisation does not leave a covariate this far out of balance

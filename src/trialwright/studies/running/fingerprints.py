@@ -55,7 +55,8 @@ def _contents(item: Any) -> list[Any]:
         case Expression():
             return [repr([(kind, _plain(label), parts) for kind, label, parts in to_records([item])[0]])]
         case Structure():
-            return [item.parameters, item.effect_names, item.mixtures, item.endpoints, item.states]
+            further = [part for part in (item.compartments, item.outputs) if part]
+            return [item.parameters, item.effect_names, item.mixtures, item.endpoints, item.states, *further]
         case Data():
             return [item.frame, item.subject, item.time, item.arm]
         case pd.DataFrame() | pd.Series():

@@ -15,8 +15,8 @@ from trialwright.expressions.functions import expit, logit
 from trialwright.expressions.graph import Expression, Value, leaf
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Parameter, column
+from trialwright.modeling.substitution import substituted
 from trialwright.studies.subjects import scored_rows
-from trialwright.studies.substitution import substituted
 
 SHAPES = ("linear", "power")
 _MOST_LEVELS, _MOST_COEFFICIENTS = 30, 200

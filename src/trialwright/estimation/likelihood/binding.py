@@ -1,0 +1,25 @@
+"""A model's likelihood on one data set: the formula that those data need, and their rows laid out for it."""
+
+from trialwright.data import Data
+from trialwright.estimation.likelihood.formula import Formula, formula_of
+from trialwright.estimation.likelihood.layout import Layout, arrange
+from trialwright.kernels.machine import vector_width
+from trialwright.modeling.dynamics.regimens import regimen_of
+from trialwright.modeling.evaluation import roots_of, with_occasions
+from trialwright.modeling.inputs import column_values
+from trialwright.modeling.model import Model
+
+FIRST_TOLERANCE = 3e-4  # of each step of differential equations
+
+
+def bind(
+    model: Model, data: Data, focei: bool = False, tolerance: float = FIRST_TOLERANCE
+) -> tuple[Model, Formula, Layout]:
+    """The model comes back with random effects for all of the data's occasions."""
+    regimen = None
+    if model.structure.compartments or model.structure.occasions:
+        columns = column_values(roots_of(model), data)
+        model = with_occasions(model, columns)
+        regimen = regimen_of(model.structure, model.values, columns, data.starts)
+    formula = formula_of(model.structure, focei, regimen)
+    return model, formula, arrange(model.structure, formula, data, vector_width(), tolerance)

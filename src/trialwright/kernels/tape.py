@@ -1,0 +1,36 @@
+"""What a loop forward keeps for the loop back: a stack of the values that it overwrote."""
+
+from collections.abc import Sequence
+
+from trialwright.kernels.builder import INTEGER, Builder, Register
+
+
+class Tape:
+    """Once it is full, further values overwrite the last ones. `close` then tells the caller, who gives more room."""
+
+    def __init__(self, b: Builder, most_at_once: int) -> None:
+        self._builder, self._top = b, b.variable(0, INTEGER)
+        self._full = b.load(b.scratch, INTEGER) - (most_at_once + 1) * b.width
+
+    def push(self, values: Sequence[Register]) -> None:
+        """Vectors or integers."""
+        b = self._builder
+        if values:
+            top = b.load(self._top, INTEGER)
+            for k, value in enumerate(values):
+                b.store(value, b.tape + top + k * b.width)
+            b.store(b.integer("smin", top + len(values) * b.width, self._full), self._top)
+
+    def pop(self, count: int, type: str | None = None) -> list[Register]:
+        """The values of the last push, in their order."""
+        b = self._builder
+        top = b.load(self._top, INTEGER) - count * b.width
+        b.store(top, self._top)
+        return [b.load(b.tape + top + k * b.width, type) for k in range(count)]
+
+    def close(self) -> Register:
+        """The flag that nothing was lost."""
+        b = self._builder
+        with b.when(b.compare("sge", b.load(self._top, INTEGER), self._full)):
+            b.store(b.cast(1, INTEGER), b.scratch + 1)
+        return b.compare("slt", b.load(self._top, INTEGER), self._full)
