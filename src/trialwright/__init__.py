@@ -14,6 +14,7 @@ _NAMES = {
     "families.beta_binomial": ["BetaBinomial"],
     "families.binomial": ["Binomial"],
     "families.bounded_integer": ["BoundedInteger"],
+    "families.censored": ["Censored"],
     "families.censored_normal": ["CensoredNormal"],
     "families.coarsened_grid": ["CoarsenedGrid"],
     "families.family": ["Family"],

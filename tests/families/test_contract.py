@@ -93,6 +93,7 @@ CASES = {
     "combined error": Case(lambda a, b: tw.Normal(a, np.hypot(0.5, b * a)), lambda k, a, b: mp.npdf(k, a, mp.hypot(0.5, b * a)), (-1.5, 2.0)),  # noqa: E501
     "logit-normal": Case(lambda a, b: tw.LogitNormal(a, np.exp(b), 0, 10), lambda k, a, b: mp.npdf(log_odds((k + 0.5) / 11), a, mp.exp(b)) * 11 / ((k + 0.5) * (10.5 - k)), (0, 3.5, 10)),  # noqa: E501
     "censored normal": Case(lambda a, b: tw.CensoredNormal(a, np.exp(b), -1, 2), censored, (-1, 0.5, 2)),
+    "censored": Case(lambda a, b: tw.Censored(tw.Normal(a, np.exp(b)), -1, 2), censored, (-1, 0.5, 2)),
     "beta": Case(beta, lambda k, a, b: beta_density(mp.mpf(k - 0.5) / 8, *shapes(a, b)) / 8, (1, 4, 8)),
     "rounded beta": Case(lambda a, b: beta(a, b).as_recorded(1, 8), lambda k, a, b: mp.betainc(*shapes(a, b), (k - 1) / 8, k / 8, regularized=True), (1, 4, 8)),  # noqa: E501
     "bernoulli": Case(lambda a, b: tw.Bernoulli(tw.expit(a * b)), lambda k, a, b: logistic((2 * k - 1) * a * b), (0, 1)),  # noqa: E501
@@ -188,6 +189,8 @@ def expectation_by_brute_force(case, function, top=np.inf):
                 int(low), int(min(high, top, 9 if isinstance(family, tw.Binomial | tw.BetaBinomial) else 300)) + 1
             )
         )
+    if isinstance(family, tw.Censored):  # These describe the value itself, which only its record hides.
+        return expectation_by_brute_force(CASES["normal"], function, top)
     if isinstance(family, tw.CensoredNormal):
         return term(low) + term(high) * (top >= high) + integrate.quad(term, low, min(high, top))[0]
     return integrate.quad(term, low - 0.5, min(high + 0.5, top), epsabs=1e-11)[0]

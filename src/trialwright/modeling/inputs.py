@@ -33,7 +33,9 @@ from trialwright.expressions.columns import (
 )
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, as_expression, is_constant, leaves
+from trialwright.families.censored import Mark
 from trialwright.families.family import arguments_of
+from trialwright.modeling.censoring import mark_values, takes_censored
 from trialwright.modeling.dynamics.doses import dose_columns
 from trialwright.modeling.structure import Structure, column
 from trialwright.modeling.substitution import parts_of
@@ -46,7 +48,8 @@ def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
     found = {}
     for name, family in structure.endpoints.items():
         low, high = (end if math.isfinite(end) else None for end in family.support())
-        found[name] = data.scores(name, low, high, family.discrete)
+        censored = takes_censored(family, _columns(_arguments(structure, name)), data, name)
+        found[name] = data.scores(name, low, high, family.discrete, censored)
         observed = ~np.isnan(found[name])
         if not observed.any():
             raise InputError(f"{data.column(name)} has no observations.")
@@ -165,6 +168,8 @@ def _values(item: Expression, data: Data) -> np.ndarray:
             return np.nan_to_num(data.observed(name))
         case Observed(name):
             return (~np.isnan(data.observed(name))).astype(float)
+        case Mark():
+            return mark_values(item.label, data)
         case FirstRow():
             return _first_rows(data).astype(float)
         case Time():

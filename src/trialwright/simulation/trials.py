@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from trialwright.data import Data, read
 from trialwright.errors import InputError
+from trialwright.modeling.limits import with_simulated_marks
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.accrual import ENROLLED
@@ -60,6 +61,7 @@ def simulate(
         if n is None:
             scores = simulate_scores(truth.draw(generator), data, 1, generator, recorded=recorded)
             data = data.with_columns(**{column_for(data, name) or name: own[0] for name, own in scores.items()})
+            data = with_simulated_marks(truth.model, data, recorded)
             return data if _NOTE in data.notes else data.noting(_NOTE)
         design = Design.from_data(data)
     if n is None:
@@ -101,7 +103,7 @@ def _trial(
         columns[column_for(template, REASON) or REASON] = pd.array(cohort.columns[REASON][kept], dtype="str")
     if design.accrual is not None:  # drawn last, so that the trial is otherwise the same without it
         columns[ENROLLED] = design.accrual.draw(counts, generator)[subjects - 1]
-    return SimulatedData(
+    trial = SimulatedData(
         pd.DataFrame(columns, index=pd.RangeIndex(1, len(rows) + 1), copy=False),
         ("ID",),
         template.time,
@@ -115,6 +117,7 @@ def _trial(
         truth=model.values,
         follow_up=None if design.accrual is None else design.follow_up,
     )
+    return cast(SimulatedData, with_simulated_marks(model, trial, recorded))
 
 
 @lru_cache(maxsize=32)

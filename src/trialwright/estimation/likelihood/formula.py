@@ -89,7 +89,10 @@ def formula_of(structure: Structure, focei: bool = False, regimen: Regimen | Non
     moments: list[Expression] = []
     for name, family in structure.conditionals.items() if focei else ():
         if (normal := family.normal_moments()) is None:
-            raise InputError(f"method='focei' needs normal endpoints, and {name} is {type(family).__name__}.")
+            raise InputError(
+                f"method='focei' needs normal endpoints, and {name} is {type(family).__name__}. Use the default "
+                "method, or method='laplace' as NONMEM does."
+            )
         observed = column(Observed(name))
         moments += [as_expression(where(observed, moment, idle)) for moment, idle in zip(normal, (0, 1), strict=True)]
     stacked = is_stacked(structure) and not focei

@@ -17,6 +17,7 @@ from trialwright.estimation.results import individuals, uncertainty
 from trialwright.estimation.results.nonmem import nonmem_table
 from trialwright.estimation.results.status import Status
 from trialwright.estimation.search.solving import Solution, solve
+from trialwright.modeling.limits import normal_records
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, number, printable, table
 
@@ -106,11 +107,7 @@ class Fit(Printed):
     @cached_property
     def ofv(self) -> float:
         """NONMEM's objective function: -2 loglik, less log(2 pi) for each normally distributed record."""
-        records = 0
-        for name, family in self.model.structure.endpoints.items():
-            scores = self.data.observed(name)
-            records += int((~np.isnan(scores) & family.is_normal_record(scores)).sum())
-        return -2 * self.loglik - records * math.log(2 * math.pi)
+        return -2 * self.loglik - normal_records(self.model, self.data) * math.log(2 * math.pi)
 
     @cached_property
     def _covariances(self) -> dict[str, np.ndarray]:

@@ -12,6 +12,7 @@ from trialwright.expressions.graph import leaf
 from trialwright.families.family import Family
 from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, parameter_values, roots_of
 from trialwright.modeling.inputs import column_values
+from trialwright.modeling.limits import limits_of
 from trialwright.modeling.model import Model
 
 
@@ -81,5 +82,7 @@ def predictions_table(model: Model, data: Data, estimates: EmpiricalBayes) -> pd
     for name, individual in row_distributions(model, own).items():
         scores = data.observed(name)
         means = {"population": typical[name].expectation(), "individual": individual.expectation()}
+        if (limits := limits_of(model, data, name)) is not None:
+            scores, means["censored"] = limits.shown(scores), limits.side
         tables.append(keys.assign(endpoint=name, observed=scores, **means)[~np.isnan(scores)])
     return pd.concat(tables)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.expressions.graph import Expression, as_expression, is_constant, leaves
+from trialwright.families.censored import uncensored
 from trialwright.families.family import arguments_of
 from trialwright.modeling.model import Model
 
@@ -36,7 +37,7 @@ def nonmem_table(model: Model, covariance: pd.DataFrame) -> pd.DataFrame:
 def _residual_sds(model: Model) -> list[str]:
     """The parameters that are the standard deviation of an independent normal error, and nothing else."""
     sds, others = [], list(model.structure.carried())
-    for family in model.structure.endpoints.values():
+    for family in map(uncensored, model.structure.endpoints.values()):
         moments = family.normal_moments()
         sds += [as_expression(moments[1])] if moments else []
         others += [argument for argument in arguments_of(family) if not moments or argument is not moments[1]]

@@ -18,6 +18,7 @@ KNOWN = {
     "BetaBinomial": ("beta_binomial", "probability trials precision"),
     "Binomial": ("binomial", "probability trials"),
     "BoundedInteger": ("bounded_integer", "latent noise low high cutpoints link"),
+    "Censored": ("censored", "distribution below above"),
     "CensoredNormal": ("censored_normal", "mean sd low high"),
     "CoarsenedGrid": ("coarsened_grid", "latent sd low high"),
     "ContinuousMarkov": ("continuous_markov", "distribution equilibration_time"),

@@ -6,6 +6,7 @@ from typing import Any
 from trialwright.estimation.storage import families, own_family, values
 from trialwright.estimation.storage.graph import Reader, Writer
 from trialwright.estimation.storage.values import Malformed
+from trialwright.families.censored import Censored, uncensored
 from trialwright.families.family import Family
 from trialwright.modeling.model import Model
 from trialwright.modeling.occasions import with_counts
@@ -35,9 +36,11 @@ def write(model: Model) -> dict[str, Any]:
             endpoints[name] = families.write(family, position)
             known[name] = family
         except families.Foreign:
-            endpoints[name] = own_family.write(
-                own_family.traced(structure.conditionals[name], type(family).__name__), position
-            )
+            inner, label = uncensored(structure.conditionals[name]), type(uncensored(family)).__name__
+            endpoints[name] = own_family.write(own_family.traced(inner, label), position)
+            if isinstance(family, Censored):
+                limits = {end: families.write(getattr(family, end), position) for end in ("below", "above")}
+                endpoints[name] = {"family": "Censored", "distribution": endpoints[name], **limits}
     automatic = with_endpoints(replace(structure, states={}), known).states  # which a known family makes again
     return {
         "name": model.name,
@@ -129,6 +132,9 @@ def read(entry: Any) -> Model:
 
 def _read_family(entry: Any, expression: Reader) -> Family:
     own = values.typed(entry, dict)["family"] == "own"
+    if entry["family"] == "Censored" and values.typed(entry["distribution"], dict)["family"] == "own":
+        limits = (families.read(entry[end], expression) for end in ("below", "above"))
+        return Censored(own_family.read(entry["distribution"], expression), *limits)
     return own_family.read(entry, expression) if own else families.read(entry, expression)
 
 

@@ -17,6 +17,7 @@ from trialwright.expressions.columns import TIMED, Dose, Input, Place
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import leaves
 from trialwright.expressions.rewriting import jumps_on_arithmetic
+from trialwright.families.censored import Mark
 from trialwright.modeling.evaluation import distributions, leaf_values, roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
@@ -31,7 +32,8 @@ def _hashes(model: Model, data: Data) -> tuple[str, np.ndarray]:
     """The hash, and the subjects that have scores in the order of their own hashes, salted by all the others'."""
     structure, used = model.structure, leaves(roots_of(model), "column")
     inputs = sorted(
-        (item for item in used if isinstance(item.label, Input | Dose | Place)), key=lambda item: item.label.stored()
+        (item for item in used if isinstance(item.label, Input | Mark | Dose | Place)),
+        key=lambda item: item.label.stored(),
     )
     scores = [data.observed(name) for name in structure.endpoints]
     timed = any(isinstance(item.label, TIMED) for item in used)

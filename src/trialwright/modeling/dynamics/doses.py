@@ -86,7 +86,10 @@ class Given:
                     chosen = where(place == k, value, chosen)
             return chosen
 
-        lag, amount = there(lambda item: _as_initiated(item.lag), 0), product(AMOUNT, there(lambda item: item.bioavailability, 1))
+        lag, amount = (
+            there(lambda item: _as_initiated(item.lag), 0),
+            product(AMOUNT, there(lambda item: item.bioavailability, 1)),
+        )
         if not regimen.infused:
             return cls(lag, amount, ZERO, ZERO)
         rate = where(RATE == MODEL_GIVES_RATE, there(lambda item: item.rate, 0), RATE)
