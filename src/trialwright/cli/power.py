@@ -24,11 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the next trial").add_argument
     add("--n", metavar="50,100,200", type=_sizes, required=True, help="the numbers to randomise, over all arms")
     add("--allocation", metavar="ARM=WEIGHT,...", type=_pairs, help="by default the pilot's proportions")
-    add("--times", metavar="0,4,8", type=_numbers, help="the visits; by default the pilot's, with its gaps")
+    add("--times", metavar="0,4,8", type=numbers, help="the visits; by default the pilot's, with its gaps")
     add("--dropout", metavar="SHARE", type=float, help="with --times: the share that misses the last visit")
-    add(
-        "--effect-size", metavar="0.5,1", type=_numbers, default=[1.0], help="true effects, as multiples of the pilot's"
-    )
+    add("--effect-size", metavar="0.5,1", type=numbers, default=[1.0], help="true effects, as multiples of the pilot's")
     add("--assurance", action="store_true", help="also average the power over the pilot's uncertainty")
     add = parser.add_argument_group("the study").add_argument
     add("--null", metavar="NAME=VALUE,...", type=_pairs, help="with --model: the values that mean no effect")
@@ -92,27 +90,27 @@ def _as_its_checkpoint_has_it(arguments: argparse.Namespace, request: Request) -
         )
 
 
-def _numbers(text: str) -> list[float]:
+def numbers(text: str) -> list[float]:
     try:
-        numbers = [float(part) for part in text.split(",")]
+        values = [float(part) for part in text.split(",")]
     except ValueError:
-        numbers = [math.nan]
-    if not all(map(math.isfinite, numbers)):
+        values = [math.nan]
+    if not all(map(math.isfinite, values)):
         raise argparse.ArgumentTypeError(f"needs numbers with commas between them, not {text!r}")
-    return numbers
+    return values
 
 
 def _sizes(text: str) -> list[int]:
-    if not all(size.is_integer() and size > 0 for size in _numbers(text)):
+    if not all(size.is_integer() and size > 0 for size in numbers(text)):
         raise argparse.ArgumentTypeError(f"needs positive whole numbers, with no mark for thousands, not {text!r}")
-    return [int(size) for size in _numbers(text)]
+    return [int(size) for size in numbers(text)]
 
 
 def _pairs(text: str) -> dict[str, float]:
     pairs = [part.rpartition("=") for part in text.split(",")]
     if not all(name.strip() for name, _, _ in pairs):
         raise argparse.ArgumentTypeError(f"needs NAME=NUMBER, with commas between pairs, not {text!r}")
-    return {name.strip(): _numbers(value)[0] for name, _, value in pairs}
+    return {name.strip(): numbers(value)[0] for name, _, value in pairs}
 
 
 def _picture(text: str) -> str:

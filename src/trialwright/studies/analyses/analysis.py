@@ -1,7 +1,7 @@
 """What every analysis of a trial is, and gives."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -72,10 +72,28 @@ class Finding(Printed):
         return printable("\n".join([*lines, "", table(frame, index=bool(frame.index.name))] if len(frame) else lines))
 
 
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """One analysis's simulated trials of one size."""
+
+    frame: pd.DataFrame  # each finding's extras, and whether it is `significant`
+    true_effects: Callable[[], Mapping[str, float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """What an analysis adds to a power study: columns of its table, tables of its own, and notes."""
+
+    columns: Mapping[str, float] = field(default_factory=dict)
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
 class Analysis:
     """A test of a trial. Call it on real data, or give it to `tw.power`."""
 
     alternative: str = "two-sided"
+    has_looks = False
 
     def __call__(self, data: Any) -> Finding:
         return self.analyse(data if isinstance(data, Data) else read(data))
@@ -107,6 +125,21 @@ class Analysis:
         """Why the test's reference distribution is known to be wrong, if it is."""
         return None
 
+    def level(self, usual: float) -> float:
+        """The p-value that is significant in a study at the `usual` level. An analysis that decides has its own."""
+        return usual
+
+    def in_study(self, alpha: float | None, truths: Sequence[tuple[Model, Design]]) -> "Analysis":
+        """With what it left open taken from a study: the level, if the study was given one, or a direction."""
+        return self
+
+    def planned(self, truth: Model, design: Design, n: int) -> "Analysis":
+        """With what a protocol would fix before a trial of this size, such as the dates of its looks."""
+        return self
+
+    def tally(self, trials: Trials) -> Tally:
+        return Tally()
+
 
 @dataclass(frozen=True, eq=False)
 class OwnAnalysis(Analysis):
@@ -134,6 +167,26 @@ class OwnAnalysis(Analysis):
             )
         estimate, se = (float(given.pop(name, math.nan)) for name in ("estimate", "se"))
         return Finding("Own analysis", float(p_value), estimate=estimate, se=se, extras=given)
+
+
+def as_analysis(given: Any) -> Analysis:
+    return given if isinstance(given, Analysis) else OwnAnalysis(given)
+
+
+def direction_in(analysis: Analysis, truths: Sequence[tuple[Model, Design]]) -> str | None:
+    """The side on which the truths have their largest effects, if they agree."""
+    signs = set()
+    for truth, design in truths:
+        effects = analysis.true_effects(truth, design).values()
+        signs.add(
+            np.sign(max(effects, key=abs) if effects else analysis.true_effect(truth, design) - analysis.no_effect())
+        )
+    return {frozenset([-1]): "less", frozenset([1]): "greater"}.get(frozenset(signs & {-1, 1}))
+
+
+def check_alpha(alpha: float | None) -> None:
+    if not (alpha is None or (isinstance(alpha, Real) and 0 < alpha < 1)):
+        raise InputError(f"alpha= is between 0 and 1, such as 0.05, not {alpha!r}.")
 
 
 def check_alternative(alternative: str, margin: float = 0, effects: int = 1) -> None:

@@ -28,7 +28,7 @@ class Line:
             n: Rejections(
                 own["p_value"][k, own.succeeded[k]],
                 wrong[k, own.succeeded[k]],
-                effect.replicator.alpha,
+                effect.alpha,
                 np.sort(np.nan_to_num(null["p_value"][k], nan=np.inf)) if null else None,
                 int(np.count_nonzero(~own.succeeded[k])),
             )
@@ -39,7 +39,7 @@ class Line:
         """The sizes at which the type I error looks too high, but may be so by chance."""
         if (null := self.outcomes.get("null")) is None:
             return []
-        p_values, alpha = null["p_value"], null.replicator.alpha
+        p_values, alpha = null["p_value"], null.alpha
         doubts = inflation.doubtful((p_values <= alpha).sum(axis=1), p_values.shape[1], alpha)
         return [n for n, doubt in zip(self.sizes, doubts, strict=True) if doubt]
 
@@ -47,7 +47,7 @@ class Line:
     def inflated(self) -> dict[int, bool]:
         if (null := self.outcomes.get("null")) is None:
             return dict.fromkeys(self.sizes, False)
-        alpha = null.replicator.alpha
+        alpha = null.alpha
         p_values = [np.append(null["p_value"][k], self.further.get(n, [])) for k, n in enumerate(self.sizes)]
         counts, totals = np.array([(np.count_nonzero(own <= alpha), len(own)) for own in p_values]).T
         return dict(zip(self.sizes, inflation.inflated(counts, totals, alpha).tolist(), strict=True))

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from trialwright.errors import InputError
 from trialwright.estimation.results.uncertainty import moved
+from trialwright.studies.analyses.analysis import Tally, Trials
 from trialwright.studies.power.replicates import MEASURES, Replicator
 
 
@@ -29,6 +31,25 @@ class Outcomes:
     @property
     def succeeded(self) -> np.ndarray:
         return ~np.isnan(self["p_value"])
+
+    @property
+    def alpha(self) -> float:
+        return self.replicator.analyses[self.analysis].level(self.replicator.alpha)
+
+    @cached_property
+    def true_effects(self) -> Mapping[str, float]:
+        scenario = self.replicator.scenarios[self.scenario]
+        try:
+            return self.replicator.analyses[self.analysis].true_effects(scenario.truth.model, scenario.design)
+        except InputError:
+            return {}
+
+    def tally(self, position: int, words: Mapping[int, Mapping[str, Any]]) -> Tally:
+        """At one n, what the analysis makes of its own findings."""
+        significant = self["p_value"][position] <= self.alpha
+        frame = pd.DataFrame([words.get(number, {}) for number in range(len(significant))])
+        trials = Trials(frame.assign(significant=significant), lambda: self.true_effects)
+        return self.replicator.analyses[self.analysis].tally(trials)
 
     @cached_property
     def true_effect(self) -> float:
@@ -66,9 +87,8 @@ class Outcomes:
         """At one n: each estimate against the true parameter of its name, and the coverage of 95% intervals."""
         model, good = self.replicator.analyses[self.analysis].fitted(), self.succeeded[position]
         truth = self.replicator.scenarios[self.scenario].truth.model.values
-        degrees = np.array(
-            [words.get(number, {}).get("df", math.inf) for number in np.flatnonzero(good).tolist()], dtype=float
-        )
+        extras = [words.get(number, {}) for number in np.flatnonzero(good).tolist()]
+        degrees = np.array([own.get("df", math.inf) for own in extras], dtype=float)
         for name, arrays in (self.parameters() or {"effect": (self["estimate"], self["se"])}).items():
             estimates, errors = (values[position, good] for values in arrays)
             if np.isnan(estimates).all():
@@ -79,7 +99,9 @@ class Outcomes:
                 moved(estimates, side * reach, model.structure.parameters[name]) if model else estimates + side * reach
                 for side in (-1, 1)
             )
-            known = ~np.isnan(errors)
+            if not model and self.replicator.analyses[self.analysis].has_looks:  # its own interval allows for them
+                lower, upper = np.array([(own["lower"], own["upper"]) for own in extras], dtype=float).T
+            known = ~np.isnan(errors + lower)
             covered = ((lower <= true) & (true <= upper))[known]
             spread = float(estimates.std(ddof=1)) if len(estimates) > 1 else math.nan
             yield {

@@ -54,6 +54,17 @@ class Replicator:
         ends = np.cumsum([1, *(len(MEASURES) + 2 * len(names) for names in self.parameters.values())]).tolist()
         return {name: slice(ends[k], ends[k + 1]) for k, name in enumerate(self.analyses)}
 
+    @cached_property
+    def _plans(self) -> dict[tuple[int, int], dict[str, Analysis]]:
+        return {}
+
+    def planned(self, scenario: int, n: int) -> dict[str, Analysis]:
+        """The analyses, as planned for these trials."""
+        if (scenario, n) not in self._plans:
+            truth, design = self.scenarios[scenario].truth.model, self.scenarios[scenario].design
+            self._plans[scenario, n] = {name: own.planned(truth, design, n) for name, own in self.analyses.items()}
+        return self._plans[scenario, n]
+
     def trial(self, job: Job) -> SimulatedData:
         scenario, generator = self.scenarios[job[0]], self._generator(job, 0)
         counts = scenario.design.allocate(job[1])
@@ -66,11 +77,11 @@ class Replicator:
         """A job for one analysis gives the row that a study of that analysis alone would."""
         trial, words = self.trial(job), {}
         numbers: list[float] = [trial.screened]
-        for position, (name, analysis) in enumerate(self.analyses.items()):
+        for position, (name, analysis) in enumerate(self.planned(job[0], job[1]).items()):
             if job[3:] and position != job[3]:
                 continue
             try:
-                finding = analysis.replicate(trial, self._generator(job, 1), self.alpha)
+                finding = analysis.replicate(trial, self._generator(job, 1), analysis.level(self.alpha))
             except Exception as error:  # one odd trial must not end the study; it is counted and shown
                 finding = Finding.failed(
                     name, f"{'' if isinstance(error, InputError) else f'{type(error).__name__}: '}{error}"
@@ -79,7 +90,7 @@ class Replicator:
             for part in (finding.values, finding.errors):
                 numbers += [part.get(parameter, math.nan) for parameter in self.parameters[name]]
             if math.isnan(finding.p_value):
-                words[name] = {"failure": finding.failure or "The p-value is undefined."}
+                words[name] = {**finding.extras, "failure": finding.failure or "The p-value is undefined."}
             elif finding.extras:
                 words[name] = dict(finding.extras)
         if self.scenarios[job[0]].truth.uncertain:

@@ -14,6 +14,7 @@ from trialwright.data import Data
 from trialwright.data.names import counted, listed
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable, table
+from trialwright.studies.analyses.analysis import Tally
 from trialwright.studies.power.lines import Line
 from trialwright.studies.power.outcomes import Outcomes
 from trialwright.studies.power.rejections import Interval
@@ -22,6 +23,8 @@ from trialwright.studies.power.sample_sizes import scaled_power
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_OF_COURSE = ("expected_n", "duration")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +113,53 @@ class PowerStudy(Printed):
                 row |= _ends("calibrated_power", trials.calibrated_power()) | {"critical_p": trials.critical}
             if uncertain:
                 row |= _ends("assurance", line.rate(uncertain[n])) | {"failed_uncertain": uncertain[n].failed}
-            yield row | ({"screened": effect.numbers[k, :, 0].mean()} if screened else {})
+            yield row | self._course(line, n) | ({"screened": effect.numbers[k, :, 0].mean()} if screened else {})
+
+    @cached_property
+    def _tallies(self) -> dict[tuple[int, str, int], Tally]:
+        """By scenario, analysis and n."""
+        each = {(own.scenario, own.analysis, self.sizes[k]): (own, k, words) for _, own, k, words in self._each()}
+        return {key: own.tally(k, words) for key, (own, k, words) in each.items()}
+
+    def _course(self, line: Line, n: int) -> dict[str, float]:
+        """The analysis's own columns; and with looks or accrual anywhere, every trial's expected size and duration."""
+        name, scenarios = line.keys["analysis"], self.replicator.scenarios
+        tallies = {kind: self._tallies[own.scenario, name, n].columns for kind, own in line.outcomes.items()}
+        fixed = {"expected_n": float(n)} if any(own.has_looks for own in self.replicator.analyses.values()) else {}
+        kinds = {"effect": "", "null": "_null"} if fixed else {"effect": ""}
+        if any(scenario.design.accrual for scenario in scenarios):
+            fixed["duration"] = scenarios[line.outcomes["effect"].scenario].design.duration(n)
+        columns = {
+            column + suffix: tallies[kind].get(column, value)
+            for kind, suffix in kinds.items()
+            if kind in tallies
+            for column, value in fixed.items()
+        }
+        return columns | {name: value for name, value in tallies["effect"].items() if name not in _OF_COURSE}
+
+    def _own_table(self, name: str, needs: str) -> pd.DataFrame:
+        parts = []
+        for keys, own, k, _ in self._each():
+            if (part := self._tallies[own.scenario, own.analysis, self.sizes[k]].tables.get(name)) is not None:
+                parts.append(pd.DataFrame({key: [value] * len(part) for key, value in keys.items()}).join(part))
+        if not parts:
+            raise InputError(f"The study has no {name}: that needs {needs} among its analyses.")
+        return pd.concat(parts, ignore_index=True)
+
+    @property
+    def looks(self) -> pd.DataFrame:
+        """The share of trials that `stops` at each look, and why; and those trials' mean subjects and duration."""
+        return self._own_table("looks", "a tw.GroupSequential")
+
+    @property
+    def doses(self) -> pd.DataFrame:
+        """How often each dose is `chosen`, and which is `right`. The row without a dose is for choosing none."""
+        return self._own_table("doses", "a tw.MCPMod with delta=")
+
+    @property
+    def hypotheses(self) -> pd.DataFrame:
+        """How often each is `rejected`, and not against its true effect."""
+        return self._own_table("hypotheses", "a tw.MultipleTest")
 
     def _each(self) -> Iterator[tuple[dict[str, Any], Outcomes, int, Mapping[int, Mapping[str, Any]]]]:
         for line in self._lines:
@@ -207,8 +256,12 @@ class PowerStudy(Printed):
     def notes(self) -> list[str]:
         reasons = {name: analysis.needs_calibration() for name, analysis in self.replicator.analyses.items()}
         notes = [f"{name}: {reason} Use its calibrated power." for name, reason in reasons.items() if reason]
+        levels = {name: analysis.level(self.alpha) for name, analysis in self.replicator.analyses.items()}
+        notes += [f"{name} is tested at its own level, {own:g}." for name, own in levels.items() if own != self.alpha]
         for line in self._lines:
-            name = ", ".join(map(str, line.keys.values()))
+            name, effect = ", ".join(map(str, line.keys.values())), line.outcomes["effect"]
+            for n in self.sizes:
+                notes += [f"{name}, n = {n}: {own}" for own in self._tallies[effect.scenario, effect.analysis, n].notes]
             if line.points_the_wrong_way:
                 notes.append(
                     f"{name}: most significant results have the opposite sign to the truth, and do not count as power. "
@@ -217,7 +270,7 @@ class PowerStudy(Printed):
             for n, p_values in line.further.items():
                 notes.append(
                     f"{name}: the type I error looked high at n = {n}. In {counted(len(p_values), 'further trial')} it "
-                    f"was {100 * np.mean(p_values <= self.alpha):.1f}%"
+                    f"was {100 * np.mean(p_values <= line.outcomes['null'].alpha):.1f}%"
                     f"{'' if line.inflated[n] else ', so chance can explain it'}."
                 )
             if any(line.inflated.values()):
@@ -232,6 +285,8 @@ class PowerStudy(Printed):
     def summary(self) -> dict[str, Any]:
         """The study as plain values."""
         tables = {"table": self.table.to_dict("records"), "parameters": self.parameters.to_dict("records")}
+        further = dict.fromkeys(name for tally in self._tallies.values() for name in tally.tables)
+        tables |= {name: self._own_table(name, "").to_dict("records") for name in further}
         return {
             "replicates": self.numbers[0].shape[1],
             "alpha": self.alpha,
@@ -257,6 +312,9 @@ class PowerStudy(Printed):
             shown["type_1_error"] += np.where(frame["inflated"], " !", "  ")
         if frame["wrong_direction"].any():
             shown["wrong_direction"] = (100 * frame["wrong_direction"]).map("{:.1f}".format)
+        for name in frame.columns.intersection(["right_dose", "power_all", "false_rejection"]):
+            shown[name] = (100 * frame[name]).round(1)
+        shown = shown.join(frame.filter(regex=f"^({'|'.join(_OF_COURSE)})").round(1))
         shown["failed"] = frame.filter(regex="^failed").sum(axis=1)
         if "screened" in frame:
             shown["screened"] = frame["screened"].round().astype(int)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from numbers import Integral, Real
+from numbers import Integral
 from operator import itemgetter
 from typing import Any
 
@@ -15,7 +15,7 @@ from trialwright.errors import InputError, suggestion
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.truths import Truth
-from trialwright.studies.analyses.analysis import Analysis, OwnAnalysis
+from trialwright.studies.analyses.analysis import Analysis, as_analysis, check_alpha
 from trialwright.studies.power.inflation import FURTHER
 from trialwright.studies.power.replicates import FIRST_P_VALUE, EarlyStop, Job, Replicator, Row, Scenario
 from trialwright.studies.power.results import PowerStudy
@@ -25,6 +25,7 @@ from trialwright.studies.running.replays import CannotExtend
 from trialwright.studies.running.runner import run, study_seed
 
 MOST_TRIALS = 10_000_000
+USUAL_ALPHA = 0.05
 
 
 def power(
@@ -35,7 +36,7 @@ def power(
     replicates: int = 500,
     *,
     seed: int | None = None,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     null: Mapping[str, float] | None = None,
     uncertainty: Any = False,
     workers: Any = None,
@@ -48,6 +49,7 @@ def power(
     design: a `tw.Design` or a data set, or a mapping of named ones. Every truth meets every design.
     analyses: a mapping from names to analyses, or to functions of a trial that give a p-value.
     n: the numbers randomised, over all arms.
+    alpha: by default 0.05. `tw.GroupSequential`, `tw.MCPMod` and `tw.MultipleTest` have levels of their own.
     null: the truth's values without an effect. As many trials are simulated so, for type I error and calibration.
     uncertainty: as in `tw.simulate`. As many trials again each draw their own truth, for the assurance.
     workers: None for all cores, a number of processes, or a Dask client. The results do not depend on it.
@@ -57,8 +59,7 @@ def power(
     sizes = as_list(n)
     if not isinstance(replicates, Integral) or replicates < 1:
         raise InputError(f"replicates= is a positive whole number, not {replicates!r}.")
-    if not isinstance(alpha, Real) or not 0 < alpha < 1:
-        raise InputError(f"alpha= is between 0 and 1, such as 0.05, not {alpha!r}.")
+    check_alpha(alpha)
     shared, truths, designs = _designs(design), {}, {}
     for name, given in _named("truth", truth):
         if isinstance(given, tuple) and isinstance(design, Mapping):
@@ -70,6 +71,10 @@ def power(
         for own, size in product(designs[name].values(), sizes or [None]):
             own.allocate(size)
     sizes, tests = sorted(set(map(int, sizes))), _analyses(analyses)
+    pairs = [(own.model, each) for name, own in truths.items() for each in designs[name].values()]
+    tests = {name: test.in_study(alpha, pairs) for name, test in tests.items()}
+    levels = {test.level(alpha or USUAL_ALPHA) for test in tests.values()}
+    alpha = levels.pop() if len(levels) == 1 else alpha or USUAL_ALPHA
     nulls = _null_models({name: own.model for name, own in truths.items()}, null, tests)
 
     scenarios: dict[tuple[str, str, Design], Scenario] = {}
@@ -85,6 +90,8 @@ def power(
         raise InputError(f"That would be {total:,} trials, and the limit is {MOST_TRIALS:,}.")
 
     replicator = Replicator(tuple(scenarios.values()), tests, study_seed(seed, checkpoint), float(alpha))
+    for k, size in product(range(len(scenarios)), sizes):
+        replicator.planned(k, size)  # once, and not by each worker
     jobs: list[Job] = [
         (k, size, number) for number in range(replicates) for k in range(len(scenarios)) for size in sizes
     ]
@@ -141,7 +148,7 @@ def _analyses(given: Any) -> dict[str, Analysis]:
             'analyses= maps names to analyses, such as tw.LikelihoodRatio(model, null={"drug": 0}) or tw.MMRM("DV"), '
             "or to functions of a trial that give a p-value."
         )
-    return {str(name): item if isinstance(item, Analysis) else OwnAnalysis(item) for name, item in given.items()}
+    return {str(name): as_analysis(item) for name, item in given.items()}
 
 
 def _null_models(truths: Mapping[str, Model], null: Any, analyses: Mapping[str, Analysis]) -> dict[str, Model]:

@@ -13,7 +13,7 @@ from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.simulation.trials import SimulatedData
-from trialwright.studies.analyses.analysis import Finding, sides, tail
+from trialwright.studies.analyses.analysis import ArmEffects, Finding, sides, tail
 from trialwright.studies.analyses.by_visit.contrasts import Contrasts
 from trialwright.studies.analyses.by_visit.estimate import Estimate
 from trialwright.studies.analyses.by_visit.panel import MEASURES, Panel, normality
@@ -122,8 +122,24 @@ class VisitRegression(VisitAnalysis):
         two_sided = p_value if self.alternative == "two-sided" else 2 * min(p_value, 1 - p_value)
         statistic = float(special.chdtri(len(adjusted), max(two_sided, 1e-300)))
         extras = {"measure": measure, "df": float(np.nanmin([row["df"] for row in rows]))}
+
+        def by_arm() -> ArmEffects:
+            influence = np.array([contrasts.difference(arm, tested).influence for arm in range(1, len(arms.levels))])
+            estimates, degrees, p_values = (
+                np.array([row[name] for row in rows]) for name in ("estimate", "df", "p_value")
+            )
+            return ArmEffects(arms.levels[1:], estimates, influence @ influence.T, degrees, p_values, arms.levels[0])
+
         return Finding(
-            title, p_value, statistic, len(adjusted), only["estimate"], only["se"], extras=extras, details=details
+            title,
+            p_value,
+            statistic,
+            len(adjusted),
+            only["estimate"],
+            only["se"],
+            extras=extras,
+            details=details,
+            by_arm=by_arm,
         )
 
     def row(self, contrasts: Contrasts, arm: int, visits: Sequence[int]) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""Tests of several hypotheses at once."""

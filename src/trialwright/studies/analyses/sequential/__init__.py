@@ -1,0 +1,1 @@
+"""Trials with interim looks."""

@@ -1,0 +1,309 @@
+"""`tw.GroupSequential`."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from trialwright.data import Data, read
+from trialwright.data.names import as_list
+from trialwright.errors import InputError
+from trialwright.modeling.model import Model
+from trialwright.simulation.design import Design
+from trialwright.simulation.trials import SimulatedData
+from trialwright.studies.analyses.analysis import Analysis, Finding, Tally, Trials, as_analysis, direction_in
+from trialwright.studies.analyses.sequential import findings, inference
+from trialwright.studies.analyses.sequential.boundaries import Look, Monitor, Rule
+from trialwright.studies.analyses.sequential.findings import CONTINUE, EFFICACY, FUTILITY, Interim, decision_at
+from trialwright.studies.analyses.sequential.schedule import (
+    Calendar,
+    Schedule,
+    information_of,
+    interim,
+    large_trial,
+    schedule_for,
+)
+from trialwright.studies.analyses.sequential.spending import spent
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSequential(Analysis):
+    """An analysis that gives an estimate and a standard error, made at interim looks that may stop the trial.
+
+    looks: the planned shares of the information, ending in 1; or a number of equally spaced looks.
+    spending: of alpha: "obrien-fleming", "pocock", a function of the share, or None for no early stop for efficacy.
+    alpha: one-sided. Around a two-sided analysis, each side has that much.
+    futility: a spending of `beta`, as for alpha; or the conditional power below which to stop. It does not bind.
+    information: that planned for the final analysis, 1 / se^2. In `tw.power` it is by default what the design gives.
+    dates: of the interim looks in calendar time, for `tw.power`. By default, those at which the shares are expected.
+    direction: of benefit, "less" or "greater", which makes a two-sided analysis one-sided. Futility needs one.
+    """
+
+    analysis: Any
+    looks: Sequence[float] = (0.5, 1)
+    spending: Any = "obrien-fleming"
+    alpha: float = 0.025
+    _: KW_ONLY
+    futility: Any = None
+    beta: float = 0.1
+    information: float | None = None
+    dates: Sequence[float] | None = None
+    direction: str | None = None
+    schedule: Schedule | None = None  # of simulated trials; `planned` gives it
+
+    has_looks = True
+
+    def __post_init__(self) -> None:
+        if isinstance(self.analysis, type) or not callable(self.analysis) or getattr(self.analysis, "has_looks", False):
+            raise InputError('tw.GroupSequential takes an analysis first, as in tw.GroupSequential(tw.MMRM("DV")).')
+        given: Any = self.looks
+        equal = isinstance(given, int) and 0 < given < 1000
+        looks = tuple(((np.arange(given) + 1) / given).tolist() if equal else as_list(given))
+        vars(self).update(analysis=as_analysis(self.analysis), looks=looks)
+        if self.futility is True or self.futility is False:
+            vars(self)["futility"] = "obrien-fleming" if self.futility else None
+        _ = self.rule  # checks it
+        if reason := self.analysis.needs_calibration():
+            raise InputError(f"Interim looks need a statistic that is normal. {reason}")
+        own = self.analysis.alternative
+        if self.direction not in (None, *(["less", "greater"] if own == "two-sided" else [own])):
+            raise InputError(f"direction= is 'less' or 'greater', and as the analysis has it, not {self.direction!r}.")
+        vars(self)["alternative"] = self.direction or own
+        if not (self.information is None or (isinstance(self.information, Real) and 0 < self.information < math.inf)):
+            raise InputError(
+                f"information= is 1 / se^2 at the final analysis, a positive number, not {self.information!r}."
+            )
+        if self.dates is not None:
+            vars(self)["dates"] = dates = tuple(as_list(self.dates))
+            if len(dates) != len(looks) - 1 or not all(isinstance(d, Real) and math.isfinite(d) for d in dates):
+                raise InputError(f"dates= has one for each interim look, so {len(looks) - 1}, not {dates}.")
+            if (np.diff(dates) <= 0).any():
+                raise InputError(f"The looks are out of order: {dates}. Each must come after the one before.")
+
+    @cached_property
+    def rule(self) -> Rule:
+        return Rule(tuple(self.looks), self.spending, self.alpha, self.futility, self.beta)
+
+    @property
+    def boundaries(self) -> pd.DataFrame:
+        """At the planned shares: the z values at which to stop, the one-sided p-value for efficacy, and alpha spent."""
+        frame = findings.boundary_table(self.rule.planned).drop(columns="information")
+        used = [spent(self.spending, own, self.alpha) for own in self.looks]
+        return frame.assign(nominal_p=special.ndtr(-frame["efficacy"]), alpha_spent=used)
+
+    @property
+    def inflation(self) -> float:
+        """For the power 1 - beta: the most information that the trial may need, over that of one without looks."""
+        return self.rule.inflation
+
+    def __call__(self, data: Any, earlier: Any = (), *, look: int | None = None, final: bool | None = None) -> Finding:
+        """A real trial's data so far.
+
+        earlier: the data, findings or standard errors of the looks before. Without them, those were as planned.
+        look: its number, from 1. By default it follows from `earlier`, or else from `information`.
+        final: whether it is the last, which spends all that is left of alpha; by default, if it is so in the plan.
+        """
+        data = data if isinstance(data, Data) else read(data)
+        earlier = list(earlier) if isinstance(earlier, list | tuple) else [earlier]
+        if not earlier and look is None and final is None:
+            return self.analyse(data)
+        return self._observed(self.analysis.analyse(data), earlier, look, final)
+
+    def analyse(self, data: Data) -> Finding:
+        if isinstance(data, SimulatedData) and data.follow_up is not None:
+            return self._run(self.analysis.analyse, Calendar.of(data, np.random.default_rng(0)))
+        finding = self.analysis.analyse(data)
+        if self.information is None:
+            return self._at_any_look(finding)
+        fraction = information_of(finding) / self.information
+        nearest = np.abs(np.subtract(self.looks[:-1], fraction)).argmin() if fraction < 1 < len(self.looks) else None
+        return self._observed(finding, [], len(self.looks) if nearest is None else int(nearest) + 1, None)
+
+    def replicate(self, data: Data, generator: np.random.Generator, alpha: float) -> Finding:
+        least = min(self.alpha, 0.005)  # the level at which a decision may be made
+        return self._run(lambda known: self.analysis.replicate(known, generator, least), Calendar.of(data, generator))
+
+    def _run(self, analyse: Callable[[Data], Finding], calendar: Calendar) -> Finding:
+        """A whole simulated trial, look by look. One whose data cannot be analysed yet is passed over."""
+        n = len(calendar.enrolled)
+        plan = self.schedule or schedule_for(self.analysis, calendar, n, self.looks, self.information, self.dates)
+        monitor, scores = Monitor(self.rule), []
+        dates = [date for date in plan.dates_in(calendar) if date < calendar.end]
+        for number, date in enumerate([*dates, calendar.end], start=1):
+            last = number > len(dates)
+            finding = analyse(calendar.trial) if last else interim(analyse, calendar, date, plan.title)
+            if information := information_of(finding):
+                look = monitor.add(information, 1 if last else information / plan.information)
+                scores.append(self._z(finding))
+                if decision_at(look, self._signed(scores[-1])) != CONTINUE:
+                    break
+        number = len(self.looks) if last else number
+        course = {"look": number, "subjects": int(np.count_nonzero(calendar.enrolled <= date))}
+        course |= {} if calendar.follow_up is None else {"duration": date}  # type: ignore[dict-item]
+        course |= {"looks_made": len(scores)}
+        if not information:
+            return replace(finding, extras=course)
+        return self._interim(finding, monitor.looks, scores, number, course)
+
+    def _observed(self, finding: Finding, earlier: list[Any], look: int | None, final: bool | None) -> Finding:
+        if not (information := information_of(finding)):
+            return finding
+        planned = len(self.looks)
+        look = look if look is not None else planned if final and not earlier else len(earlier) + 1
+        if not isinstance(look, Integral) or not (look == len(earlier) + 1 if earlier else 1 <= look <= planned):
+            raise InputError(f"look= is from 1 to {planned}, and one more than the earlier looks given, not {look!r}.")
+        final = look >= planned if final is None else final
+        if self.information is None and look >= planned + final:
+            raise InputError("More looks than were planned need information=, that planned for the final analysis.")
+        if earlier:
+            before = [self._earlier(own, finding.title) for own in earlier]
+        else:
+            whole = self.information or information / (1 if final else self.looks[look - 1])
+            before = [(whole * share, math.nan) for share in self.looks[: look - 1]]
+        amounts = [*(own for own, _ in before), information]
+        if (np.diff(amounts) < -0.25 * np.array(amounts[:-1])).any():
+            shown = ", ".join(f"{own:.3g}" for own in amounts)
+            raise InputError(f"The looks are out of order: their information, 1 / se^2, is {shown}.")
+        fractions = [own / self.information for own in amounts] if self.information else [*self.looks, 1][:look]
+        if max(fractions[:-1], default=0) >= 1:
+            raise InputError("An earlier look had all the planned information, so it was the final analysis.")
+        looks = self.rule.looks(amounts, [*fractions[:-1], 1 if final else fractions[-1]])
+        return self._interim(finding, looks, [*(z for _, z in before), self._z(finding)], look, {})
+
+    def _earlier(self, given: Any, title: str) -> tuple[float, float]:
+        """Its information and, if known, its z."""
+        if isinstance(given, Real):
+            if not 0 < float(given) < math.inf:
+                raise InputError(f"A number in earlier= is that look's standard error, not {given!r}.")
+            return float(given) ** -2, math.nan
+        finding = given.analysis if isinstance(given, Interim) else given
+        finding = finding if isinstance(finding, Finding) else self.analysis(given)
+        if finding.failure or finding.title != title:
+            raise InputError(f"An earlier look does not test what this one does. {finding.failure or finding.title}")
+        return information_of(finding), self._z(finding)
+
+    def _at_any_look(self, finding: Finding) -> Finding:
+        """Nothing says how far the trial has come, so this gives the decision at each look that it could be."""
+        if not isinstance(result := self._observed(finding, [], None, True), Interim) or len(self.looks) == 1:
+            return result
+        decisions = [decision_at(look, result.z) for look in self.rule.planned]
+        frame = findings.boundary_table(self.rule.planned).drop(columns="information")
+        decision = EFFICACY if set(decisions) == {EFFICACY} else findings.UNKNOWN_LOOK
+        return replace(
+            result,
+            title=f"{finding.title}, at one of {len(self.looks)} looks",
+            decision=decision,
+            notes=(
+                *result.notes,
+                "Those figures are for the final look. Say which this is with look= or information=.",
+            ),
+            extras={**result.extras, "decision": decision},
+            details=lambda: frame.assign(z=result.z, decision=decisions),
+        )
+
+    def _z(self, finding: Finding) -> float:
+        """From the p-value, which keeps a t or likelihood-ratio test's level. A benefit, or a rise, is positive."""
+        p_value = min(max(finding.p_value, 1e-300), 1 - 1e-16)
+        if self.analysis.alternative != "two-sided":
+            return -float(special.ndtri(p_value))
+        z = math.copysign(special.ndtri(p_value / 2), finding.estimate - self.no_effect())
+        return -z if self.alternative == "less" else z
+
+    def _signed(self, z: float) -> float:
+        """As the boundaries see it."""
+        if self.alternative == "two-sided" and self.futility is not None:
+            raise InputError("Futility needs the direction of benefit: give direction='less' or 'greater'.")
+        return abs(z) if self.alternative == "two-sided" else z
+
+    def _interim(
+        self, finding: Finding, looks: list[Look], scores: list[float], number: int, course: Mapping[str, Any]
+    ) -> Interim:
+        z, sides = self._signed(scores[-1]), 2 if self.alternative == "two-sided" else 1
+        decision, degrees = decision_at(looks[-1], z), finding.extras.get("df", math.inf)
+        sign = -1 if self.alternative == "less" or (sides == 2 and scores[-1] < 0) else 1
+        null = self.no_effect() - sign * getattr(self.analysis, "margin", 0)
+        ratio = sign * (finding.estimate - null) / finding.se
+        if decision == CONTINUE:
+            p_value = inference.repeated_p_value(self.rule, looks, z)
+            reach = (
+                -special.stdtrit(degrees, special.ndtr(-looks[-1].efficacy)) if looks[-1].efficacy < 30 else math.inf
+            )
+            ends = ratio + np.array([0, -reach, reach])
+        else:
+            p_value = float(inference.stagewise_tail(looks, np.zeros(1), np.array([z]))[0])
+            # The boundaries are about the estimate only if it is all that is tested.
+            ends = np.array([ratio, math.nan, math.nan])
+            ends = inference.stagewise_interval(looks, ratio, degrees, self.alpha) if finding.degrees == 1 else ends
+        p_value = min(p_value, self.alpha) if decision == EFFICACY else max(p_value, np.nextafter(self.alpha, 1))
+        estimate, *interval = (null + sign * finding.se * ends).tolist()
+        lower, upper = interval[::sign]
+        going = looks[-1].fraction < 1 and decision != EFFICACY
+        return Interim(
+            f"{finding.title}, at look {number} of {len(self.looks)}",
+            min(sides * float(p_value), 1.0),
+            degrees=finding.degrees,
+            estimate=estimate,
+            se=finding.se,
+            notes=finding.notes,
+            values=finding.values,
+            errors=finding.errors,
+            extras={**finding.extras, "look": number, "decision": decision, "lower": lower, "upper": upper, **course},
+            details=lambda: findings.boundary_table(looks).assign(z=scores),
+            decision=decision,
+            look=len(looks),
+            z=z,
+            lower=lower,
+            upper=upper,
+            level=1 - 2 * self.alpha,
+            conditional_power=self.rule.conditional_power(z, looks[-1].fraction) if going else math.nan,
+            analysis=finding,
+        )
+
+    def level(self, usual: float | None = None) -> float:
+        return self.alpha * (2 if self.alternative == "two-sided" else 1)
+
+    def in_study(self, alpha: float | None, truths: Sequence[tuple[Model, Design]]) -> Analysis:
+        own = replace(self, analysis=self.analysis.in_study(self.level(), truths))
+        if own.alternative != "two-sided" or self.futility is None:
+            return own
+        own = replace(own, direction=direction_in(own.analysis, truths))
+        own._signed(0)  # refuses truths that have no one direction
+        return own
+
+    def planned(self, truth: Model, design: Design, n: int) -> Analysis:
+        calendar = large_trial(self.analysis, truth, design, n)
+        schedule = schedule_for(self.analysis, calendar, n, self.looks, self.information, self.dates)
+        return replace(self, schedule=schedule)
+
+    def tally(self, trials: Trials) -> Tally:
+        frame = trials.frame.reindex(columns=["look", "decision", "subjects", "duration", "looks_made"])
+        rows = []
+        for number in range(1, len(self.looks) + 1):
+            ended, final = frame[frame["look"] == number], number == len(self.looks)
+            shares = {name: (ended["decision"] == name).sum() / len(frame) for name in (EFFICACY, FUTILITY)}
+            means = ended[["subjects", "duration"]].mean().to_dict()
+            rows.append({"look": number, "stops": len(ended) / len(frame), **shares, **means})
+            rows[-1] |= {FUTILITY: math.nan} if final else {}
+        inner, missed = self.analysis.tally(trials), (frame["looks_made"] < frame["look"]).mean()
+        columns = {"expected_n": frame["subjects"].mean(), "duration": frame["duration"].mean()}
+        notes = [f"in {missed:.1%} of trials a look was passed over, since its data could not be analysed."]
+        tables = {"looks": pd.DataFrame(rows), **inner.tables}
+        return Tally(columns | dict(inner.columns), tables, (*inner.notes, *notes[: int(missed > 0)]))
+
+    def fitted(self) -> Model | None:
+        return self.analysis.fitted()
+
+    def true_effect(self, truth: Model, design: Design) -> float:
+        return self.analysis.true_effect(truth, design)
+
+    def true_effects(self, truth: Model, design: Design) -> Mapping[str, float]:
+        return self.analysis.true_effects(truth, design)
+
+    def no_effect(self) -> float:
+        return self.analysis.no_effect()

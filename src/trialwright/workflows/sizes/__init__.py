@@ -1,0 +1,1 @@
+"""The size of a trial that has no pilot."""
