@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import trialwright as tw
-from trialwright.estimation.fitting import evaluate
 from trialwright.expressions.functions import log_gamma
 
 LIMIT = 1.5
@@ -126,11 +125,11 @@ def test_the_likelihood_and_its_maximum(truth, fitted):
 def test_every_spelling_gives_that_likelihood_and_none_passes_as_plain(truth):
     expected = loglik(truth, MODEL.values, truth["DV"] < LIMIT)
     for frame in spellings(truth).values():
-        assert evaluate(MODEL, tw.read(frame)).loglik == pytest.approx(expected, abs=0.01)
+        assert tw.evaluate(MODEL, tw.read(frame)).loglik == pytest.approx(expected, abs=0.01)
         with pytest.raises(tw.InputError, match=r"censored values.*tw\.Censored"):
             tw.fit(decay(lambda m, normal: normal), tw.read(frame))
     # With no marks, nothing tells a measured value at the limit from a censored one.
-    unmarked = evaluate(MODEL, tw.read(truth)).loglik
+    unmarked = tw.evaluate(MODEL, tw.read(truth)).loglik
     assert unmarked == pytest.approx(loglik(truth, MODEL.values, truth["DV"] <= LIMIT), abs=0.01)
 
 
@@ -140,8 +139,8 @@ def test_limits_of_the_rows_own_and_in_a_column(truth):
     frame = truth.assign(DV=truth["DV"].clip(limits), CENS=under * 1, LLOQ=limits)
     expected = loglik(truth, MODEL.values, under, limits)
     for wrap in (lambda m, normal: tw.Censored(normal), lambda m, normal: tw.Censored(normal, m.column("LLOQ"))):
-        assert evaluate(decay(wrap), tw.read(frame)).loglik == pytest.approx(expected, abs=0.01)
-    bounded = evaluate(MODEL, tw.read(frame.assign(LIMIT=np.where(truth["TIME"] > 0, 0.3, np.nan)))).loglik
+        assert tw.evaluate(decay(wrap), tw.read(frame)).loglik == pytest.approx(expected, abs=0.01)
+    bounded = tw.evaluate(MODEL, tw.read(frame.assign(LIMIT=np.where(truth["TIME"] > 0, 0.3, np.nan)))).loglik
     assert bounded == pytest.approx(loglik(truth, MODEL.values, under, limits, 0.3), abs=0.01)
 
 
@@ -211,7 +210,7 @@ def test_a_users_own_distribution_with_a_limit_that_is_a_parameter(truth, tmp_pa
     rows = truth[truth["TIME"] > 0]
     exact = stats.gamma(20, scale=0.5 * np.exp(-0.3 * rows["TIME"]))
     expected = np.where(rows["DV"] < LIMIT, exact.logcdf(LIMIT), exact.logpdf(rows["DV"])).sum()
-    found = evaluate(model.fix("limit"), tw.read(spellings(rows)["word"]))
+    found = tw.evaluate(model.fix("limit"), tw.read(spellings(rows)["word"]))
     assert found.loglik == pytest.approx(expected, abs=0.01)
     found.save(tmp_path / "fit.json")
     assert_allclose(tw.load(tmp_path / "fit.json", found.data).predictions["individual"], exact.mean(), rtol=1e-3)

@@ -1,7 +1,7 @@
 """Any continuous distribution, of which values beyond a limit are known only to be so (Beal's method M3)."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import ClassVar
 
@@ -43,7 +43,6 @@ class Censored(Family):
     distribution: Family
     below: Value | None = None
     above: Value | None = None
-    marks: Marks | None = None
 
     def __post_init__(self) -> None:
         inner = self.distribution
@@ -81,20 +80,24 @@ class Censored(Family):
                 "random effect for each occasion (per=) carry the correlation."
             )
         name = history.score.label.name
-        return replace(self, marks=Marks(**{part: leaf("column", Mark(name, part)) for part in vars(Marks())}))
+        marks = Marks(**{part: leaf("column", Mark(name, part)) for part in vars(Marks())})
+        return CensoredScore(self.distribution, self.below, self.above, marks)
+
+    def row_marks(self) -> Marks:
+        return Marks()
 
     def measure(self) -> Hashable:
         return self.distribution.measure(), self.below, self.above
 
     def sides(self, score: Value) -> tuple[Value, Value]:
         """Whether a score is censored below, and whether above."""
-        (low, high), marks = self.limits(), self.marks or Marks()
+        (low, high), marks = self.limits(), self.row_marks()
         under, over = (where(marks.given, a < b, a <= b) for a, b in ((score, low), (high, score)))
         return where(marks.side == 0, under, marks.side > 0), where(marks.side == 0, over, marks.side < 0)
 
     def bounds(self, score: Value) -> tuple[Value, Value]:
         """The range of a censored score. Where the row has a limit of its own and the model too, the wider counts."""
-        (low, high), marks, under = self.limits(), self.marks or Marks(), self.sides(score)[0]
+        (low, high), marks, under = self.limits(), self.row_marks(), self.sides(score)[0]
         upper = where(marks.upper < OPEN, np.maximum(marks.upper, low), low)
         lower = where(marks.lower > -OPEN, np.minimum(marks.lower, high), high)
         return where(under, marks.lower, lower), where(under, upper, marks.upper)
@@ -126,6 +129,15 @@ class Censored(Family):
         if self.below is None and self.above is None:
             raise InputError("To simulate censored values, tw.Censored needs its limit: below= or above=.")
         return np.clip(self.distribution.record(drawn), *self.limits())
+
+
+class CensoredScore(Censored):
+    """As it meets the data, which may say more of each row."""
+
+    marks: Marks = Marks()
+
+    def row_marks(self) -> Marks:
+        return self.marks
 
 
 def uncensored(family: Family) -> Family:

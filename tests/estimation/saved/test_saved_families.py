@@ -44,6 +44,8 @@ def example(kind, m):
         "low": lambda: 0,
         "high": lambda: 4,
     }
+    if kind is tw.Censored:
+        return tw.Censored(tw.Normal(x, 1.0), below=0, above=positive("limit"))
     wanted = [
         name
         for name, item in inspect.signature(kind).parameters.items()
