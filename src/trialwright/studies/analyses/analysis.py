@@ -125,7 +125,7 @@ class Analysis:
         """Why the test's reference distribution is known to be wrong, if it is."""
         return None
 
-    def level(self, usual: float) -> float:
+    def significance(self, usual: float) -> float:
         """The p-value that is significant in a study at the `usual` level. An analysis that decides has its own."""
         return usual
 

@@ -34,7 +34,7 @@ class Outcomes:
 
     @property
     def alpha(self) -> float:
-        return self.replicator.analyses[self.analysis].level(self.replicator.alpha)
+        return self.replicator.analyses[self.analysis].significance(self.replicator.alpha)
 
     @cached_property
     def true_effects(self) -> Mapping[str, float]:

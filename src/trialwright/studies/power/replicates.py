@@ -81,7 +81,7 @@ class Replicator:
             if job[3:] and position != job[3]:
                 continue
             try:
-                finding = analysis.replicate(trial, self._generator(job, 1), analysis.level(self.alpha))
+                finding = analysis.replicate(trial, self._generator(job, 1), analysis.significance(self.alpha))
             except Exception as error:  # one odd trial must not end the study; it is counted and shown
                 finding = Finding.failed(
                     name, f"{'' if isinstance(error, InputError) else f'{type(error).__name__}: '}{error}"

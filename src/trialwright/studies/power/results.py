@@ -256,7 +256,7 @@ class PowerStudy(Printed):
     def notes(self) -> list[str]:
         reasons = {name: analysis.needs_calibration() for name, analysis in self.replicator.analyses.items()}
         notes = [f"{name}: {reason} Use its calibrated power." for name, reason in reasons.items() if reason]
-        levels = {name: analysis.level(self.alpha) for name, analysis in self.replicator.analyses.items()}
+        levels = {name: analysis.significance(self.alpha) for name, analysis in self.replicator.analyses.items()}
         notes += [f"{name} is tested at its own level, {own:g}." for name, own in levels.items() if own != self.alpha]
         for line in self._lines:
             name, effect = ", ".join(map(str, line.keys.values())), line.outcomes["effect"]

@@ -73,7 +73,7 @@ def power(
     sizes, tests = sorted(set(map(int, sizes))), _analyses(analyses)
     pairs = [(own.model, each) for name, own in truths.items() for each in designs[name].values()]
     tests = {name: test.in_study(alpha, pairs) for name, test in tests.items()}
-    levels = {test.level(alpha or USUAL_ALPHA) for test in tests.values()}
+    levels = {test.significance(alpha or USUAL_ALPHA) for test in tests.values()}
     alpha = levels.pop() if len(levels) == 1 else alpha or USUAL_ALPHA
     nulls = _null_models({name: own.model for name, own in truths.items()}, null, tests)
 

@@ -89,7 +89,7 @@ class MCPMod(Analysis):
         """`delta`, with the sign of a benefit."""
         return -abs(self.delta) if self.delta and self.alternative == "less" else self.delta
 
-    def level(self, usual: float | None = None) -> float:
+    def significance(self, usual: float | None = None) -> float:
         return self.alpha or (0.05 if self.alternative == "two-sided" else 0.025)
 
     def in_study(self, alpha: float | None, truths: Sequence[tuple[Model, Design]]) -> Analysis:
@@ -145,7 +145,7 @@ class MCPMod(Analysis):
         statistics = contrasts.directions @ whitened * (-1 if self.alternative == "less" else 1)
         limits = np.abs(statistics) if contrasts.two_sided else statistics
         p_values = contrasts.maximum.tail(limits, means.degrees)
-        significant = p_values <= self.level()
+        significant = p_values <= self.significance()
         shapes = dict.fromkeys(own.shape for own, chosen in zip(self.candidates, significant, strict=True) if chosen)
         average = Average.of([SHAPES[name] for name in shapes], contrasts, means, whitened[None]) if shapes else None
         target = chosen = math.nan

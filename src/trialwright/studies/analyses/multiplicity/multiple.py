@@ -98,7 +98,7 @@ class MultipleTest(Analysis):
         if loops := [name for name, own in rows.items() if own.get(name)]:
             raise InputError(f"{loops[0]} cannot hand its share to itself.")
 
-    def level(self, usual: float | None = None) -> float:
+    def significance(self, usual: float | None = None) -> float:
         return self.alpha or (0.05 if self.alternative == "two-sided" else 0.025)
 
     def in_study(self, alpha: float | None, truths: Sequence[tuple[Model, Design]]) -> Analysis:
@@ -108,12 +108,12 @@ class MultipleTest(Analysis):
         return self._finding(lambda analysis: analysis.analyse(data))
 
     def replicate(self, data: Data, generator: np.random.Generator, alpha: float) -> Finding:
-        least = self.level() * min(filter(None, (self.weights or {"": 1}).values())) / len(self.hypotheses)
+        least = self.significance() * min(filter(None, (self.weights or {"": 1}).values())) / len(self.hypotheses)
         return self._finding(lambda analysis: analysis.replicate(data, generator, least))
 
     def _finding(self, run: Callable[[Analysis], Finding]) -> Finding:
         findings = {analysis: run(analysis) for analysis in dict.fromkeys(own for own, _ in self.hypotheses.values())}
-        title = f"{METHODS[self.method]}, {'two' if self.alternative == 'two-sided' else 'one'}-sided {self.level():g}"
+        title = f"{METHODS[self.method]}, {'two' if self.alternative == 'two-sided' else 'one'}-sided {self.significance():g}"
         for name, (analysis, arm) in self.hypotheses.items():
             # How many hypotheses such an analysis stood for is unknown, and so is the others' share.
             if (failure := findings[analysis].failure) and arm is None and self.weights is None:
@@ -129,7 +129,7 @@ class MultipleTest(Analysis):
                 title, next(own.failure or "No hypothesis has a p-value." for own in findings.values())
             )
         adjusted = self.adjust(dict(zip(names, np.where(untested, 1, p_values), strict=True)))
-        rejected = [adjusted[name] <= self.level() for name in names]
+        rejected = [adjusted[name] <= self.significance() for name in names]
 
         def details() -> pd.DataFrame:
             frame = pd.DataFrame(map(vars, found)).set_index("name").rename_axis("hypothesis")

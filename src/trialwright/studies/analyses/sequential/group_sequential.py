@@ -265,11 +265,11 @@ class GroupSequential(Analysis):
             analysis=finding,
         )
 
-    def level(self, usual: float | None = None) -> float:
+    def significance(self, usual: float | None = None) -> float:
         return self.alpha * (2 if self.alternative == "two-sided" else 1)
 
     def in_study(self, alpha: float | None, truths: Sequence[tuple[Model, Design]]) -> Analysis:
-        own = replace(self, analysis=self.analysis.in_study(self.level(), truths))
+        own = replace(self, analysis=self.analysis.in_study(self.significance(), truths))
         if own.alternative != "two-sided" or self.futility is None:
             return own
         own = replace(own, direction=direction_in(own.analysis, truths))
