@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,7 @@ class Request:
     covariates: list[str]
 
 
-def add_modeling_arguments(parser: argparse.ArgumentParser) -> None:
+def add_modeling_arguments(parser: argparse.ArgumentParser, also_methods: Sequence[str] = ()) -> None:
     add_reading_arguments(parser)
     add = parser.add_argument_group("the standard model").add_argument
     add("--score", metavar="NAME[:LOW:HIGH]", action="append", help="the column of scores; several are fitted jointly")
@@ -52,7 +53,7 @@ def add_modeling_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("the fit").add_argument
     add("--model", metavar="FILE.py:NAME", help="your own model; or pain-markov, pain-ar1 or pain-wiener")
-    add("--method", default="auto", choices=["auto", "laplace", "focei", "quadrature", "importance"])
+    add("--method", default="auto", choices=["auto", "laplace", "focei", "quadrature", "importance", *also_methods])
     add("--errors", choices=["hessian", "sandwich", "adjusted"], help="the kind of standard errors")
 
 

@@ -1,0 +1,1 @@
+"""NONMEM control streams: read, translated to an ordinary model, and compared with NONMEM's results."""

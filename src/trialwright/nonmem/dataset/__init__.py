@@ -1,0 +1,1 @@
+"""A stream's data set, by NM-TRAN's rules."""

@@ -1,0 +1,1 @@
+"""What NONMEM found: the .ext and .phi files, and the listing."""

@@ -1,0 +1,1 @@
+"""A control stream's text to its records, options and statements. Knows no models."""

@@ -1,0 +1,1 @@
+"""From a stream's code to a model function."""

@@ -1,0 +1,236 @@
+"""NONMEM has one column of observations, and one Y. This parts them into endpoints, each with its family."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from trialwright.data.columns import plain
+from trialwright.data.names import counted
+from trialwright.expressions.graph import Expression, Value, walk
+from trialwright.expressions.rewriting import of_data
+from trialwright.nonmem.dataset.events import ADDED, PREFIX, column_of
+from trialwright.nonmem.remarks import Refused, Remarks
+from trialwright.nonmem.stream.estimation import LIKELIHOOD, MINUS_2LL, PREDICTION
+from trialwright.nonmem.translation.algebra import Names, is_condition, make, product, rewritten
+from trialwright.nonmem.translation.equations import Equations
+from trialwright.nonmem.translation.program import Call, call
+from trialwright.nonmem.translation.recognition import (
+    SCORE,
+    Tail,
+    discrete_family,
+    log_likelihood_of,
+    probability_of,
+    tail_of,
+)
+from trialwright.nonmem.translation.residuals import Normal, normal_of
+from trialwright.nonmem.translation.rows import agree, column_names
+from trialwright.nonmem.translation.scope import StreamScope
+from trialwright.nonmem.translation.symbols import Amount, Eps, found_in
+
+_MOST_ENDPOINTS, _MOST_LEVELS_NAMED = 60, 3
+_KINDS_OF_RECORD = {column_of(name) for name in ("EVID", "MDV", "AMT", "CMT")} | {ADDED}
+_ALWAYS_KEYS = ("DVID", column_of("CMT"))
+_USUAL_KEYS = re.compile(r"\w*(FLAG|FLG|TYPE|ITEM)\w*")
+_APART = 1e-9  # how far a limit is moved, so that a value measured at it is not taken as censored
+
+
+@dataclass(frozen=True, eq=False)
+class Endpoint:
+    rows: np.ndarray
+    scores: np.ndarray  # for every row
+    family: Call
+    name: str = "DV"
+
+    @property
+    def is_event(self) -> bool:
+        """Its formula is then a hazard, which holds between the rows too."""
+        return self.family.function == "tw.Event"
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """Observations with one formula."""
+
+    rows: np.ndarray
+    y_is: float
+    y: Expression
+
+
+@dataclass
+class Observations:
+    equations: Equations
+    scope: StreamScope
+    names: Names
+    remarks: Remarks
+
+    def endpoints(self) -> list[Endpoint]:
+        rows, (y, y_is) = self.scope.rows, (self.equations.y, self.equations.y_is)
+        scores = rows.columns["DV"]
+        if y_is.kinds - {"column"} or (y_is.kinds and not len(rows)):
+            return [Endpoint(rows.observed, scores, self._mixed(y, y_is))]
+        if not len(rows):
+            parts, keys = [_Part(rows.observed, float(y_is.label), y)], list[str]()
+        else:
+            parts, keys = self._parts(rows.values(y_is))
+        normals = {part: self._normal(part) for part in parts if part.y_is == PREDICTION}
+        found = {part: Endpoint(part.rows, scores, normal.family()) for part, normal in normals.items()}
+        for part in parts:
+            if part not in normals and not self._censors(part, normals, found):
+                found[part] = Endpoint(part.rows, scores, self._family(part))
+        return self._named([found[part] for part in parts if part in found], keys)
+
+    def _parts(self, kinds: np.ndarray) -> tuple[list[_Part], list[str]]:
+        """Observations differ in what Y is, in the compartments that it reads, or by an item such as DVID."""
+        rows, y = self.scope.rows, self.equations.y
+        observed, read = rows.observed, column_names([y])
+        if not np.isin(kinds[observed], (PREDICTION, LIKELIHOOD, MINUS_2LL)).all():
+            raise Refused("F_FLAG must be 0, 1 or 2 on every observation.")
+        keys = [name for name in read if name in _ALWAYS_KEYS]
+        keys += [name for name in read if _USUAL_KEYS.fullmatch(name) and rows.varies_within_subjects(name, observed)]
+        needs = rows.needs([(y, observed)])
+        sources = _codes([needs[amount] for amount in found_in([y], Amount)], observed)
+        if sources.max():
+            keys += [name for name in read if name not in keys and _decides(rows.columns[name], sources, observed)][:1]
+        codes = _codes([kinds, sources, *(rows.columns[name] for name in keys)], observed)
+        if codes.max() >= _MOST_ENDPOINTS:
+            codes, keys = _codes([kinds], observed), []
+        deciding = [name for name in column_names([self.equations.y_is]) if name not in keys]
+        parts = self._specialised(codes, kinds, {*keys, *deciding, *_KINDS_OF_RECORD})
+        normal = [part for part in parts if part.y_is == PREDICTION]
+        together = np.any([part.rows for part in normal], axis=0)
+        if len(normal) > 1 and normal_of(y, together, self.scope, {}).shared:
+            parts = self._specialised(
+                np.where(together, codes.max() + 1, codes), kinds, {*keys, *deciding, *_KINDS_OF_RECORD}
+            )
+        return parts, [*keys, *deciding]
+
+    def _specialised(self, codes: np.ndarray, kinds: np.ndarray, selectors: set[str]) -> list[_Part]:
+        """Y for each group of observations, without the choices that the selectors make alike for all of it."""
+        rows, y = self.scope.rows, self.equations.y
+        tests = [item for item in walk([y]) if of_data(item) and (is_condition(item) or not item.arguments)]
+        tests = [item for item in tests if item is not SCORE and set(column_names([item]) or [""]) <= selectors]
+        if SCORE.label.name in selectors:  # only its comparisons with a limit
+            deciding = set(walk([self.equations.y_is]))
+            tests = [item for item in tests if item in deciding or SCORE.label.name not in column_names([item])]
+        values = {item: rows.values(item) for item in tests}
+        parts: dict[object, _Part] = {}
+        for code in np.unique(codes[rows.observed]):
+            own = rows.observed & (codes == code)
+            first = int(own.argmax())
+            known: dict[Expression, Value] = {
+                item: each[first] for item, each in values.items() if (each[own] == each[first]).all()
+            }
+            part = _Part(own, kinds[first], rewritten([y], known, self.names)[0])
+            levels = [rows.columns[name][first] for name in _ALWAYS_KEYS[:1] if name in selectors]
+            key = (part.y_is, id(part.y), *levels)
+            parts[key] = replace(part, rows=own | parts[key].rows) if key in parts else part
+        return list(parts.values())
+
+    def _normal(self, part: _Part) -> Normal:
+        normal = normal_of(part.y, part.rows, self.scope, self.names)
+        needs = self.scope.rows.needs([(part.y, part.rows)])
+        bare = part.rows & ~np.any([needs[error] for error in found_in([part.y], Eps)], axis=0)
+        if bare.any() or not (normal.own or normal.shared):
+            where = f" on {counted(int(bare.sum()), 'observation')}" if bare.any() else ""
+            raise Refused(f"Y has no residual error{where}. If it is a likelihood, add LIKELIHOOD to $ESTIMATION.")
+        if not normal.is_linear:
+            self.remarks.note("As in NONMEM's estimation, Y is taken as linear in EPS: F*EXP(EPS(1)) is F*(1+EPS(1)).")
+        return normal
+
+    def _probe(self, rows: np.ndarray) -> Callable[..., list[np.ndarray]]:
+        return partial(self.scope.rows.probe, rows=rows, parameters=self.scope.parameters)
+
+    def _censors(self, part: _Part, normals: dict[_Part, Normal], found: dict[_Part, Endpoint]) -> bool:
+        """Joins these rows to a normal endpoint, if their likelihood is its probability of lying beyond a limit."""
+        tail = tail_of(probability_of(part.y, part.y_is == MINUS_2LL)) if part.rows.any() else None
+        for other, normal in normals.items() if tail else ():
+            if tail is None or normal.shared or tail.side in found[other].family.keywords:
+                continue
+            mean, sd, own_mean, own_sd = self._probe(part.rows)([normal.mean, normal.sd, tail.mean, tail.sd])
+            alike = agree(mean, own_mean) and agree(np.abs(sd), np.abs(own_sd)) and not (own_sd < 0).all()
+            if alike and (limit := self._limit(tail, part.rows, other.rows)) is not None:
+                before = found[other]
+                limits = before.family.keywords if before.family.function == "tw.Censored" else {}
+                scores = np.where(part.rows, self.scope.rows.values(limit), before.scores)
+                family = call("tw.Censored", normal.family(), **limits, **{tail.side: limit})
+                found[other] = Endpoint(before.rows | part.rows, scores, family)
+                return True
+        return False
+
+    def _limit(self, tail: Tail, censored: np.ndarray, measured: np.ndarray) -> Expression | None:
+        """One that no measured value lies at or beyond."""
+        rows, limit, sign = self.scope.rows, tail.limit, 1 if tail.side == "below" else -1
+        if SCORE.label.name in column_names([limit]):  # the limit stands in place of a censored value
+            if len(levels := np.unique(rows.values(limit)[censored])) > 1:
+                return None
+            limit = make("add", 0, levels[0])
+        gaps = sign * (rows.columns["DV"] - rows.values(limit))[measured]
+        if not (gaps >= 0).all():
+            return None
+        return (
+            limit
+            if (gaps > 0).all()
+            else make("multiply", limit, 1 - sign * math.copysign(_APART, rows.values(limit)[measured][0]))
+        )
+
+    def _family(self, part: _Part) -> Call:
+        is_minus_2ll = part.y_is == MINUS_2LL
+        if found_in([part.y], Eps):
+            y = rewritten([part.y], dict.fromkeys(found_in([part.y], Eps), 0), self.names)[0]
+            part = replace(part, y=y)
+        scores = self.scope.rows.columns["DV"][part.rows]
+        if len(scores) and (
+            known := discrete_family(probability_of(part.y, is_minus_2ll), scores, self._probe(part.rows))
+        ):
+            return known
+        return call("tw.Likelihood", log_likelihood_of(part.y, is_minus_2ll))
+
+    def _mixed(self, y: Expression, y_is: Expression) -> Call:
+        """For an F_FLAG that the data do not decide. A normal density is without its constant, as in the OFV."""
+        normal = normal_of(y, self.scope.rows.observed, self.scope, self.names)
+        if normal.shared:
+            raise Refused("With L2, the data must decide F_FLAG.")
+        z = make("divide", make("subtract", SCORE, normal.mean), normal.sd)
+        density = make("subtract", product(-0.5, make("power", z, 2)), make("log", make("absolute", normal.sd)))
+        written = make(
+            "where", make("equal", y_is, LIKELIHOOD), *(log_likelihood_of(normal.mean, own) for own in (False, True))
+        )
+        return call("tw.Likelihood", make("where", make("equal", y_is, PREDICTION), density, written))
+
+    def _named(self, endpoints: list[Endpoint], keys: list[str]) -> list[Endpoint]:
+        """By the levels of the items that tell them apart, as DV_CMT2."""
+        if len(endpoints) == 1:
+            return endpoints
+        columns, named, taken = self.scope.rows.columns, [], {name.casefold() for name in self.scope.rows.columns}
+        for k, endpoint in enumerate(endpoints, start=1):
+            name, alike = "DV", self.scope.rows.observed & ~endpoint.rows
+            for key in (key for key in keys if key != SCORE.label.name):
+                levels = np.unique(columns[key][endpoint.rows])
+                if len(levels) <= _MOST_LEVELS_NAMED and (alike & ~np.isin(columns[key], levels)).any():
+                    name += f"_{key.removeprefix(PREFIX)}{'_'.join(map(plain, levels.tolist()))}"
+                    alike &= np.isin(columns[key], levels)
+            name = re.sub(r"\W", "_", name.replace("-", "minus")) + (f"_{k}" if alike.any() else "")
+            while name.casefold() in taken:
+                name += "_"
+            taken.add(name.casefold())
+            named.append(replace(endpoint, name=name))
+        return named
+
+
+def _codes(columns: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """On these rows, a number from 0 for each combination of the columns' values."""
+    codes = np.zeros(len(rows), dtype=np.int64)
+    for column in columns:
+        own, levels = pd.factorize(column[rows], sort=True, use_na_sentinel=False)
+        codes[rows] = pd.factorize(codes[rows] * len(levels) + own, sort=True)[0]
+    return codes
+
+
+def _decides(column: np.ndarray, codes: np.ndarray, rows: np.ndarray) -> bool:
+    levels = _codes([column], rows).max()
+    return bool(levels < _MOST_ENDPOINTS and _codes([column, codes], rows).max() == levels)
