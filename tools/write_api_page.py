@@ -15,6 +15,7 @@ SECTIONS = {
     "studies": "Studies",
     "diagnostics": "Checks",
     "workflows": "Whole analyses",
+    "nonmem": "NONMEM",
     "rates": "Rates",
     "decision": "Decisions",
     "errors": "Errors",

@@ -15,6 +15,9 @@ _NAMES = {
     "families.binomial": ["Binomial"],
     "families.bounded_integer": ["BoundedInteger"],
     "families.censored": ["Censored"],
+    "families.categorical": ["Categorical"],
+    "families.likelihood": ["Likelihood"],
+    "families.shared_errors": ["SharedErrors"],
     "families.censored_normal": ["CensoredNormal"],
     "families.coarsened_grid": ["CoarsenedGrid"],
     "families.family": ["Family"],
@@ -82,6 +85,7 @@ _NAMES = {
     "estimation.results.fit": ["Fit"],
     "estimation.fitting": ["evaluate", "fit"],
     "estimation.prediction": ["predict"],
+    "nonmem.run": ["from_nonmem"],
     "workflows.example": ["example_trial"],
     "workflows.standard": ["standard_fit"],
 }

@@ -87,6 +87,7 @@ CASES = {
     "bounded logit": Case(lambda a, b: tw.BoundedInteger(a, np.exp(b), 0, 5, link="logit"), lambda k, a, b: between(logistic, LOGITS, k, a, mp.exp(b)), (0, 1, 4, 5)),  # noqa: E501
     "bounded t": Case(lambda a, b: tw.BoundedInteger(a, np.exp(b), 0, 3, CUTS, "t"), lambda k, a, b: between(student, CUTS, k, a, mp.exp(b)), (0, 1, 2, 3)),  # noqa: E501
     "ordinal": Case(lambda a, b: tw.Ordinal(a, [-3, b, 3], low=1), lambda k, a, b: between(logistic, [-3, b, 3], k - 1, a, 1), (1, 2, 3, 4)),  # noqa: E501
+    "categorical": Case(lambda a, b: tw.Categorical([tw.expit(a) * tw.expit(b), tw.expit(a) * tw.expit(-b), tw.expit(-a)], low=1), lambda k, a, b: [logistic(a) * logistic(b), logistic(a) * logistic(-b), logistic(-a)][int(k) - 1], (1, 2, 3)),  # noqa: E501
     "graded response": Case(lambda a, b: tw.GradedResponse(a, np.exp(b), CUTS), lambda k, a, b: between(logistic, CUTS, k, a, mp.exp(-b)), (0, 2, 3)),  # noqa: E501
     "coarsened grid": Case(lambda a, b: tw.CoarsenedGrid(a, np.exp(b), 0, 4), lambda k, a, b: between(mp.ncdf, [log_odds(p / 8) for p in (1, 3, 5, 7)], k, a, mp.exp(b)), (0, 2, 4)),  # noqa: E501
     "normal": Case(lambda a, b: tw.Normal(a, np.exp(b)), lambda k, a, b: mp.npdf(k, a, mp.exp(b)), (-1.5, 2.0)),

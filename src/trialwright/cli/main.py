@@ -20,6 +20,7 @@ COMMANDS = {
     "analyze": "estimate and test a trial's treatment effect, check a model of it, and write the report",
     "power": "fit pilot data, then plan the next trial",
     "size": "the size of a trial, with no pilot: from a difference and an sd, or two rates",
+    "convert": "print a NONMEM control stream's model as Python",
     "describe": "show what was understood of a data file",
     "rates": "compare rates whose denominators are random",
     "voi": "value of information, from any decision model's draws",

@@ -18,12 +18,14 @@ KNOWN = {
     "BetaBinomial": ("beta_binomial", "probability trials precision"),
     "Binomial": ("binomial", "probability trials"),
     "BoundedInteger": ("bounded_integer", "latent noise low high cutpoints link"),
+    "Categorical": ("categorical", "probabilities low"),
     "Censored": ("censored", "distribution below above"),
     "CensoredNormal": ("censored_normal", "mean sd low high"),
     "CoarsenedGrid": ("coarsened_grid", "latent sd low high"),
     "ContinuousMarkov": ("continuous_markov", "distribution equilibration_time"),
     "GeneralizedPoisson": ("generalized_poisson", "mean dispersion tightness low high"),
     "GradedResponse": ("graded_response", "trait discrimination difficulties low link"),
+    "Likelihood": ("likelihood", "log_likelihood"),
     "LogitNormal": ("logit_normal", "latent sd low high serial"),
     "MarkovInflated": ("markov_inflated", "distribution stay moves"),
     "NegativeBinomial": ("negative_binomial", "mean size low high"),
@@ -33,6 +35,7 @@ KNOWN = {
     "ZeroInflated": ("zero_inflated", "distribution probability"),
     "AR1": ("serial", "half_life"),
     "OrnsteinUhlenbeck": ("serial", "sd half_life"),
+    "SharedErrors": ("shared_errors", "loadings within"),
     "Wiener": ("serial", "variance_per_time"),
 }
 _MOST_NESTING = 6
