@@ -140,6 +140,8 @@ def test_limits_of_the_rows_own_and_in_a_column(truth):
     expected = loglik(truth, MODEL.values, under, limits)
     for wrap in (lambda m, normal: tw.Censored(normal), lambda m, normal: tw.Censored(normal, m.column("LLOQ"))):
         assert tw.evaluate(decay(wrap), tw.read(frame)).loglik == pytest.approx(expected, abs=0.01)
+    by_parameter = decay(lambda m, normal: tw.Censored(normal, m.parameter("limit", LIMIT))).fix("limit")
+    assert tw.evaluate(by_parameter, tw.read(frame)).loglik == pytest.approx(expected, abs=0.01)
     bounded = tw.evaluate(MODEL, tw.read(frame.assign(LIMIT=np.where(truth["TIME"] > 0, 0.3, np.nan)))).loglik
     assert bounded == pytest.approx(loglik(truth, MODEL.values, under, limits, 0.3), abs=0.01)
 
@@ -201,16 +203,16 @@ def test_mistakes_are_named(mistake, message, truth):
         mistake(tw.read(spellings(truth)["word"]))
 
 
-def test_a_users_own_distribution_with_a_limit_that_is_a_parameter(truth, tmp_path):
+def test_a_users_own_distribution_is_fitted_and_saved(truth, tmp_path):
     @tw.model
     def model(m, time):
         scale = m.parameter("top", 0.5, lower=0) * np.exp(-0.3 * time)
-        return {"DV": tw.Censored(Gamma(20, scale), below=m.parameter("limit", LIMIT))}
+        return {"DV": tw.Censored(Gamma(20, scale), below=LIMIT)}
 
     rows = truth[truth["TIME"] > 0]
     exact = stats.gamma(20, scale=0.5 * np.exp(-0.3 * rows["TIME"]))
     expected = np.where(rows["DV"] < LIMIT, exact.logcdf(LIMIT), exact.logpdf(rows["DV"])).sum()
-    found = tw.evaluate(model.fix("limit"), tw.read(spellings(rows)["word"]))
+    found = tw.evaluate(model, tw.read(spellings(rows)["word"]))
     assert found.loglik == pytest.approx(expected, abs=0.01)
     found.save(tmp_path / "fit.json")
     assert_allclose(tw.load(tmp_path / "fit.json", found.data).predictions["individual"], exact.mean(), rtol=1e-3)

@@ -68,7 +68,8 @@ def covariate_check(fit: Any, covariates: Sequence[str] | None = None) -> Covari
     data, fitted = fit.data, fit.empirical_bayes.fitted
     means = posterior(fit.model, data, np.random.default_rng(0))[1]
     effects = pd.DataFrame(means.T, data.subjects, list(fit.model.structure.effect_names)).iloc[fitted]
-    effects = effects[[effect.name for effect in fit.model.structure.effects if fit.values[effect.sd] > 0]]
+    # An effect of an occasion says nothing of its subject.
+    effects = effects[[own.name for own in fit.model.structure.effects if fit.values[own.sd] > 0 and not own.per]]
     if effects.empty:
         raise InputError(f"{fit.model.name} has no random effect that varies, so there is nothing to relate.")
     names = subject_covariates(fit) if covariates is None else list(map(data.column, as_list(covariates)))

@@ -34,7 +34,7 @@ _GRID = (np.arange(90) + 0.5) / 90  # whose fifth and 86th numbers are 0.05 and 
 class IndividualFits(Printed):
     """`table` has the chosen subjects' scores, both predictions, and the individual 90% range, `lower` to `upper`.
 
-    Where there are doses, `curves` has the same predictions between the scores too, with a column `panel` for `names`.
+    With doses or compartments, `curves` has the same predictions between the scores too, with a column `panel` for `names`.
     """
 
     table: pd.DataFrame
@@ -71,7 +71,8 @@ def individual_fits(fit: Any, subjects: int | Sequence[Any] = 12, endpoint: str 
     with np.errstate(all="ignore"):
         family = row_distributions(fit.model, fitted_subjects(fit.model, data, estimates))[name]
     shown = predictions.iloc[places].assign(**_ranges(family, rows[places]))
-    curves = _curves(fit, name, np.sort(chosen)) if data.time and data.dosing.is_dose.any() else None
+    has_course = fit.model.structure.compartments or data.dosing.is_dose.any()
+    curves = _curves(fit, name, np.sort(chosen)) if data.time and has_course else None
     return IndividualFits(shown, _panel_names(data, rows[places]), data.time, curves)
 
 

@@ -12,7 +12,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.results.individuals import row_distributions
 from trialwright.expressions.columns import Membership, Previous, Score
 from trialwright.expressions.graph import leaves
-from trialwright.modeling.evaluation import Subjects, roots_of
+from trialwright.modeling.evaluation import Subjects, roots_of, with_occasions
 from trialwright.modeling.inputs import column_values
 
 
@@ -56,6 +56,8 @@ def _predictions(trials: Trials, name: str) -> np.ndarray:
     if any(isinstance(item.label, Score | Previous | Membership) for item in leaves(roots, "column")):
         others = replace(trials, seed=trials.seed + 1, leaving=None)
         return np.sum([batch[name].sum(axis=0) for batch in others.batches()], axis=0) / trials.replicates
+    columns = column_values(roots, data)
+    model = with_occasions(model, columns)
     effects, classes = (np.zeros((size, len(data.subjects))) for size in (len(model.structure.effects), 0))
-    typical = row_distributions(model, Subjects(data.starts, column_values(roots, data), effects, classes))[name]
+    typical = row_distributions(model, Subjects(data.starts, columns, effects, classes))[name]
     return np.broadcast_to(typical.expectation(), len(data))[trials.rows[name]]
