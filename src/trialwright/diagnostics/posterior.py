@@ -117,7 +117,7 @@ def _log_likelihoods(model: Model, data: Data) -> Callable[[np.ndarray, np.ndarr
     known = {item: column(Supplied(str(k))) for k, item in enumerate(filter(is_known, walk([term], stop=is_known)))}
     (term,) = substitute([term], known)
     columns = dict(zip(known.values(), on_rows(list(known), data), strict=True))
-    columns |= column_values(structure.states.values(), data)
+    columns |= column_values(roots_of(model), data)
 
     def log_likelihoods(who: np.ndarray, hidden: np.ndarray) -> np.ndarray:
         given, starts = under_draws(model, data, columns, who, hidden)

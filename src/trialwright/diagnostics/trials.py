@@ -46,8 +46,11 @@ class Trials:
         check_count("seed", seed, 0, 2**63)
         if entry is not None and not callable(entry):
             raise InputError('entry= is a function, such as lambda visit: visit["DV"] >= 13.')
-        first = next(iter(checked_scores(model.structure, data)))
-        return cls(model, data, replicates, seed, entry, screening, leaving_from(data, first, dropout))
+        scores = checked_scores(model.structure, data)
+        clinical = [name for name in scores if not _is_concentration(model.structure.endpoints[name], data, name)]
+        # The protocol ends a concentration's sampling, often sooner after a lower dose. That is no dropout.
+        leaving = leaving_from(data, [*clinical, *scores][0], dropout) if clinical or dropout is not True else None
+        return cls(model, data, replicates, seed, entry, screening, leaving)
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
@@ -119,6 +122,15 @@ class Trials:
                 yield {
                     name: pool[name][picks[:, self.data.row_subjects[rows]], rows] for name, rows in self.rows.items()
                 }
+
+
+def _is_concentration(family: Family, data: Data, name: str) -> bool:
+    """Whether it is a continuous value with no upper bound, in a trial with doses, and has no level before them."""
+    if family.discrete or math.isfinite(family.support()[1]) or not data.dosing.is_dose.any():
+        return False
+    scores, marks = data.observed(name), data.censoring(name)
+    measured = ~np.isnan(scores) & (scores != 0) & (marks is None or marks.side == 0)
+    return 2 * len(np.unique(data.row_subjects[measured & (data.times <= 0)])) < len(data.subjects)
 
 
 def is_whole(family: Family, scores: np.ndarray) -> bool:

@@ -41,6 +41,7 @@ def evaluate(model: Model, data: Any, method: str = "auto", tolerance: float | N
     if unset := [name for name, value in model.values.items() if math.isnan(value)]:
         raise InputError(f"{unset[0]} has no value yet. Fit the model, or give its cutpoints values.")
     solution = solve(model.fix(*model.values), data, method, tolerance)
+    model = replace(model, structure=solution.problem.coordinates.model.structure)  # with the data's occasions
     result = replace(fit_of(solution, data), model=model, status=EVALUATED)
     vars(result)["solution"] = solution
     return result

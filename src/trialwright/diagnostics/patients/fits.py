@@ -34,7 +34,7 @@ _GRID = (np.arange(90) + 0.5) / 90  # whose fifth and 86th numbers are 0.05 and 
 class IndividualFits(Printed):
     """`table` has the chosen subjects' scores, both predictions, and the individual 90% range, `lower` to `upper`.
 
-    With doses or compartments, `curves` has the same predictions between the scores too, with a column `panel` for `names`.
+    With doses or compartments, `curves` has the predictions between the scores too. Its column `panel` is `names`.
     """
 
     table: pd.DataFrame

@@ -31,7 +31,9 @@ def _name_axes(figure: Figure, axes: list[Any], result: "IndividualFits | Simula
 
 def fits_figure(result: "IndividualFits", log: bool) -> Figure:
     parts = _by_subject(result)
-    figure, axes = grid(len(parts), 4, (2.6, 2.0 if len(parts) > 4 else 2.8) if len(parts) > 2 else (5, 3.4), sharex=True, sharey=True)
+    figure, axes = grid(
+        len(parts), 4, (2.6, 2.0 if len(parts) > 4 else 2.8) if len(parts) > 2 else (5, 3.4), sharex=True, sharey=True
+    )
     for panel, (name, x, part) in zip(axes, parts, strict=True):
         curve, at = part, x
         if result.curves is not None:

@@ -14,6 +14,7 @@ from trialwright.expressions.columns import Membership, Previous, Score
 from trialwright.expressions.graph import leaves
 from trialwright.modeling.evaluation import Subjects, roots_of, with_occasions
 from trialwright.modeling.inputs import column_values
+from trialwright.modeling.limits import Limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +23,16 @@ class Correction:
 
     factor: np.ndarray | None = None
     shift: np.ndarray | float = 0.0
+    limits: Limits | None = None
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return scores if self.factor is None else scores * self.factor + self.shift
+        if self.factor is None:
+            return scores
+        corrected = scores * self.factor + self.shift
+        if self.limits is None:
+            return corrected
+        # A censored score stays at its limit. Where the prediction is far below that, its factor would be huge.
+        return np.where((scores <= self.limits.below) | (scores >= self.limits.above), scores, corrected)
 
     @classmethod
     def of(cls, trials: Trials, name: str, series: Series, how: bool | str) -> "Correction":
@@ -44,8 +52,8 @@ class Correction:
             factor = np.divide(
                 usual - floor, predicted - floor, out=np.ones(len(usual)), where=~unmoved & (usual > floor)
             )
-            return cls(factor, floor * (1 - factor))
-        return cls(np.ones(len(predicted)), usual - predicted)
+            return cls(factor, floor * (1 - factor), series.limits)
+        return cls(np.ones(len(predicted)), usual - predicted, series.limits)
 
 
 @np.errstate(all="ignore")

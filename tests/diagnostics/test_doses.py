@@ -1,0 +1,92 @@
+"""Checks of models with compartments. The data are simulated here from the closed form for one compartment."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import trialwright as tw
+
+AFTER = np.array([0.5, 2, 5, 9, 12])
+
+
+@tw.model
+def bolus(m):
+    clearance = m.individual("cl", 2, sd=0.3, lower=0) * np.exp(m.random("visit", 0.2, per="OCC"))
+    concentration = tw.pk(m, clearance, m.parameter("v", 20, lower=0))
+    return {"DV": tw.Normal(concentration, m.parameter("error", 0.1, lower=0) * concentration)}
+
+
+def amounts(times, dose, rate):
+    """Of doses at 0 and 12, before the second at its own time."""
+    return dose * (np.exp(-rate * times) + (times > 12) * np.exp(-rate * (times - 12)))
+
+
+def trial(subjects, lasts=(24, 24), periods=(1, 2)):
+    """A crossover with two doses a period. Those on the low and on the high dose are sampled up to `lasts`."""
+    random, rows = np.random.default_rng(1), []
+    for subject in range(subjects):
+        own, dose = 0.3 * random.standard_normal(), (50, 400)[subject % 2]
+        for period in periods:
+            times = np.concatenate([AFTER, 12 + AFTER])
+            values = amounts(times, dose, 0.1 * np.exp(own + 0.2 * random.standard_normal())) / 20
+            values *= 1 + 0.1 * random.standard_normal(len(times))
+            rows.append((subject, period, 0, 4, dose, 1, 12, np.nan))
+            rows += [
+                (subject, period, t, 0, 0, 0, 0, y)
+                for t, y in zip(times, values, strict=True)
+                if t <= lasts[subject % 2]
+            ]
+    return tw.read(pd.DataFrame(rows, columns=["ID", "OCC", "TIME", "EVID", "AMT", "ADDL", "II", "DV"]))
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return tw.evaluate(bolus, trial(40))
+
+
+def test_a_predictive_check_by_time_after_dose(fit):
+    check = tw.vpc(fit, against="tad", correct=True, replicates=200)
+    assert check.table["x"].unique().tolist() == AFTER.tolist()
+    assert (check.table["n"] == 160).all()
+    assert check.overview["p_value"].iloc[0] > 0.01
+    # The doses differ eightfold, and correction takes that out.
+    early = check.table[check.table["x"] == 0.5].set_index("statistic")["observed"]
+    assert early["95%"] < 2 * early["5%"]
+    assert check.plot(log="dv").axes[0].get_yscale() == "log"
+    assert tw.vpc(bolus.update(cl=3), data=fit.data, against="tad", correct=True, replicates=200).inside < 0.5
+
+
+def test_sampling_that_the_protocol_ends_is_no_dropout():
+    check = tw.vpc(bolus, data=trial(200, lasts=(9, 24), periods=[1]), correct=True, replicates=200)
+    assert check.notes == ()
+    assert check.overview["p_value"].iloc[0] > 0.01
+
+
+def test_residuals_are_standard_normal(fit):
+    result = tw.residuals(fit, replicates=200)
+    assert (result.tests["p_value"] > 0.01).all()
+    assert_allclose(result.tests["sd"], 1, atol=0.1)
+    assert result.plot("cwres", against="tad").axes[3].get_xlabel() == "time after dose"
+
+
+def test_an_individual_fit_has_the_curve_between_samples(fit):
+    result = tw.individual_fits(fit, [3])
+    assert list(dict.fromkeys(result.names)) == ["3, period 1", "3, period 2"]
+    curve = result.curves[result.curves["panel"] == "3, period 2"]
+    between = curve[curve["TIME"] != 12]
+    assert len(between) > 100
+    assert_allclose(between["population"], amounts(between["TIME"], 400, 0.1) / 20, rtol=1e-6)
+    assert np.ptp(curve["individual"][curve["TIME"] == 12]) == pytest.approx(400 / 20)
+    assert len(result.plot(log=True).axes) == 2
+
+
+def test_state_that_moves_with_each_row_has_no_curve(fit):
+    @tw.model
+    def counting(m):
+        count = m.state("count", 0)
+        m.carry("count", count + 1)
+        return {"DV": tw.Normal(count * m.parameter("slope", 0.5), 5.0)}
+
+    data = fit.data.take_rows(np.flatnonzero(fit.data.numbers("OCC") == 1))
+    assert tw.individual_fits(tw.evaluate(counting, data), 2).curves is None
