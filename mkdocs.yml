@@ -26,7 +26,7 @@ nav:
   - index.md
   - installing.md
   - tutorial.md
-  - Fit: [data.md, models.md, fitting.md, diaries.md, joint.md, uncertainty.md, saving.md]
+  - Fit: [data.md, models.md, fitting.md, diaries.md, events.md, joint.md, uncertainty.md, saving.md]
   - Check: [checks.md, report.md, effect.md]
   - Power: [simulation.md, power.md, rates.md]
   - Decide: [decision.md, design_value.md]

@@ -7,6 +7,7 @@ _NAMES = {
     "cohorts.markov": ["Cohort"],
     "cohorts.partitioned": ["PartitionedSurvival"],
     "cohorts.survival": ["Survival"],
+    "inputs.estimates": ["Estimates"],
     "inputs.multivariate": ["MultivariateNormal"],
     "results.base_case": ["BaseCase"],
     "diagram": ["Diagram"],

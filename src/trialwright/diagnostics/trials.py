@@ -1,7 +1,7 @@
 """Trials simulated like the observed one."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.diagnostics.dropout import Leaving, leaving_from
+from trialwright.data.names import listed
+from trialwright.diagnostics.dropout import Leaving, Pool, leaving_from
 from trialwright.errors import InputError
 from trialwright.families.censored import uncensored
 from trialwright.families.family import Family
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.inputs import checked_scores
 from trialwright.modeling.limits import Limits, limits_of
 from trialwright.modeling.model import Model
+from trialwright.simulation.cohort import LOG_WEIGHT
 from trialwright.simulation.dropout import Rule
 from trialwright.simulation.trials import simulate_scores
 from trialwright.studies.arguments import check_count
@@ -46,16 +49,22 @@ class Trials:
         check_count("seed", seed, 0, 2**63)
         if entry is not None and not callable(entry):
             raise InputError('entry= is a function, such as lambda visit: visit["DV"] >= 13.')
-        scores = checked_scores(model.structure, data)
+        events = events_of(model.structure)
+        scores = [name for name in checked_scores(model.structure, data) if name not in events]
         clinical = [name for name in scores if not _is_concentration(model.structure.endpoints[name], data, name)]
-        # The protocol ends a concentration's sampling, often sooner after a lower dose. That is no dropout.
-        leaving = leaving_from(data, [*clinical, *scores][0], dropout) if clinical or dropout is not True else None
+        if scores and events and dropout is True:
+            leaving: Leaving | None = _modelled(data, events)
+        elif clinical or (scores and dropout is not True):
+            leaving = leaving_from(data, [*clinical, *scores][0], dropout)
+        else:  # The protocol ends a concentration's sampling, often sooner after a lower dose. That is no dropout.
+            leaving = None
         return cls(model, data, replicates, seed, entry, screening, leaving)
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
-        """The data's rows that observe each endpoint."""
-        return {name: np.flatnonzero(~np.isnan(self.data.observed(name))) for name in self.model.structure.endpoints}
+        """The data's rows that observe each endpoint but the events."""
+        names = [name for name in self.model.structure.endpoints if name not in events_of(self.model.structure)]
+        return {name: np.flatnonzero(~np.isnan(self.data.observed(name))) for name in names}
 
     @cached_property
     def whole(self) -> dict[str, bool]:
@@ -99,7 +108,8 @@ class Trials:
             yield batch | {name: np.clip(batch[name], own.below, own.above) for name, own in self.limits.items()}
 
     def _uncensored(self) -> Iterator[dict[str, np.ndarray]]:
-        endpoints, random = self.model.structure.endpoints, np.random.default_rng([self.seed, *b"checks"])
+        endpoints = {name: self.model.structure.endpoints[name] for name in self.rows}
+        random = np.random.default_rng([self.seed, *b"checks"])
         together = max(1, _SCORES_AT_ONCE // (len(self.data) * len(endpoints)))
         least = 1 if self.leaving is None else min(_LEAST_POOL, 10 * together)
         whole = self.whole
@@ -131,6 +141,17 @@ def _is_concentration(family: Family, data: Data, name: str) -> bool:
     scores, marks = data.observed(name), data.censoring(name)
     measured = ~np.isnan(scores) & (scores != 0) & (marks is None or marks.side == 0)
     return 2 * len(np.unique(data.row_subjects[measured & (data.times <= 0)])) < len(data.subjects)
+
+
+def _modelled(data: Data, events: Iterable[str]) -> Leaving:
+    """Each subject's simulations are weighted by the model's likelihood of that subject's events."""
+
+    def chance(pool: Pool) -> np.ndarray:
+        logs = np.add.reduceat(pool[LOG_WEIGHT], data.starts[:-1], axis=1)
+        return np.exp(np.nan_to_num(logs - np.nanmax(logs, axis=0), nan=-np.inf))
+
+    count, note = len(data.starts) - 1, f"The simulated scores allow for {listed(events)}, as the model has it."
+    return Leaving(np.arange(count), np.ones(count, dtype=bool), count, chance, note)
 
 
 def is_whole(family: Family, scores: np.ndarray) -> bool:

@@ -9,6 +9,13 @@ from trialwright.expressions.functions import expit, where
 from trialwright.expressions.graph import Value
 from trialwright.modeling.calls import shown_by_name
 from trialwright.modeling.decays import mean_decay, relative_expm1
+from trialwright.modeling.hazards.baselines import (
+    gompertz_hazard,
+    log_logistic_hazard,
+    log_normal_hazard,
+    piecewise_hazard,
+    weibull_hazard,
+)
 from trialwright.modeling.pharmacokinetics import bolus, effect_compartment, first_order_absorption, turnover
 
 __all__ = [
@@ -20,17 +27,22 @@ __all__ = [
     "emax",
     "exponential",
     "first_order_absorption",
+    "gompertz_hazard",
     "inverse_bateman",
     "linear",
     "linear_effect",
     "linear_response",
+    "log_logistic_hazard",
+    "log_normal_hazard",
     "offset_effect",
     "onset_effect",
+    "piecewise_hazard",
     "power",
     "sigmoid",
     "step",
     "turnover",
     "weibull",
+    "weibull_hazard",
 ]
 
 

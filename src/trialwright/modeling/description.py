@@ -16,7 +16,7 @@ from trialwright.output.text import number, printable
 def equations(structure: Structure) -> list[str]:
     """The model's definitions, states and distributions, a line each."""
     arguments = arguments_of(list(structure.endpoints.values()))
-    arguments += [*arguments_of(structure.compartments), *structure.outputs.values()]
+    arguments += [*arguments_of(structure.declared_compartments), *structure.outputs.values()]
     parts = walk([*arguments, *structure.mixtures.values(), *structure.states.values()])
     opened = [item for item in parts if _is_state(item, structure)]
     initial = {item.arguments[2].label: item.arguments[1] for item in opened}
@@ -39,7 +39,7 @@ def equations(structure: Structure) -> list[str]:
             f"{name} starts at {text_of[start]}; next row's = {text_of[structure.states[name]]}"
             for name, start in initial.items()
         ),
-        *(_equation(compartment, text_of) for compartment in structure.compartments),
+        *(_equation(compartment, text_of) for compartment in structure.declared_compartments),
         *(f"output {name} = {text_of[item]}" for name, item in structure.outputs.items() if text_of[item] != name),
         *(f"{name} ~ {_call(family, text_of)}" for name, family in structure.endpoints.items()),
     ]

@@ -30,7 +30,7 @@ def structure_roots(structure: Structure, outputs: bool = True) -> list[Expressi
         *structure.states.values(),
         *structure.mixtures.values(),
         *(structure.outputs.values() if outputs else ()),
-        *arguments_of(structure.compartments),
+        *arguments_of([structure.compartments, structure.integrals]),
         *([TIME, FIRST_ROW, *dose_columns(structure.compartments)] if structure.compartments else []),
     ]
 
@@ -59,7 +59,7 @@ def hidden_values(model: Model, subjects: Subjects) -> dict[Expression, Value]:
 def leaf_values(model: Model, subjects: Subjects) -> dict[Expression, Value]:
     """The value of every leaf on every row; see `along_rows` for a model with compartments."""
     structure = model.structure
-    states = [*(leaf("state", name) for name in structure.states), *(item.amount for item in structure.compartments)]
+    states = [*(leaf("state", name) for name in structure.states), *structure.worked_out()]
     return hidden_values(model, subjects) | (along_rows(model, subjects, states) if states else {})
 
 

@@ -97,7 +97,11 @@ def _compiled(
             return replace(stage, body=tuple(map(with_scores, stage.body)))
         return replace(stage, values=tuple(substitute(stage.values, dict(drawing.scores)))) if drawing.scores else stage
 
-    before = (*row_stages(structure.compartments, regimen, structure.starts_at_zero), *drawing.stages)
+    before = (
+        *structure.integrals,
+        *row_stages(structure.compartments, regimen, structure.starts_at_zero),
+        *drawing.stages,
+    )
     *stages, after = map(with_scores, (*before, Assign.of(structure.following() | dict(drawing.following))))
     results = tuple(substitute(wanted, dict(drawing.scores)))
     return _kernel(tuple(stages), results, after, tuple(effect.leaf for effect in structure.effects), width)

@@ -37,6 +37,8 @@ from trialwright.families.censored import Mark
 from trialwright.families.family import arguments_of
 from trialwright.modeling.censoring import mark_values, takes_censored
 from trialwright.modeling.dynamics.doses import dose_columns
+from trialwright.modeling.hazards.accumulation import events_of
+from trialwright.modeling.hazards.checks import check_events
 from trialwright.modeling.structure import Structure, column
 from trialwright.modeling.substitution import parts_of
 
@@ -44,6 +46,10 @@ from trialwright.modeling.substitution import parts_of
 def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
     """Each endpoint's scores, NaN where it is not observed, once the data have passed the model's checks."""
     check_defaults(structure, data)
+    entries = {
+        name: as_expression(event.entry) for name, event in events_of(structure).items() if event.entry is not None
+    }
+    check_events(structure, data, dict(zip(entries, on_rows(list(entries.values()), data), strict=True)))
     check_doses(structure, data)
     found = {}
     for name, family in structure.endpoints.items():

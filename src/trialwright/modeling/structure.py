@@ -7,10 +7,12 @@ from typing import Literal
 
 from trialwright.expressions.columns import Column, Elapsed, FirstRow, RowTime, Time
 from trialwright.expressions.graph import Expression, is_constant, leaf
+from trialwright.expressions.stages import Assign, Stage
 from trialwright.families.family import Family, arguments_of
 
 MOST_EFFECTS = 30
 MOST_COMPARTMENTS = 50
+OF_HAZARD = ".hazard since the row before"  # ends the name of a compartment that an event has added
 
 
 def column(label: Column) -> Expression:
@@ -84,6 +86,7 @@ class Structure:
     defaults: tuple[str, ...] = ()  # the model function's arguments that kept a default, and so are not columns
     compartments: tuple[Compartment, ...] = ()
     outputs: Mapping[str, Expression] = field(default_factory=dict)
+    integrals: tuple[Stage, ...] = ()  # of hazards, over the interval that ends at the row
     starts_at_zero: bool = False  # whether the compartments run from time 0 where a subject's first row is later
 
     @property
@@ -91,9 +94,18 @@ class Structure:
         return bool(self.states or self.compartments)
 
     @property
+    def declared_compartments(self) -> tuple[Compartment, ...]:
+        return tuple(item for item in self.compartments if not item.name.endswith(OF_HAZARD))
+
+    @property
     def occasions(self) -> dict[str, int]:
         """How many the effects that vary between occasions have copies for, by their column."""
         return {effect.per: effect.occasion + 1 for effect in self.effects if effect.per}
+
+    def worked_out(self) -> dict[Expression, None]:
+        """The states that a row works out before it observes: amounts, and the integrals of hazards."""
+        totals = [stage.states[0] for stage in self.integrals if isinstance(stage, Assign)]
+        return dict.fromkeys([*(item.amount for item in self.compartments), *totals])
 
     def following(self) -> dict[Expression, Expression]:
         """What each row hands to the next, by the state's leaf."""

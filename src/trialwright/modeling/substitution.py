@@ -7,7 +7,10 @@ from trialwright.expressions.graph import Expression, Value, substitute
 from trialwright.families.family import arguments_of, map_arguments
 from trialwright.modeling.structure import Structure
 
-_MAPPINGS, _TUPLES = ("endpoints", "conditionals", "states", "mixtures", "outputs"), ("compartments", "names", "calls")
+_MAPPINGS, _TUPLES = (
+    ("endpoints", "conditionals", "states", "mixtures", "outputs"),
+    ("compartments", "integrals", "names", "calls"),
+)
 
 
 def parts_of(structure: Structure) -> list[Expression]:

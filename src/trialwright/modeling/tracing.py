@@ -18,9 +18,11 @@ from trialwright.expressions.columns import Membership, Number, Observed, Occasi
 from trialwright.expressions.functions import expit, logit, lookup, where
 from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves, walk
 from trialwright.expressions.guards import users_code
+from trialwright.families.event import Event
 from trialwright.families.family import MOST_CATEGORIES, Family, arguments_of, map_arguments, open_range
 from trialwright.modeling.calls import recording
 from trialwright.modeling.dynamics.loop import system_of
+from trialwright.modeling.hazards.accumulation import with_hazards
 from trialwright.modeling.structure import (
     ELAPSED,
     FIRST_ROW,
@@ -287,7 +289,7 @@ class Tracer:
         )
         structure = with_endpoints(bare, endpoints)
         for read in leaves([*arguments_of(list(structure.conditionals.values())), *structure.states.values()], "state"):
-            if read.label not in structure.states and read not in self._compartments:
+            if read.label not in structure.states and read not in structure.worked_out():
                 raise InputError(f"The state {read.label!r} is read, but its distribution never carries it.")
         return structure, self._values
 
@@ -328,13 +330,16 @@ def with_endpoints(structure: Structure, endpoints: Mapping[str, Family]) -> Str
         if name.casefold() in map(str.casefold, written):
             raise InputError(f"The endpoint {name!r} is there twice; letter case does not tell names apart.")
         written[name] = map_arguments(family, as_expression)
+        if isinstance(family, Event):
+            conditionals[name] = written[name]  # until `with_hazards` has seen the whole structure
+            continue
         history: Any = _History(name, carried, *(column(kind(name)) for kind in (Score, Seen, Previous, Since)))
         with users_code():  # a mistake shows where the model is written
             conditionals[name] = written[name].given(history)
             as_expression(conditionals[name].log_probability(history.score))
             written[name].requirements(history.score)
     states = {**structure.states, **carried}
-    return replace(structure, endpoints=written, conditionals=conditionals, states=states)
+    return with_hazards(replace(structure, endpoints=written, conditionals=conditionals, states=states))
 
 
 def trace(function: Callable[..., Any]) -> tuple[Structure, dict[str, float]]:

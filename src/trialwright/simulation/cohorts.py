@@ -16,13 +16,25 @@ from trialwright.expressions.columns import Input, Number
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.families.family import arguments_of
 from trialwright.modeling.dynamics.doses import AMOUNT
-from trialwright.modeling.inputs import check_defaults, check_doses, column_values, needed_between, require_columns
+from trialwright.modeling.evaluation import with_occasions
+from trialwright.modeling.hazards.accumulation import events_of
+from trialwright.modeling.inputs import (
+    check_defaults,
+    check_doses,
+    column_values,
+    needed_between,
+    require_columns,
+    up_to_last,
+)
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
+from trialwright.simulation.cohort import CLOCK, LOG_WEIGHT, MISSED, Cohort, censored, with_histories
 from trialwright.simulation.covariates import Covariates
 from trialwright.simulation.derived import Total
-from trialwright.simulation.dropout import Departures, Dropout, Rule, departures
-from trialwright.simulation.scores import draw_scores, given_leaves
+from trialwright.simulation.dropout import Departures, Dropout, FittedDropout, Leaving, Rule, departures
+from trialwright.simulation.events import draw_events, exact_events, given_records
+from trialwright.simulation.fitted_dropout import fitted_departures
+from trialwright.simulation.scores import draw_scores, draw_subjects, draw_uniforms, given_leaves
 from trialwright.simulation.stopping import DROPOUT, REASON, STOPPED, TIME_OFF, Stopping
 from trialwright.simulation.templates import Template, column_for, rows_of
 from trialwright.simulation.visits import Visit, call_by_names, call_rule
@@ -30,38 +42,6 @@ from trialwright.simulation.visits import Visit, call_by_names, call_rule
 _LEAST_ELIGIBLE = 1e-3
 _MOST_TRIES = 200_000  # for one subject's place
 _ROWS_AT_ONCE = 200_000
-
-
-@dataclass(frozen=True, eq=False)
-class Cohort:
-    starts: np.ndarray
-    rows: np.ndarray  # the template's row behind each
-    columns: Mapping[str, np.ndarray]  # covariates, exposure, own doses, and when treatment stopped
-    scores: Mapping[str, np.ndarray]
-    present: np.ndarray  # which rows take place
-
-    def per_row(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each subject."""
-        return np.repeat(values, np.diff(self.starts))
-
-    def through(self, last: np.ndarray) -> np.ndarray:
-        """Which rows are no later than each subject's given one."""
-        return np.arange(len(self.rows)) <= self.per_row(last)
-
-    def take(self, subjects: np.ndarray) -> "Cohort":
-        starts, rows = rows_of(self.starts, subjects)
-        columns, scores = ({name: item[rows] for name, item in part.items()} for part in (self.columns, self.scores))
-        return Cohort(starts, self.rows[rows], columns, scores, self.present[rows])
-
-    @staticmethod
-    def joined(parts: Sequence["Cohort"]) -> "Cohort":
-        return Cohort(
-            np.append(0, np.cumsum(np.concatenate([np.diff(part.starts) for part in parts]))),
-            np.concatenate([part.rows for part in parts]),
-            {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns},
-            {name: np.concatenate([part.scores[name] for part in parts]) for name in parts[0].scores},
-            np.concatenate([part.present for part in parts]),
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +54,12 @@ class Recruiter:
     exposure: Mapping[str, Callable[..., np.ndarray]] = field(default_factory=dict)
     derived: Mapping[str, Rule] = field(default_factory=dict)
     entry: Rule | None = None
-    dropout: Dropout | Rule | None = None
+    dropout: Leaving | None = None
     recorded: bool = True
     stopping: Mapping[str, Stopping] | None = None
     untreated: tuple[Sequence[str], int] = ((), 0)  # as `untreated_columns` gives it
+    draws_events: bool = False  # if not, the rows stay the template's, and no event happens but those in `records`
+    records: Mapping[str, np.ndarray] = field(default_factory=dict)  # on the template's rows
 
     def __post_init__(self) -> None:
         check_doses(self.structure, self.template.data)
@@ -90,41 +72,55 @@ class Recruiter:
         cohort, screened = self._eligible(model, places, generator)
         if self.dropout is not None:
             cohort = self._after_dropout(self.dropout, cohort, generator)
-        if self.entry is not None or self.dropout is not None or self.stopping:
-            kept = {name: rows[cohort.rows] & cohort.present for name, rows in self.template.kept.items()}
-            scores = {name: np.where(rows, cohort.scores[name], np.nan) for name, rows in kept.items()}
-            cohort = self._with_derived(replace(cohort, scores=scores))
+        if self.entry is not None or self.dropout is not None or self.stopping or CLOCK in cohort.marks:
+            planned = {name: rows[cohort.rows] | cohort.added for name, rows in self.template.kept.items()}
+            attended = cohort.present & ~cohort.marks.get(MISSED, np.False_)
+            scores = {
+                name: np.where(
+                    rows & (cohort.present if name in self._events else attended), cohort.scores[name], np.nan
+                )
+                for name, rows in planned.items()
+            }
+            cohort = self._with_derived(replace(cohort, scores=scores, complete=cohort.scores))
         return cohort, cohort.present, screened
 
-    def _departures(self, rule: Dropout | Rule, cohort: Cohort, generator: np.random.Generator) -> Departures:
+    def _departures(self, rule: Leaving, cohort: Cohort, generator: np.random.Generator) -> Departures:
         data, visit = self.template.data, self._visit(cohort)
         if isinstance(rule, Dropout) and isinstance(rule.share, Mapping) and data.arm is not None:
             codes, names = data.labels(data.arm)  # the column itself may hold a statistics package's codes for them
             visit = visit.adding({data.arm: np.array(names)[codes[cohort.rows]]})
-        in_trial = self.template.in_trial[cohort.rows]  # whatever else ends it, since the hazards compete
+        in_trial = self.template.in_trial[cohort.rows] & ~cohort.added  # whatever else ends it: the hazards compete
         scores = {name: np.where(in_trial, values, np.nan) for name, values in cohort.scores.items()}
+        for name in self._events:
+            scores[name] = np.where(in_trial & self._observed[name][cohort.rows], np.nan_to_num(scores[name]), np.nan)
+        if isinstance(rule, FittedDropout):
+            gone = fitted_departures(rule, visit, scores, cohort.starts, generator)
+            return gone if self._has_exact_times else replace(gone, last=np.maximum(gone.last, cohort.starts[:-1]))
         duration = data.times[np.any(list(self.template.kept.values()), axis=0)].max()
-        return departures(rule, visit, scores, cohort.starts, data.arm, duration, generator)
+        return departures(rule, visit, scores, cohort.starts, data.arm, duration, generator, self._has_exact_times)
 
-    def _after_dropout(self, dropout: Dropout | Rule, cohort: Cohort, generator: np.random.Generator) -> Cohort:
+    def _after_dropout(self, dropout: Leaving, cohort: Cohort, generator: np.random.Generator) -> Cohort:
         gone, columns = self._departures(dropout, cohort, generator), dict(cohort.columns)
         if self.stopping is not None:
             times = cohort.per_row(gone.times)
             on_treatment = times < np.nan_to_num(columns[STOPPED], nan=np.inf)
             columns[STOPPED] = np.where(on_treatment, times, columns[STOPPED])
             columns[REASON] = np.where(on_treatment, DROPOUT, columns[REASON])
+        if self._has_exact_times:
+            return censored(replace(cohort, columns=columns), self.structure, gone.times)
         return replace(cohort, columns=columns, present=cohort.present & cohort.through(gone.last))
 
     def _eligible(self, model: Model, places: np.ndarray, generator: np.random.Generator) -> tuple[Cohort, int]:
         """Each place goes to the first of its candidates who meets the entry criteria."""
         if self.entry is None:
             return self._candidates(model, places, generator), len(places)
-        data, parts, filled = self.template.data, [], []
+        parts, filled = [], []
         waiting, copies, tries, screened, drawn, passed = np.arange(len(places)), 1, 0, 0, 0, 0
         while len(waiting):
             subjects = np.repeat(places[waiting], copies)
             cohort = self._candidates(model, subjects, generator)
-            visit = self._visit(cohort).at(cohort.starts[:-1] + (self.template.screening - data.starts[:-1])[subjects])
+            screening = (cohort.rows == cohort.per_row(self.template.screening[subjects])) & ~cohort.added
+            visit = self._visit(cohort).at(np.flatnonzero(screening))
             met = call_rule("entry=", len(subjects), self.entry, visit).reshape(-1, copies)
             if met.dtype != bool:
                 raise InputError('entry= must give true or false, as lambda visit: visit["DV"] >= 13 does.')
@@ -148,13 +144,16 @@ class Recruiter:
         columns = {name: np.repeat(drawn[name], np.diff(starts)) for name in drawn if fold(name) not in self._endpoints}
         cohort = Cohort(starts, rows, columns, {}, self.template.in_trial[rows])
         if self.stopping is None:
-            return self._scores(model, cohort, generator)
+            return self._scores(model, cohort, generator, events=self.draws_events)
         # Who stops depends on the scores on treatment. The same random numbers then give the same scores until then.
         again = copy.deepcopy(generator)
         stopped, reasons, last = self._stops(self.stopping, self._scores(model, cohort, generator), generator)
         off = self.template.data.times[rows] - cohort.per_row(stopped)
-        present = cohort.present & cohort.through(last) & ~((off > 0) & self.template.data.dosing.is_dose[rows])
-        cohort = self._scores(model, replace(cohort, present=present), again, np.fmax(off, 0))
+        lost = np.where(last < starts[1:] - 1, stopped, np.inf)
+        present = cohort.present & (self._has_exact_times | cohort.through(last))
+        present &= ~((off > 0) & self.template.data.dosing.is_dose[rows])
+        cohort = self._scores(model, replace(cohort, present=present), again, np.fmax(off, 0), self.draws_events)
+        cohort = censored(cohort, self.structure, lost) if self._has_exact_times else cohort
         stops = {STOPPED: cohort.per_row(stopped), REASON: cohort.per_row(reasons)}
         return replace(cohort, columns={**cohort.columns, **stops})
 
@@ -185,7 +184,12 @@ class Recruiter:
         return amounts
 
     def _scores(
-        self, model: Model, cohort: Cohort, generator: np.random.Generator, time_off: np.ndarray | None = None
+        self,
+        model: Model,
+        cohort: Cohort,
+        generator: np.random.Generator,
+        time_off: np.ndarray | None = None,
+        events: bool = False,
     ) -> Cohort:
         """Adds doses, exposure and scores. `time_off` is each row's time since treatment stopped, 0 if it has not."""
         starts, rows, columns = cohort.starts, cohort.rows, dict(cohort.columns)
@@ -208,16 +212,43 @@ class Recruiter:
         given |= {item: self._drawn_leaf(item, name, columns[name]) for item, name in self._from_draws.items()}
         observed = {name: mask[rows] for name, mask in self._observed.items()}
         given |= {AMOUNT: self._amounts(cohort)} if AMOUNT in given else {}
-        scores, outputs = draw_scores(model, starts, given, observed, generator, self.recorded)
-        columns |= outputs
-        for name, values in scores.items():
+        if self._events:
+            cohort = self._with_events(model, cohort, given, observed, generator, events)
+            rows = cohort.rows
+            observed = {
+                name: mask[rows] & ~cohort.added & (name not in self._events) for name, mask in self._observed.items()
+            }
+        else:
+            scores, outputs = draw_scores(model, starts, given, observed, generator, self.recorded)
+            cohort = replace(cohort, columns=columns | outputs, scores=scores)
+        for name, values in cohort.scores.items():
             if np.count_nonzero(np.isfinite(values)) < np.count_nonzero(observed[name]):
                 time = self.template.data.times[rows[(observed[name] & ~np.isfinite(values)).argmax()]]
                 raise InputError(
                     f"{model.name} gives {name} no distribution at time {time:g} for some subjects: an argument, such "
                     "as a noise, mean or probability, is outside its range or undefined. Check the model's values."
                 )
-        return self._with_derived(replace(cohort, scores=scores))
+        return self._with_derived(cohort)
+
+    def _with_events(
+        self,
+        model: Model,
+        cohort: Cohort,
+        given: dict[Expression, np.ndarray],
+        observed: Mapping[str, np.ndarray],
+        generator: np.random.Generator,
+        drawn: bool,
+    ) -> Cohort:
+        model = with_occasions(model, given)
+        subjects = draw_subjects(model, cohort.starts, given, generator)
+        uniforms = draw_uniforms(model.structure, cohort.starts, observed, generator)
+        # Stopping draws twice from one generator, and its events must not follow from the numbers that decided it.
+        own = np.random.default_rng(generator.integers(2**63))
+        if drawn:
+            return with_histories(cohort, self.structure, draw_events(model, subjects, uniforms, own, self.recorded))
+        records = {name: values[cohort.rows] for name, values in self.records.items()}
+        scores, outputs, logs = given_records(model, subjects, uniforms, records, self.recorded)
+        return replace(cohort, columns={**cohort.columns, **outputs}, scores=scores, marks={LOG_WEIGHT: logs})
 
     def _with_derived(self, cohort: Cohort) -> Cohort:
         """A model that has the endpoint itself, and not its items, needs no total; so one design serves both."""
@@ -226,14 +257,29 @@ class Recruiter:
                 if isinstance(rule, Total) and self._endpoints.isdisjoint(map(fold, rule.items)):
                     continue
                 raise InputError(f"{name} is an endpoint of the model, so derived= needs another name.")
-            scored = np.any([~np.isnan(values) for values in cohort.scores.values()], axis=0)
+            scores = [values for own, values in cohort.scores.items() if own not in self._events]
+            scored = np.any([~np.isnan(values) for values in scores or cohort.scores.values()], axis=0)
             values = call_rule(f"The derived {name}", len(scored), rule, self._visit(cohort))
             cohort = replace(cohort, scores={**cohort.scores, name: np.where(scored, values, np.nan)})
         return cohort
 
     def _visit(self, cohort: Cohort) -> Visit:
         copied = {name: partial(values.take, cohort.rows) for name, values in self._arrays.items()}
-        return Visit(copied).adding({**cohort.columns, **cohort.scores})
+        clock = (
+            dict.fromkeys({"time", self.template.data.time or "time"}, cohort.marks[CLOCK])
+            if CLOCK in cohort.marks
+            else {}
+        )
+        return Visit(copied).adding({**cohort.columns, **cohort.scores, **clock})
+
+    @cached_property
+    def _events(self) -> set[str]:
+        return set(events_of(self.structure))
+
+    @cached_property
+    def _has_exact_times(self) -> bool:
+        """Whether it matters when between two visits a subject leaves."""
+        return self.draws_events and bool(exact_events(self.structure))
 
     @cached_property
     def _arrays(self) -> dict[str, np.ndarray]:
@@ -281,6 +327,10 @@ class Recruiter:
         rows = np.arange(len(data))
         needs = [(arguments_of(family), self._observed[name]) for name, family in structure.conditionals.items()]
         needs += needed_between(structure, data, np.any(list(self._observed.values()), axis=0))
+        needs += [
+            (arguments_of(event), (data.times > 0) & up_to_last(data, self._observed[name]))
+            for name, event in events_of(structure).items()
+        ]
         needs += [(list(structure.mixtures.values()), np.isin(rows, data.starts))]
         for roots, where in needs:
             require_columns(set(items).intersection(leaves(roots, "column")), data, where)

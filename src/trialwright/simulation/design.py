@@ -58,7 +58,7 @@ class Design(Printed):
     entry: a function of the screening visit that says who is randomised.
     screening: that visit's time, by default the first. Unless it is among `times`, it is left out of the trial.
     dropout: the share that misses the last visit; a `tw.Dropout`; or a function of a visit that gives the probability
-        of not coming back.
+        of not coming back; or the fit of a `tw.Event` for leaving.
     stopping: the share that stops treatment and stays in the trial; a `tw.Stopping`; or either for each reason.
     accrual: the subjects randomised in a unit of time, or a `tw.Accrual`. The column `enrolled` has their dates.
     """

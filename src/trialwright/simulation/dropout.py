@@ -1,7 +1,8 @@
 """Who leaves a trial, and when."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 
 from trialwright.data.columns import plain
 from trialwright.errors import InputError
+from trialwright.modeling.hazards.accumulation import events_of
+from trialwright.modeling.model import Model
+from trialwright.modeling.tracing import with_endpoints
 from trialwright.simulation.visits import Visit, call_rule
 
 Rule = Callable[[Visit], Any]
@@ -59,7 +63,37 @@ class Dropout:
         return f"{text} by the last visit at {self.score} {self.reference:g}, {rise}"
 
 
-def as_dropout(dropout: Any) -> Dropout | Rule | None:
+@dataclass(frozen=True, eq=False)
+class FittedDropout:
+    """Leaving at the hazard of a model whose one endpoint is a `tw.Event`. It may read columns, and the last scores."""
+
+    model: Model
+
+    def __post_init__(self) -> None:
+        structure = self.model.structure
+        events = [event for event in events_of(structure).values() if event.is_terminal]
+        if len(events) != 1 or len(structure.endpoints) > 1 or structure.compartments:
+            raise InputError(
+                "A model of dropout has one endpoint, a tw.Event that ends follow-up, and no compartments. A joint "
+                "model of the scores and dropout is simulated as it is, with no dropout= in the design."
+            )
+
+    @cached_property
+    def exact(self) -> Model:
+        """The same hazard, with the times that a trial sees only as intervals."""
+        events = {name: replace(event, interval=False) for name, event in events_of(self.model.structure).items()}
+        return replace(self.model, structure=with_endpoints(self.model.structure, events))
+
+    def __str__(self) -> str:
+        return f"at the hazard of {self.model.name}"
+
+
+Leaving = Dropout | FittedDropout | Rule
+
+
+def as_dropout(dropout: Any) -> Leaving | None:
+    if isinstance(model := getattr(dropout, "model", dropout), Model):
+        return dropout if isinstance(dropout, FittedDropout) else FittedDropout(model)
     return dropout if dropout is None or isinstance(dropout, Dropout) or callable(dropout) else Dropout(dropout)
 
 
@@ -79,8 +113,9 @@ def departures(
     arm: str | None,
     duration: float,
     generator: np.random.Generator,
+    from_zero: bool = False,
 ) -> Departures:
-    """A subject may leave after any visit whose next one is after time 0."""
+    """A subject may leave after any visit whose next one is after time 0 and, `from_zero`, before a first that is."""
     times, subjects = visit["time"], np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     seen = {name: ~np.isnan(values) for name, values in scores.items()}
     visits = np.flatnonzero(np.any(list(seen.values()), axis=0))
@@ -90,9 +125,17 @@ def departures(
     for name, values in scores.items():
         rows = np.maximum.accumulate(np.where(seen[name], np.arange(len(times)), -1))
         latest[name] = np.where(rows >= starts[subjects], values[rows], np.nan)
-    known = visit.adding(latest).at(now)
+    known, begins, before = visit.adding(latest).at(now), np.maximum(times[now], 0), now
+    if from_zero:  # before the first visit no score is known
+        firsts = visits[(np.diff(subjects[visits], prepend=-1) != 0) & (times[visits] > 0)]
+        places = np.searchsorted(following, firsts)
+        now, following = np.insert(now, places, firsts), np.insert(following, places, firsts)
+        early = now == following
+        begins, before = np.insert(begins, places, 0), np.where(early, starts[subjects[now]] - 1, now)
+        known = Visit({name: partial(visit.at(now).__getitem__, name) for name in visit})
+        known = known.adding({name: np.where(early, np.nan, values[now]) for name, values in latest.items()})
     if isinstance(dropout, Dropout):
-        chance = dropout.chance(known, arm, (times[following] - np.maximum(times[now], 0)) / duration)
+        chance = dropout.chance(known, arm, (times[following] - begins) / duration)
     else:
         chance = call_rule("dropout=", len(now), dropout, known)
         if not (valid := (chance >= 0) & (chance <= 1)).all():
@@ -105,6 +148,5 @@ def departures(
     leaving, last, when = leaving[firsts], starts[1:] - 1, np.full(len(starts) - 1, np.inf)
     # At a constant hazard, the same uniform number says how far into the interval.
     part = np.log1p(-uniform[leaving]) / np.log1p(-np.minimum(chance[leaving], 1 - 1e-9))
-    begins = np.maximum(times[now[leaving]], 0)
-    last[who], when[who] = now[leaving], begins + part * (times[following[leaving]] - begins)
+    last[who], when[who] = before[leaving], begins[leaving] + part * (times[following] - begins)[leaving]
     return Departures(last, when)

@@ -37,12 +37,12 @@ _TOLERANCE = 1e-5  # of each step of differential equations
 
 def given_leaves(structure: Structure) -> list[Expression]:
     """The columns that a simulation needs from outside."""
-    own, used = _own_leaves(structure), leaves(structure_roots(structure), "column")
+    own, used = score_leaves(structure), leaves(structure_roots(structure), "column")
     return [item for item in used if item not in own and not isinstance(item.label, Supplied)]
 
 
 @lru_cache(maxsize=64)
-def _own_leaves(structure: Structure) -> dict[Expression, str]:
+def score_leaves(structure: Structure) -> dict[Expression, str]:
     """The columns that hold simulated scores, and the endpoint of each."""
     endpoints = {fold(name): name for name in structure.endpoints}
     roots = structure_roots(structure)
@@ -53,7 +53,7 @@ def _own_leaves(structure: Structure) -> dict[Expression, str]:
 @lru_cache(maxsize=64)
 def _needs(structure: Structure) -> dict[str, set[str]]:
     """The endpoints whose scores each uses on the same row, in an order in which those come first."""
-    own = {item: name for item, name in _own_leaves(structure).items() if not isinstance(item.label, Previous)}
+    own = {item: name for item, name in score_leaves(structure).items() if not isinstance(item.label, Previous)}
     needs = {
         name: {own[item] for item in leaves(arguments_of(family), "column") if item in own}
         for name, family in structure.conditionals.items()
@@ -105,7 +105,7 @@ def draw_subjects(model: Model, starts: np.ndarray, columns: Columns, generator:
     classes = np.empty((len(structure.mixtures), count))
     for own, (name, probability) in zip(classes, structure.mixtures.items(), strict=True):
         given = {item: values[starts[:-1]] for item, values in columns.items()}
-        given |= {item: np.zeros(count) for item in (*leaves([probability], "state"), *_own_leaves(structure))}
+        given |= {item: np.zeros(count) for item in (*leaves([probability], "state"), *score_leaves(structure))}
         chance = evaluate([probability], parameter_values(model) | given | hidden, count)[0]
         if not (valid := (chance >= 0) & (chance <= 1)).all():
             raise InputError(f"The probability of the mixture {name!r} is {chance[~valid][0]:g}, not from 0 to 1.")
@@ -146,7 +146,7 @@ def draw_uniforms(
 
 
 def _is_stepped(structure: Structure) -> bool:
-    return structure.has_state or any(isinstance(item.label, Previous) for item in _own_leaves(structure))
+    return structure.has_state or any(isinstance(item.label, Previous) for item in score_leaves(structure))
 
 
 @np.errstate(all="ignore")  # an impossible argument gives NaN, which the caller reports
@@ -209,7 +209,7 @@ def _plan(
     structure: Structure, recorded: bool, extras: tuple[Expression, ...]
 ) -> tuple[Drawing, list[Expression], list[str], list[str]]:
     """The loop's part, and what it gives back; the endpoints that it draws; and all whose scores it needs."""
-    own, needs = _own_leaves(structure), _needs(structure)
+    own, needs = score_leaves(structure), _needs(structure)
     read = set(leaves([*structure.following().values(), *arguments_of(structure.compartments)], "column"))
     fed = {name for item, name in own.items() if item in read or isinstance(item.label, Previous)}
     for name in reversed(needs):
@@ -264,7 +264,7 @@ def _draw_rows(
             if rows.any():
                 raw[name][rows] = map_arguments(ready[name], itemgetter(rows)).draw(uniforms[name][rows])
         scores[name] = _as_recorded(ready.get(name, structure.conditionals[name]), raw[name], recorded)
-        for item, owner in _own_leaves(structure).items():
+        for item, owner in score_leaves(structure).items():
             if given and owner == name and not isinstance(item.label, Previous):
                 given[item] = _read_as(item, raw[name], scores[name], rows)
     return raw, scores, given

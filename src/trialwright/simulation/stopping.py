@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from trialwright.errors import InputError
-from trialwright.simulation.dropout import Dropout, Rule, as_dropout
+from trialwright.simulation.dropout import Dropout, Leaving, as_dropout
 
 STOPPED, REASON = "stopped", "reason"  # the columns of a simulated trial
 TIME_OFF = "time_off"  # the column by which a model says for itself what follows stopping
@@ -35,7 +35,7 @@ class Stopping:
         _ = self.rule  # checks the rest
 
     @property
-    def rule(self) -> Dropout | Rule:
+    def rule(self) -> Leaving:
         if (self.score, self.hazard_ratio, self.reference) == (None, 1, None) and self.share is not None:
             return as_dropout(self.share)  # type: ignore[return-value]
         return Dropout(self.share, self.score, self.hazard_ratio, self.reference)

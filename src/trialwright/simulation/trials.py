@@ -1,8 +1,8 @@
 """`tw.simulate`."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from numbers import Integral
 from typing import Any, cast
 
@@ -10,15 +10,23 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data, read
+from trialwright.data.names import fold, unused_name
+from trialwright.data.tidy.events import DOSE_ITEMS
 from trialwright.errors import InputError
+from trialwright.expressions.columns import Input
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.limits import with_simulated_marks
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.accrual import ENROLLED
+from trialwright.simulation.cohort import CLOCK, Cohort
 from trialwright.simulation.cohorts import Recruiter
 from trialwright.simulation.design import Design
-from trialwright.simulation.dropout import Rule, as_dropout
+from trialwright.simulation.dropout import FittedDropout, Rule, as_dropout
+from trialwright.simulation.events import exact_events
+from trialwright.simulation.follow_up import without_events
 from trialwright.simulation.memory import room_for
+from trialwright.simulation.scores import given_leaves
 from trialwright.simulation.stopping import REASON
 from trialwright.simulation.templates import column_for, data_template, design_template, untreated_columns
 from trialwright.simulation.truths import Truth
@@ -37,6 +45,13 @@ class SimulatedData(Data):
     screened: int = 0
     truth: Mapping[str, float] = field(default_factory=dict)
     follow_up: float | None = None  # the time of the last planned visit, in a whole trial that has calendar time
+    events: tuple[str, ...] = ()  # the endpoints that are events at exact times
+    completion: Callable[[], Data] | None = None
+
+    @cached_property
+    def complete(self) -> Data:
+        """The trial with every planned visit, and the scores that those who left would have given there."""
+        return self if self.completion is None else self.completion()
 
 
 def simulate(
@@ -58,6 +73,10 @@ def simulate(
     truth, generator = Truth.of(model, uncertainty), generator_from(seed)
     if not isinstance(design, Design):
         data = design if isinstance(design, Data) else read(design)
+        if n is None and events_of(truth.model.structure):
+            drawn = truth.draw(generator)
+            trial = next(trials_like(drawn, data, 1, generator, recorded=recorded))
+            return with_simulated_marks(drawn, trial if _NOTE in data.notes else trial.noting(_NOTE), recorded)
         if n is None:
             scores = simulate_scores(truth.draw(generator), data, 1, generator, recorded=recorded)
             data = data.with_columns(**{column_for(data, name) or name: own[0] for name, own in scores.items()})
@@ -94,17 +113,14 @@ def _trial(
     template, n = recruiter.template.data, int(counts.sum())
     places = np.concatenate([generator.choice(pool, count) for pool, count in zip(pools, counts, strict=True)])
     cohort, present, screened = recruiter.recruit(model, places, generator)
-    kept = slice(None) if present.all() else present
-    rows, subjects = cohort.rows[kept], np.repeat(np.arange(1, n + 1), np.diff(cohort.starts))[kept]
-    columns = {name: values.take(rows) for name, values in arrays.items()} | {"ID": subjects}
-    for name, values in (*cohort.columns.items(), *cohort.scores.items()):
-        columns[column_for(template, name) or name if design.pilot else name] = values[kept]
+    own = {"ID": cohort.per_row(np.arange(1, n + 1))}
     if design.stopping is not None:
-        columns[column_for(template, REASON) or REASON] = pd.array(cohort.columns[REASON][kept], dtype="str")
+        own[column_for(template, REASON) or REASON] = pd.array(cohort.columns[REASON], dtype="str")
     if design.accrual is not None:  # drawn last, so that the trial is otherwise the same without it
-        columns[ENROLLED] = design.accrual.draw(counts, generator)[subjects - 1]
+        own[ENROLLED] = cohort.per_row(design.accrual.draw(counts, generator))
+    tabulate = partial(_table, template, arrays, own, design.pilot is not None)
     trial = SimulatedData(
-        pd.DataFrame(columns, index=pd.RangeIndex(1, len(rows) + 1), copy=False),
+        tabulate(cohort, present),
         ("ID",),
         template.time,
         template.arm,
@@ -116,22 +132,114 @@ def _trial(
         screened=screened,
         truth=model.values,
         follow_up=None if design.accrual is None else design.follow_up,
+        events=tuple(exact_events(model.structure)),
     )
-    return cast(SimulatedData, with_simulated_marks(model, trial, recorded))
+    trial = cast(SimulatedData, with_simulated_marks(model, trial, recorded))
+    if cohort.complete is None:
+        return trial
+    return replace(trial, completion=partial(_completed, trial, recruiter, cohort, tabulate))
+
+
+def _table(
+    template: Data,
+    arrays: Mapping[str, Any],
+    own: Mapping[str, Any],
+    as_named: bool,
+    cohort: Cohort,
+    present: np.ndarray,
+) -> pd.DataFrame:
+    """The rows that are present. `own` are further columns; `as_named` spells all as the template does."""
+    kept = slice(None) if present.all() else present
+    rows = cohort.rows[kept]
+    columns = {name: values.take(rows) for name, values in arrays.items()}
+    for name, values in (*cohort.columns.items(), *cohort.scores.items()):
+        columns[column_for(template, name) or name if as_named else name] = values[kept]
+    columns |= {name: values[kept] for name, values in own.items()}
+    if CLOCK in cohort.marks:
+        columns[str(template.time)], added = cohort.marks[CLOCK][kept], cohort.added[kept]
+        for name, values in columns.items():
+            if fold(name).upper() in DOSE_ITEMS - {"CMT", "ADM"}:
+                columns[name] = pd.Series(values).mask(added, 0).array
+            elif name in template.endpoints and fold(name) not in map(fold, cohort.scores):
+                columns[name] = pd.Series(values).mask(added).array
+    return pd.DataFrame(columns, index=pd.RangeIndex(1, len(rows) + 1), copy=False)
+
+
+def _completed(
+    trial: SimulatedData, recruiter: Recruiter, cohort: Cohort, tabulate: Callable[..., pd.DataFrame]
+) -> Data:
+    events, planned = events_of(recruiter.structure), recruiter.template.kept
+    scores = {
+        name: np.where(planned[name][cohort.rows], values, np.nan) if name in planned else values
+        for name, values in (cohort.complete or {}).items()
+    }
+    frame = tabulate(replace(cohort, scores=scores), recruiter.template.in_trial[cohort.rows] & ~cohort.added)
+    endpoints = tuple(name for name in trial.endpoints if name not in events)
+    return replace(trial, frame=frame.drop(columns=list(map(trial.column, events))), endpoints=endpoints, events=())
+
+
+def trials_like(
+    model: Model,
+    data: Data,
+    replicates: int,
+    generator: np.random.Generator,
+    *,
+    recorded: bool = True,
+    entry: Rule | None = None,
+    screening: float | None = None,
+) -> Iterator[Data]:
+    """Trials with the data's subjects and planned follow-up, and events of their own; several in each table."""
+    structure, count = model.structure, len(data.starts) - 1
+    template = data_template(_as_planned(data, structure), list(structure.endpoints), entry is not None, screening)
+    recruiter = Recruiter(structure, template, entry=entry, recorded=recorded, draws_events=True)
+    arrays, together = _arrays(template.data), max(1, _STEPPED_ROWS // len(template.data))
+    _check_size(len(template.data) * len(structure.endpoints))
+    for first in range(0, replicates, together):
+        places = np.tile(np.arange(count), min(together, replicates - first))
+        cohort = recruiter.recruit(model, places, generator)[0]
+        draw = (
+            {unused_name(data.frame, "trial"): cohort.per_row(np.arange(len(places)) // count)}
+            if replicates > 1
+            else {}
+        )
+        frame = _table(template.data, arrays, draw, True, cohort, cohort.present)
+        yield replace(template.data, frame=frame, subject=(*draw, *data.subject))
+
+
+def _as_planned(data: Data, structure: Structure, dropout: Any = None) -> Data:
+    """With the follow-up that the subjects would have had but for the events that are to be simulated."""
+    events = events_of(structure) | (events_of(dropout.model.structure) if isinstance(dropout, FittedDropout) else {})
+    inputs = [item.label.name for item in given_leaves(structure) if isinstance(item.label, Input)]
+    return without_events(data, events, structure.endpoints, inputs)
+
+
+def _arrays(data: Data) -> dict[str, Any]:
+    return {
+        str(name): column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+        for name, column in data.frame.items()
+    }
 
 
 @lru_cache(maxsize=32)
 def _prepared(
     structure: Structure, design: Design, recorded: bool
 ) -> tuple[Recruiter, list[np.ndarray], dict[str, Any]]:
+    if design.pilot is not None:
+        design = design.update(pilot=_as_planned(design.pilot, structure, design.dropout))
+    if isinstance(times := design.times, Mapping):  # an event needs no visits of its own
+        visits = sorted({time for own in times.values() for time in own})
+        usual = {name: visits if event.interval else visits[-1:] for name, event in events_of(structure).items()}
+        design = design.update(
+            times={name: own for name, own in usual.items() if fold(name) not in map(fold, times)} | {**times}
+        )
     template, pools = design_template(design, list(structure.endpoints))
     rules = (design.covariates, design.exposure, design.derived, design.entry, design.dropout)
-    arrays = {
-        str(name): column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-        for name, column in template.data.frame.items()
-    }
     untreated = untreated_columns(design, template, pools) if design.stopping else ((), 0)
-    return Recruiter(structure, template, *rules, recorded, design.stopping, untreated), pools, arrays
+    return (
+        Recruiter(structure, template, *rules, recorded, design.stopping, untreated, draws_events=True),
+        pools,
+        _arrays(template.data),
+    )
 
 
 def simulate_scores(
@@ -151,6 +259,9 @@ def simulate_scores(
 
     `derived`, `entry`, `screening` and `dropout` are as in a design. A subject who fails the entry criteria is drawn
     again. Dropout blanks rows on top of those that the data lack, so give it data with every planned visit.
+
+    Events are those of the data. Under `LOG_WEIGHT` is then each row's log-likelihood of them, by which the simulated
+    subjects must be weighted to stand for the observed.
     """
     if not isinstance(replicates, Integral) or replicates < 1:
         raise InputError(f"replicates= is a positive whole number, not {replicates!r}.")
@@ -158,8 +269,17 @@ def simulate_scores(
     structure, subjects = truth.model.structure, len(data.starts) - 1
     _check_size(scores := replicates * len(data) * len(structure.endpoints))
     template = data_template(data, list(structure.endpoints), entry is not None, screening)
+    records = {name: np.zeros(len(template.data)) for name in events_of(structure) if column_for(data, name)}
+    for name, values in records.items():
+        values[template.in_trial] = np.nan_to_num(data.observed(name))
     recruiter = Recruiter(
-        structure, template, derived=derived or {}, entry=entry, dropout=as_dropout(dropout), recorded=recorded
+        structure,
+        template,
+        derived=derived or {},
+        entry=entry,
+        dropout=as_dropout(dropout),
+        recorded=recorded,
+        records=records,
     )
     rows = _STEPPED_ROWS if structure.has_state else _ROWS_AT_ONCE
     together = 1 if truth.uncertain else max(1, rows // len(data), _SUBJECTS_AT_ONCE // subjects)
@@ -168,7 +288,7 @@ def simulate_scores(
         for first in range(0, replicates, together):
             count = min(together, replicates - first)
             cohort = recruiter.recruit(truth.draw(generator), np.tile(np.arange(subjects), count), generator)[0]
-            for name, values in cohort.scores.items():
+            for name, values in (*cohort.scores.items(), *cohort.marks.items()):
                 if name not in results:
                     results[name] = np.empty((replicates, len(data)))
                 block = values.reshape(count, -1)

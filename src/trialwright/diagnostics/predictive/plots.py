@@ -38,6 +38,8 @@ _MEASURES = {
     "steps_over_time": "Share of steps",
     "matrix": "Previous {}",
     "runs": "Share of scores",
+    "survival": "Share free of {}",
+    "events": "Mean number of {}",
 }
 _LEVELS = ("percentiles", "mean")  # the kinds that are on the scale of the scores
 _VALUES = ["observed", "lower", "upper"]
@@ -138,6 +140,9 @@ def _band(panel: Any, rows: pd.DataFrame, band: str, **line: str) -> None:
 
 def _course(panel: Any, rows: pd.DataFrame) -> None:
     names = list(rows["statistic"].unique())
+    if rows["kind"].iloc[0] in ("survival", "events") and len(rows) > 12:
+        _band(panel, rows, COLORS[0], marker="")
+        return
     for name in names:
         central = len(names) == 1 or name == "50%"
         own = rows[rows["statistic"] == name]

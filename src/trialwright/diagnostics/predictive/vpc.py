@@ -16,12 +16,15 @@ from trialwright.diagnostics.bins import Bins, bin_values
 from trialwright.diagnostics.predictive.correction import Correction
 from trialwright.diagnostics.predictive.statistics import KINDS, TRANSITIONS, Series, Statistics, Wishes
 from trialwright.diagnostics.predictive.strata import strata_of
+from trialwright.diagnostics.survival.curves import EVENT_KINDS, survival_checks
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_short
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.uncertainty import check_level
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.dropout import Rule
 from trialwright.studies.arguments import check_count
+from trialwright.studies.subjects import is_per_subject
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -111,7 +114,8 @@ def vpc(
 
     kind: "percentiles", "mean", "shares", "censored", "distribution", "change"; "steps", "steps_over_time", "matrix",
         "runs", or "transitions" for those four; or a list. By default percentiles, or shares on a scale of up to 7
-        scores; and for a `tw.Censored` endpoint also the share beyond its limits.
+        scores; and for a `tw.Censored` endpoint also the share beyond its limits. A `tw.Event` has "survival", by arm
+        unless `by` says otherwise; and if it is repeated, "events", their mean number.
     by: columns to stratify by. One with many numbers is cut in three, or where a mapping says: {"age": [65]}.
     bins: their number, their edges, or a column that names the visit. By default the visits, or clusters of times.
     against: a column to bin and plot against, in place of time; or "tad" for the time after dose.
@@ -129,32 +133,50 @@ def vpc(
     check_count("replicates", replicates, LEAST_REPLICATES, MOST_REPLICATES)
     trials = Trials.like(model, data, replicates, seed, entry, screening, dropout)
     endpoints = model.structure.endpoints
-    names = as_list(endpoint) or endpoints
+    names = dict.fromkeys(chosen_endpoint(endpoints, name) for name in as_list(endpoint) or endpoints)
+    events, kinds = events_of(model.structure), None if kind is None else _kinds(kind)
+    curves = [
+        (name, own)
+        for name in names
+        for own in EVENT_KINDS
+        if name in events and (own in kinds if kinds else own == "survival" or events[name].repeated)
+    ]
+    scored = [name for name in names if name not in events and not (kinds and set(kinds) <= set(EVENT_KINDS))]
+    if not (curves or scored):
+        raise InputError("The checks 'survival' and 'events' are for a tw.Event, and the others for scores.")
     against = axis_name(data, against)
     strata, stratum_names = strata_of(data, by)
+    groups, group_names = (
+        strata_of(data, data.arm)
+        if by is None and curves and data.arm and is_per_subject(data, data.arm)
+        else (strata, stratum_names)
+    )
 
     plans: dict[tuple[str, str], Statistics] = {}
     corrections = {}
-    for name in dict.fromkeys(chosen_endpoint(endpoints, name) for name in names):
+    for name in scored:
         series = _series(trials, name, strata, against, bins)
         wishes = replace(wanted, support=endpoints[name].support(), whole=trials.whole[name])
         default = _default_kind(is_short(endpoints[name], series.scores), against, correct, ranges)
         for own in _kinds([default, "censored"] if kind is None else kind):
-            if own == "censored" and series.limits is None:
+            if own in EVENT_KINDS or (own == "censored" and series.limits is None):
                 continue
             if correct and own not in (*_CORRECTABLE, "censored"):
                 raise InputError(f"Prediction correction is for {', '.join(_CORRECTABLE)}, not {own}. Use by=.")
             plans[name, own] = KINDS[own](series, wishes)
         corrections[name] = Correction.of(trials, name, series, correct)
-    if not plans:
+    if not (plans or curves):
         raise InputError("The check 'censored' is for an endpoint with tw.Censored, and there is none.")
 
     values: dict[tuple[str, str], list[np.ndarray]] = {key: [] for key in plans}
-    for batch in chain([trials.observed()], trials.batches()):
+    for batch in chain([trials.observed()], trials.batches()) if plans else ():
         corrected = {name: correction(batch[name]) for name, correction in corrections.items()}
         for (name, own), plan in plans.items():
             values[name, own].append(plan.compute(batch[name] if own == "censored" else corrected[name]))
-    results = {key: _compared(plan, np.vstack(values[key]), stratum_names, level) for key, plan in plans.items()}
+    results = {key: _compared(plan.rows, np.vstack(values[key]), stratum_names, level) for key, plan in plans.items()}
+    options = {"entry": entry, "screening": screening}
+    for key, (each, found) in survival_checks(model, data, curves, groups, bins, replicates, seed, **options).items():
+        results[key] = _compared(list(each.points.itertuples(index=False, name=None)), found, group_names, level)
     keys = ["endpoint", "kind"]
     rows = pd.concat({key: rows for key, (rows, _) in results.items()}, names=keys).reset_index(keys)
     overview = pd.DataFrame.from_dict({key: about for key, (_, about) in results.items()}, orient="index")
@@ -165,11 +187,11 @@ def vpc(
     return PredictiveCheck(
         rows.reset_index(drop=True),
         overview.rename_axis(keys),
-        against,
+        against if plans else data.time,
         replicates,
         level,
         bool(correct),
-        trials.notes,
+        trials.notes if plans else (),
         limits,
     )
 
@@ -191,8 +213,10 @@ def _kinds(kind: str | Sequence[str]) -> list[str]:
     found: list[str] = []
     for name in as_list(kind):
         known = fold(name).replace(" ", "_").replace("-", "_")
-        if known not in (*KINDS, "transitions"):
-            raise InputError(f"There is no check {name!r}. {suggestion(str(name), [*KINDS, 'transitions'])}")
+        if known not in (*KINDS, *EVENT_KINDS, "transitions"):
+            raise InputError(
+                f"There is no check {name!r}. {suggestion(str(name), [*KINDS, *EVENT_KINDS, 'transitions'])}"
+            )
         found += TRANSITIONS if known == "transitions" else [known]
     if not found:
         raise InputError(f"kind= names no check. {suggestion('', KINDS)}")
@@ -232,12 +256,12 @@ def _series(trials: Trials, name: str, strata: np.ndarray, against: str | None, 
 
 
 def _compared(
-    plan: Statistics, values: np.ndarray, stratum_names: Sequence[str], level: float
+    described: Sequence[tuple[Any, ...]], values: np.ndarray, stratum_names: Sequence[str], level: float
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     """`values` is (1 + replicates, statistics), with the observed trial first."""
     defined = ~np.isnan(values)
     usable = defined[0] & (defined.mean(axis=0) > 0.5)
-    rows = pd.DataFrame(plan.rows, columns=["stratum", "x", "statistic", "n"])[usable]
+    rows = pd.DataFrame(described, columns=["stratum", "x", "statistic", "n"])[usable]
     values = values[:, usable]
     rows["stratum"], rows["observed"] = np.array(stratum_names)[rows["stratum"]], values[0]
     quantiles = np.quantile if defined[:, usable].all() else np.nanquantile

@@ -14,12 +14,14 @@ from trialwright.data import Data
 from trialwright.diagnostics.arguments import chosen_endpoint
 from trialwright.diagnostics.posterior import posterior
 from trialwright.diagnostics.residuals.weighted import weighted_residuals
+from trialwright.diagnostics.survival.residuals import event_residuals
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_whole
 from trialwright.errors import InputError
 from trialwright.estimation.results.individuals import row_distributions
 from trialwright.families.censored import uncensored
 from trialwright.families.family import Family
 from trialwright.families.gaussian import Gaussian
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.limits import Limits, limits_of
 from trialwright.modeling.model import Model
 from trialwright.modeling.tracing import with_endpoints
@@ -116,8 +118,11 @@ def residuals(
 
     The first test the scores' distribution within a subject, and the second the whole model. The options are those of
     the simulation behind the NPDE, as in `tw.vpc`. There are 1,000 replicates, or fewer beyond 100,000 scores.
+    Events have `tw.event_residuals`, which is what a fit with nothing else gives.
     """
     fit = fit_behind(fit, "tw.residuals")
+    if len(events_of(fit.model.structure)) == len(fit.model.structure.endpoints):
+        return event_residuals(fit, seed=seed)  # type: ignore[return-value]
     if replicates is None:
         replicates = int(np.clip(_USUAL_SCORES // fit.observations, 100, 1000))
     check_count("replicates", replicates, LEAST_REPLICATES, min(MOST_REPLICATES, _MOST_SCORES // fit.observations))
@@ -127,6 +132,8 @@ def residuals(
     with np.errstate(all="ignore"):  # rows that observe nothing may lack a covariate
         drawn = posterior(_as_recorded(fit.model, data), data, random)[0]
         for name, family in row_distributions(fit.model, drawn).items():
+            if name not in trials.rows:
+                continue
             scores, rows = data.observed(name), trials.rows[name]
             whole, simulated = is_whole(family, scores[rows]), simulations.pop(name)
             population, limits = simulated.mean(axis=0, dtype=float), limits_of(fit.model, data, name)

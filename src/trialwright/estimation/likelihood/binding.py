@@ -6,6 +6,7 @@ from trialwright.estimation.likelihood.layout import Layout, arrange
 from trialwright.kernels.machine import vector_width
 from trialwright.modeling.dynamics.regimens import regimen_of
 from trialwright.modeling.evaluation import roots_of, with_occasions
+from trialwright.modeling.hazard_signs import check_signs
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 
@@ -22,4 +23,6 @@ def bind(
         model = with_occasions(model, columns)
         regimen = regimen_of(model.structure, model.values, columns, data.starts)
     formula = formula_of(model.structure, focei, regimen)
-    return model, formula, arrange(model.structure, formula, data, vector_width(), tolerance)
+    layout = arrange(model.structure, formula, data, vector_width(), tolerance)
+    check_signs(model, data)
+    return model, formula, layout

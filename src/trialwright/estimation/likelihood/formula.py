@@ -99,6 +99,7 @@ def formula_of(structure: Structure, focei: bool = False, regimen: Regimen | Non
     term, following = row_log_likelihood(structure, stacked), structure.following()
     if before := row_stages(structure.compartments, regimen or Regimen(), structure.starts_at_zero):
         term = term + where(FAULT, math.nan, 0)
+    before = (*structure.integrals, *before)
     if stacked:
         before = (when(OPENS, *before),)
         following = {state: where(CLOSES, value, state) for state, value in following.items()}

@@ -23,6 +23,7 @@ KNOWN = {
     "CensoredNormal": ("censored_normal", "mean sd low high"),
     "CoarsenedGrid": ("coarsened_grid", "latent sd low high"),
     "ContinuousMarkov": ("continuous_markov", "distribution equilibration_time"),
+    "Event": ("event", "hazard cumulative_hazard interval repeated ends_follow_up entry"),
     "GeneralizedPoisson": ("generalized_poisson", "mean dispersion tightness low high"),
     "GradedResponse": ("graded_response", "trait discrimination difficulties low link"),
     "Likelihood": ("likelihood", "log_likelihood"),

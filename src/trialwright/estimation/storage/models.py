@@ -53,7 +53,7 @@ def write(model: Model) -> dict[str, Any]:
         "states": [[name, position(item)] for name, item in structure.states.items() if name not in automatic],
         "per": [[effect.name, effect.per] for effect in structure.effects if effect.per],
         "occasions": [list(item) for item in counts.items()],
-        "compartments": [[item.name, _write_compartment(item, position)] for item in structure.compartments],
+        "compartments": [[item.name, _write_compartment(item, position)] for item in structure.declared_compartments],
         "outputs": [[name, position(item)] for name, item in structure.outputs.items()],
         "endpoints": [list(item) for item in endpoints.items()],
         "names": [[position(item), name] for item, name in structure.names],

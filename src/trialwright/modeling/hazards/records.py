@@ -54,6 +54,12 @@ def event_records(data: Data, endpoint: str) -> np.ndarray:
     return records
 
 
+def up_to_last_record(data: Data, records: np.ndarray) -> np.ndarray:
+    """The rows whose intervals are part of an event's follow-up."""
+    rows = np.arange(len(data))
+    return rows <= np.maximum.reduceat(np.where(np.isnan(records), -1, rows), data.starts[:-1])[data.row_subjects]
+
+
 def first_events(data: Data, records: np.ndarray) -> np.ndarray:
     """For each row, the row of its subject's first event; `len(data)` if there is none."""
     rows = np.where(records == 1, np.arange(len(data)), len(data))

@@ -73,7 +73,7 @@ class Averages:
 
     @cached_property
     def _normals(self) -> np.ndarray:
-        return _even_normals(len(self.patients.model.structure.effects), len(self._integrated[0][0].visits))
+        return even_normals(len(self.patients.model.structure.effects), len(self._integrated[0][0].visits))
 
     @np.errstate(all="ignore")
     def __call__(self, values: Mapping[str, float]) -> np.ndarray:
@@ -104,7 +104,7 @@ class Averages:
         return np.sum(list(raw.values()), axis=0), np.sum(recorded, axis=0)
 
 
-def _even_normals(dimensions: int, size: int) -> np.ndarray:
+def even_normals(dimensions: int, size: int) -> np.ndarray:
     """Evenly spread normal points, (dimensions, size), in opposite pairs and with exactly unit covariance."""
     ratio = 2.0
     for _ in range(60):  # the root of x^(d + 1) = x + 1, whose powers step through a cube most evenly

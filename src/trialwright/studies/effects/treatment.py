@@ -15,6 +15,7 @@ from trialwright.data import Data
 from trialwright.data.names import as_list, counted, fold, listed
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.controls import usual_control
@@ -123,7 +124,7 @@ def treatment_effect(
     check_count("draws", draws, 256, 1_000_000)
     endpoints, rules = _endpoints(fit.model, data, score), _rules(responders)
     control = getattr(getattr(source, "terms", None), "control", None) if control is None and arm is None else control
-    arm, levels = _arms(fit, arm, control)
+    arm, levels = compared_arms(fit, arm, control)
     baseline, later = _visits(data, endpoints, times)
     visits = np.append(baseline, later)
     if not baseline and any(needs_baseline(rule) for rule in rules.values()):
@@ -208,11 +209,12 @@ def _tables(
 
 def _endpoints(model: Model, data: Data, score: str | Sequence[str] | None) -> list[str]:
     known = {fold(alias): name for name in model.structure.endpoints for alias in (data.column(name), name)}
-    if score is None and len(model.structure.endpoints) > 1:
-        raise InputError(
-            f"Say which endpoint with score=, or list those to add up: {listed(model.structure.endpoints)}."
-        )
-    wanted = as_list(score) or list(model.structure.endpoints)
+    scores = [name for name in model.structure.endpoints if name not in events_of(model.structure)]
+    if score is None and len(scores) > 1:
+        raise InputError(f"Say which endpoint with score=, or list those to add up: {listed(scores)}.")
+    wanted = as_list(score) or scores
+    if not wanted or any(fold(name) in known and known[fold(name)] not in scores for name in wanted):
+        raise InputError("The effect on a tw.Event is given by tw.survival_effect.")
     if unknown := [name for name in wanted if fold(name) not in known]:
         raise InputError(
             f"The model has no endpoint {unknown[0]!r}. {suggestion(unknown[0], model.structure.endpoints)}"
@@ -233,7 +235,7 @@ def _rules(responders: Any) -> dict[str, Rule]:
     return {str(name): rule for name, rule in rules.items()}
 
 
-def _arms(fit: Fit, arm: str | None, control: Any) -> tuple[str, dict[int, str]]:
+def compared_arms(fit: Fit, arm: str | None, control: Any) -> tuple[str, dict[int, str]]:
     """The arms' column, and the label of each code that has scores, the control first."""
     data = fit.data
     if (arm := arm or data.arm) is None:

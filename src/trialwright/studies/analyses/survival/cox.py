@@ -12,6 +12,7 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import as_list, listed
 from trialwright.errors import InputError
+from trialwright.modeling.hazards.records import up_to_last_record
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.trials import simulate_arms
@@ -147,9 +148,7 @@ class Cox(SurvivalAnalysis):
             if constant := is_per_subject(data, name):  # it may be written on one of the subject's rows alone
                 own = {key: np.fmax.reduceat(item, data.starts[:-1])[data.row_subjects] for key, item in own.items()}
             else:
-                recorded = np.where(np.isnan(data.observed(self.event)), -1, np.arange(len(data)))
-                last = np.maximum.reduceat(recorded, data.starts[:-1])[data.row_subjects]
-                data.require(name, (np.arange(len(data)) <= last) & (data.times > 0))
+                data.require(name, up_to_last_record(data, data.observed(self.event)) & (data.times > 0))
             varying += [not constant] * len(own.keys() - terms.keys())
             terms |= own
         return list(terms), np.column_stack(list(terms.values())), np.array(varying)

@@ -62,6 +62,7 @@ class RiskSets:
     """The distinct times of events, stratum after stratum. A spell is at risk at those from `first` to before `end`."""
 
     times: np.ndarray
+    strata: np.ndarray
     first: np.ndarray
     end: np.ndarray
     event: np.ndarray
@@ -73,7 +74,13 @@ class RiskSets:
         first, end = (offsets + distinct.searchsorted(times, "right") for times in (spells.start, spells.stop))
         keys = np.unique(end[spells.event])
         times = distinct[keys % (len(distinct) + 1) - 1]
-        return cls(times, keys.searchsorted(first, "right"), keys.searchsorted(end, "right"), spells.event)
+        return cls(
+            times,
+            keys // (len(distinct) + 1),
+            keys.searchsorted(first, "right"),
+            keys.searchsorted(end, "right"),
+            spells.event,
+        )
 
     def at_risk(self, values: np.ndarray) -> np.ndarray:
         """The sum of the spells' values over those at risk, at each time.
