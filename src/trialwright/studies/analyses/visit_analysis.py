@@ -50,7 +50,7 @@ class VisitAnalysis(Analysis):
         weights = np.array([arm.weight for arm in design.arms.values()])
 
         def trial(counts: np.ndarray) -> Data:
-            return simulate_arms(truth, design, counts, np.random.default_rng(0))
+            return simulate_arms(truth, design, counts, np.random.default_rng(0)).complete
 
         arms = self.arms(sample := trial(np.full(len(weights), 50)))
         if np.ptp(codes := arms.codes.reshape(len(weights), -1), axis=1).any():

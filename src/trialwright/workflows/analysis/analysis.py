@@ -16,6 +16,7 @@ from trialwright.errors import InputError, suggestion
 from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.storage.patients import fingerprint
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed
 from trialwright.simulation.dropout import Rule
@@ -185,6 +186,8 @@ def analyze(
         tell("Estimating the treatment effect")
         comparisons = {name: Comparison.of(given, own, arms, at, strata) for name, own in schedules.items()}
         effects = _effects(comparisons, fit if by_model else None, omitted)
+        if not events_of(fit.model.structure):
+            effects = {name: comparisons[name].with_informative_dropout(own) for name, own in effects.items()}
         if not by_model and (varying := [name for name in covariates if not is_per_subject(data, name)]):
             omitted.append(f"The effect is not adjusted for {listed(varying)}, which changes after randomisation.")
         if observational:
@@ -222,7 +225,10 @@ def _data_of(given: Fit | Choice) -> Data:
 
 
 def _scores(given: Fit | Choice) -> list[str]:
-    return list(fit_behind(given, "tw.analyze").model.structure.endpoints)
+    structure = fit_behind(given, "tw.analyze").model.structure
+    if not (scores := [name for name in structure.endpoints if name not in events_of(structure)]):
+        raise InputError("tw.analyze is for scores. For events alone use tw.Cox, tw.survival_effect and tw.vpc.")
+    return scores
 
 
 def _fitted(data: Data, score: Any, ends: Any, model: Model | None, asked: Asked) -> Fit | Choice:

@@ -15,6 +15,7 @@ from trialwright.diagnostics.residuals.residuals import KINDS, Residuals, residu
 from trialwright.diagnostics.trials import is_short
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
+from trialwright.families.event import Event
 
 FAILING = 0.01  # the p-value below which a check counts as failed; there are several
 _MOST_STRATA = 6
@@ -100,6 +101,8 @@ def checks_of(fit: Fit, arm: str | None, visit: str | None, replicates: int, **s
 def _kinds(fit: Fit, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The checks that the endpoint's visits allow: those to show by arm, and those to pool."""
     data, family = fit.data, fit.model.structure.endpoints[name]
+    if isinstance(family, Event):
+        return ("survival",), ()
     observed = ~np.isnan(data.observed(name))
     subjects, after = data.row_subjects[observed], data.times[observed] > 0
     usual = np.median(np.unique(subjects, return_counts=True)[1])

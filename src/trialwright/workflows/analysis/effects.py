@@ -19,6 +19,7 @@ from trialwright.studies.analyses.mmrm import MMRM
 from trialwright.studies.analyses.visit_scores import Arms, Visits, arms_of
 from trialwright.studies.effects.treatment import TreatmentEffect, treatment_effect
 from trialwright.studies.subjects import is_per_subject
+from trialwright.workflows.informative_dropout import LEAST_SHARE, InformativeDropout, informative_dropout
 from trialwright.workflows.outcomes import measure_for
 from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit
@@ -47,6 +48,7 @@ class Effects:
     adjusted_for: tuple[str, ...]
     notes: tuple[str, ...]
     model: TreatmentEffect | None = None  # if they come from a model's own shape of effect
+    informative: InformativeDropout | None = None  # the primary contrast if leaving depends on the latent course
 
     @property
     def p_value(self) -> float | None:
@@ -58,12 +60,15 @@ class Effects:
         def blanked(table: pd.DataFrame) -> pd.DataFrame:
             return table.assign(**{name: np.nan for name in table if name.endswith("p_value")})
 
-        return replace(self, primary=blanked(self.primary), table=blanked(self.table), average=blanked(self.average))
+        informative = self.informative and replace(self.informative, table=blanked(self.informative.table))
+        tables = {name: blanked(getattr(self, name)) for name in ("primary", "table", "average")}
+        return replace(self, **tables, informative=informative)
 
     def summary(self) -> dict[str, Any]:
         tables = {"primary": self.primary, "visits": self.table, "average": self.average, "means": self.means}
         about = {"measure": self.measure, "adjusted_for": list(self.adjusted_for), "notes": list(self.notes)}
-        return {name: table.to_dict("records") for name, table in tables.items()} | about
+        sensitivity = {"informative_dropout": self.informative and self.informative.summary()}
+        return {name: table.to_dict("records") for name, table in tables.items()} | about | sensitivity
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +156,19 @@ class Comparison:
         adjusted = ("the baseline score",) * bool(len(seen)) + tuple(self.covariates)
         tables = primary, pd.DataFrame(rows), pd.DataFrame(average), means
         return self._effects(self.panel.measure, *tables, adjusted, self._gaps(differences))
+
+    def with_informative_dropout(self, effects: Effects) -> Effects:
+        """Where more than a tenth of the patients left."""
+        left = self.schedule.dropout(self.arms)[["left", "subjects"]].sum()
+        if not left["left"] > LEAST_SHARE * left["subjects"]:
+            return effects
+        try:
+            found = informative_dropout(self.schedule, self.arms, self.positions, self.covariates, effects.measure)
+        except InputError as error:
+            return replace(
+                effects, notes=(*effects.notes, f"There is no estimate under informative dropout. {error.anonymous}")
+            )
+        return replace(effects, informative=found)
 
     def by_model(self, fit: Fit) -> Effects:
         """Several active arms are adjusted for by Bonferroni's rule."""

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from trialwright.data.names import counted, listed
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.output.text import decimals, fixed, interval_text, number, p_text, printable
 from trialwright.workflows.analysis.choice import ChosenFit
+from trialwright.workflows.informative_dropout import sensitivity_sentences
 from trialwright.workflows.joint import JointFit
 from trialwright.workflows.visit_fit import VisitFit
 
@@ -52,6 +54,8 @@ def effect_title(effects: "Effects") -> str:
 def effect_table(effects: "Effects") -> pd.DataFrame:
     """Text for each arm: its visits, then the average over them."""
     averages = [effects.average.assign(visit="average")] if effects.table["visit"].nunique() > 1 else []
+    when = f"{effects.primary['visit'].iloc[0]}, informative dropout"
+    averages += [effects.informative.table.assign(visit=when)] if effects.informative else []
     rows = pd.concat([effects.table, *averages], ignore_index=True)
     rows = rows.sort_values("arm", key=lambda arms: arms.map(list(arms).index), kind="stable")
     parts = [(_DIFFERENCES.get(effects.measure, "Difference"), _shown(effects, rows))]
@@ -182,9 +186,12 @@ def dropout_sentence(analysis: "TrialAnalysis") -> list[str]:
         + (f" in {arm_name(analysis.arms.column, row.Index)}" if analysis.arms else "")
         for row in analysis.dropout.itertuples()
     ]
+    if events := events_of(analysis.fit.model.structure):
+        return [f"Left before the last visit: {listed(each)}. The model has a hazard for {listed(events)}."]
     return [
         f"Left before the last visit: {listed(each)}. The estimates assume that dropout is at random: it may depend on "
-        "the scores seen, but not on those that would have followed."
+        "the scores seen, but not on those that would have followed.",
+        *sensitivity_sentences({own.score: own.informative for own in analysis.effects.values()}),
     ]
 
 
