@@ -13,12 +13,21 @@ from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.estimation.comparison.likelihood_ratio import QUICK_TOLERANCE, NestedFits, fit_nested
+from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import check_errors
 from trialwright.estimation.search.solving import METHODS, pose, will_sample
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.trials import simulate
-from trialwright.studies.analyses.analysis import Analysis, Finding, check_alternative, monte_carlo_p, sides, tail
+from trialwright.studies.analyses.analysis import (
+    Analysis,
+    ArmEffects,
+    Finding,
+    check_alternative,
+    monte_carlo_p,
+    sides,
+    tail,
+)
 from trialwright.studies.analyses.nulls import hypothesis, vanishing
 from trialwright.studies.arguments import check_count
 from trialwright.studies.refitting import refit, retried
@@ -50,6 +59,17 @@ class ModelTest(Analysis):
 
     def true_effect(self, truth: Model, design: Design) -> float:
         return self.effect(truth.values)
+
+    def true_effects(self, truth: Model, design: Design) -> Mapping[str, float]:
+        return {name: truth.values[name] - null for name, null in self.null.items() if name in truth.values}
+
+    def by_parameter(self, full: Fit, errors: str, degrees: float = math.inf, margin: float = 0) -> ArmEffects:
+        """Each tested parameter's distance from its null, with a Wald test of it alone."""
+        names = list(self.null)
+        differences = np.array([full.values[name] - null for name, null in self.null.items()])
+        covariance = full.covariance(errors).loc[names, names].to_numpy()
+        p_values = tail(differences, np.sqrt(covariance.diagonal()), self.alternative, margin, degrees)
+        return ArmEffects(tuple(names), differences, covariance, np.full(len(names), degrees), p_values)
 
     def no_effect(self) -> float:
         return self.effect(self.null)
@@ -127,6 +147,7 @@ class LikelihoodRatio(ModelTest):
             values=full.values,
             errors=errors,
             details=lambda: full.intervals(errors=self.errors).loc[list(self.null)].drop(columns="rse"),
+            by_arm=lambda: self.by_parameter(full, self.errors or "hessian"),
         )
 
 
@@ -180,4 +201,5 @@ class Wald(ModelTest):
             values=full.values,
             errors=errors,
             details=lambda: full.estimates.loc[names].drop(columns="rse"),
+            by_arm=lambda: self.by_parameter(full, self.errors, degrees, self.margin),
         )
