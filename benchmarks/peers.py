@@ -13,10 +13,9 @@ ONE_CORE = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TRIALWRIGH
 
 
 @cache
-def time_peer(case, data=None):
-    """Runs a case of peer_programs/time_peers.R on one core: its `peer`, `seconds` and `loglik`."""
-    script = Path(__file__).parent / "peer_programs" / "time_peers.R"
-    command = ["Rscript", script, case, *([data] if data else [])]
+def time_peer(case, data=None, script="time_peers.R"):
+    """Runs a case of a script in peer_programs/ on one core. Its last line is JSON, with the `seconds` among it."""
+    command = ["Rscript", Path(__file__).parent / "peer_programs" / script, case, *([data] if data else [])]
     environment = os.environ | ONE_CORE | {"TRIALWRIGHT_DATA": str(DATA)}
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
     return json.loads(output.strip().splitlines()[-1])

@@ -43,11 +43,12 @@ def flip_flops(
             )
             absorption, elimination = (-float(np.nanmedian(own)) for own in found)
             if 0 < absorption < elimination:
+                names = [repr(compartments[k].name) for k in (depot, central)]
                 sentences.append(
-                    f"This may be a flip-flop's mirror image. The compartment {compartments[depot].name!r} empties at "
-                    f"{number(absorption, 3)}, more slowly than {compartments[central].name!r} at {number(elimination, 3)}. "
-                    "These doses give the same typical concentrations with the two rates exchanged, and a volume "
-                    f"{number(elimination / absorption, 3)} times as large. Unless absorption is known to be the slower, "
-                    "start again from there."
+                    f"This may be a flip-flop's mirror image. The compartment {names[0]} empties at "
+                    f"{number(absorption, 3)}, more slowly than {names[1]} at {number(elimination, 3)}. These doses "
+                    "give the same typical concentrations with the two rates exchanged, and a volume "
+                    f"{number(elimination / absorption, 3)} times as large. Unless absorption is known to be the "
+                    "slower, start again from there."
                 )
     return sentences
