@@ -38,3 +38,8 @@ def label(text: object) -> str:
     """A user's text as a label: `$` starts no formula, and a leading `_` does not hide a legend entry."""
     escaped = printable(text).replace("$", r"\$")
     return f" {escaped}" if escaped.startswith("_") else escaped
+
+
+def short_label(text: object, most: int = 28) -> str:
+    """A label cut short, so that it cannot squeeze the panels."""
+    return label(text if len(str(text)) <= most else f"{str(text)[: most - 1]}…")

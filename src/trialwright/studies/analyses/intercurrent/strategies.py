@@ -40,6 +40,11 @@ class Courses:
         """The scores, with those of non-responders."""
         return np.where(np.isnan(self.non_responses), self.scores, self.non_responses)
 
+    def of_subjects(self, kept: np.ndarray) -> "Courses":
+        arrays = (self.scores, self.non_responses, self.assumptions, self.firsts, self.ends)
+        scores, non_responses, assumptions, firsts, ends = (own[kept] for own in arrays)
+        return Courses(scores, non_responses, assumptions, firsts, ends, self.notes)
+
     def after(self, *assumptions: str) -> np.ndarray:
         """(subjects, visits): where one of these holds."""
         holds = np.isin(self.assumptions, [STRATEGIES.index(name) for name in assumptions])

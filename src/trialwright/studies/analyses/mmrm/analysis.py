@@ -9,7 +9,7 @@ import numpy as np
 from trialwright.data import Data, read
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.studies.analyses.analysis import ArmEffects, Finding
+from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.intercurrent.strategies import BY_REFERENCE
 from trialwright.studies.analyses.mmrm.fitted import Fitted, moments_for
 from trialwright.studies.analyses.mmrm.inference import LEAST_DEGREES, METHODS, Estimates
@@ -113,9 +113,7 @@ class MMRM(Plan):
             notes=notes,
             extras={"df": float(effects.degrees[known].min())} | ({"covariance": structure} if fallen else {}),
             details=study.differences,
-            by_arm=lambda: ArmEffects(
-                arms.levels[1:], effects.values, effects.covariance, effects.degrees, p_values, arms.levels[0]
-            ),
+            by_arm=lambda: effects.by_arm(arms.levels, p_values),
             study=study,
         )
 

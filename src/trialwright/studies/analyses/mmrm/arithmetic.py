@@ -58,6 +58,18 @@ class Arithmetic:
                 return self._name(name) if ast.unparse(function) in ("C", "factor", "as.factor") else None
         return None
 
+    @property
+    def words(self) -> list[str]:
+        """The names in it."""
+        found: list[str] = []
+
+        def note(word: str) -> np.ndarray:
+            found.append(word)
+            return np.ones(1)
+
+        self(note)
+        return found
+
     def __call__(self, column: Callable[[str], np.ndarray]) -> np.ndarray:
         """`column` gives the numbers that a name stands for. A condition is 1 or 0, and NaN where a number is."""
         with np.errstate(all="ignore"):

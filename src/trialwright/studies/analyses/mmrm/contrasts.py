@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import find_level
 from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.studies.analyses.analysis import Finding, sides
@@ -90,8 +89,7 @@ def _shares(variables: Variables, weights: Any, tested: Any) -> np.ndarray:
     shares = np.zeros((len(arms.levels), len(visits.labels)))
     for key, weight in weights.items():
         arm, positions = (key[0], visits.find(key[1])) if isinstance(key, tuple) and len(key) == 2 else (key, tested)
-        label = variables.data.labels(arms.column)[1][variables.data.level(arms.column, arm)]
-        shares[find_level(arms.column, arms.levels, label), positions] += weight / len(positions)
+        shares[variables.arm_position(arm), positions] += weight / len(positions)
     if not shares.any():
         raise InputError("The contrast's weights are all 0.")
     return shares

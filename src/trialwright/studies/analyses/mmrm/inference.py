@@ -1,11 +1,13 @@
 """Standard errors and degrees of freedom of sums of a fitted model's coefficients."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from trialwright.studies.analyses.analysis import ArmEffects
 from trialwright.studies.analyses.mmrm.reml import Optimum
 
 LEAST_DEGREES = 0.5  # of freedom; they are near 0 where the search has ended at a singular covariance
@@ -22,6 +24,10 @@ class Estimates:
     @property
     def standard_errors(self) -> np.ndarray:
         return np.sqrt(self.covariance.diagonal())
+
+    def by_arm(self, levels: Sequence[str], p_values: np.ndarray) -> ArmEffects:
+        """If the sums are each active arm's difference from the first."""
+        return ArmEffects(tuple(levels[1:]), self.values, self.covariance, self.degrees, p_values, levels[0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,13 +56,6 @@ class Covariance:
     def samples(self, kept: np.ndarray) -> "Covariance":
         return Covariance(self.structures, [at[kept] for at in self.parameters])
 
-    def replaced(self, samples: np.ndarray, other: "Covariance") -> "Covariance":
-        """With the other's parameters in place of those of these samples."""
-        parameters = [at.copy() for at in self.parameters]
-        for own, new in zip(parameters, other.parameters, strict=True):
-            own[samples] = new
-        return Covariance(self.structures, parameters)
-
 
 @dataclass(frozen=True, eq=False)
 class State:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from trialwright.output.figures import COLORS, label, panels
+from trialwright.output.figures import COLORS, label, panels, short_label
 from trialwright.output.text import decimals, fixed, interval_text, p_text
 
 _MARKERS = "os^Dv"
@@ -28,16 +28,16 @@ def means_figure(
         for panel, rows in ((left, means), (right, table)):
             if len(own := rows[rows["arm"] == arm][: len(times)]):
                 reach = np.abs(own[["lower", "upper"]].to_numpy().T - own["estimate"].to_numpy())
-                style = _style(k) | {"label": _short(arm) if panel is left else None, "linewidth": 1.4}
+                style = _style(k) | {"label": short_label(arm) if panel is left else None, "linewidth": 1.4}
                 panel.errorbar(times + apart * (k - (len(arms) - 1) / 2), own["estimate"], reach, **style)
     right.axhline(0, color="black", linewidth=0.8, linestyle="--")
     left.set_title(f"Least-squares means, with {100 * level:g}% intervals", fontsize="medium")
-    right.set_title(f"Difference from {_short(arms[0])}", fontsize="medium")
-    left.set_ylabel(f"{'Change in ' * changes}{_short(score)}")
+    right.set_title(f"Difference from {short_label(arms[0])}", fontsize="medium")
+    left.set_ylabel(f"{'Change in ' * changes}{short_label(score)}")
     every = -(-len(times) // _MOST_TICKS)
     for panel in (left, right):
-        panel.set_xticks(times[::every], [_short(own, 14) for own in labels[::every]])
-        panel.set_xlabel(_short(visit))
+        panel.set_xticks(times[::every], [short_label(own, 14) for own in labels[::every]])
+        panel.set_xlabel(short_label(visit))
     figure.legend(loc="outside upper center", ncols=min(len(arms), 4), frameon=False)
     return figure
 
@@ -62,10 +62,10 @@ def forest(table: pd.DataFrame, title: str, level: float) -> Figure:
         panel.axvline(rows["estimate"].iloc[0], color=_style(k)["color"], linewidth=0.8, linestyle=":")
         for row, height, first in zip(rows.itertuples(), heights, opens, strict=True):
             if first:
-                write(-175, height + bool(row.subgroup), _short(row.by, 26), weight="bold")
+                write(-175, height + bool(row.subgroup), short_label(row.by, 26), weight="bold")
             if first and row.subgroup:
                 write(210, height + 1, p_text(row.interaction_p_value), ha="right")
-            write(-167, height, _short(row.subgroup, 26))
+            write(-167, height, short_label(row.subgroup, 26))
             write(-6, height, f"{row.n:,} / {row.control_n:,}", ha="right")
             ends = interval_text(row.lower, row.upper, places)
             write(8, height, "no estimate" if ends == "-" else f"{fixed(row.estimate, places)} ({ends})")
@@ -74,7 +74,7 @@ def forest(table: pd.DataFrame, title: str, level: float) -> Figure:
         write(210, 1.1, "Interaction p", ha="right", weight="bold")
         panel.set(ylim=(heights.min() - 0.8, 1.6), yticks=[])
         panel.spines["left"].set_visible(False)
-        panel.set_title(_short(arm), fontsize="medium")
+        panel.set_title(short_label(arm), fontsize="medium")
     axes[-1].set_xlabel("Difference from the control")
     figure.suptitle(label(fill(title, 100)), fontsize="medium")
     return figure
@@ -82,7 +82,3 @@ def forest(table: pd.DataFrame, title: str, level: float) -> Figure:
 
 def _style(arm: int) -> dict[str, Any]:
     return {"color": COLORS[arm % len(COLORS)], "marker": _MARKERS[arm % len(_MARKERS)], "markersize": 5, "capsize": 2}
-
-
-def _short(text: str, width: int = 36) -> str:
-    return label(text if len(text) <= width else f"{text[: width - 1]}…")

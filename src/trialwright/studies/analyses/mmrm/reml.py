@@ -28,6 +28,7 @@ _CONSTANT = 1e-20  # the residuals' variance, as a share of the scores' mean squ
 # What is left of the way from the trial's covariance to a sample's. The covariance is a small part of an estimate's
 # change, and the errors average out: this moves a jackknife's standard error by about 1 in 100,000.
 _SAMPLE_TOLERANCE = 3e-3
+_BATCH = 200_000  # numbers
 
 
 class NotEstimable(ArithmeticError):
@@ -47,6 +48,11 @@ class Optimum:
     @property
     def axes(self) -> np.ndarray:
         return self.state.axes[0]
+
+    @property
+    def size(self) -> int:
+        """About how many numbers are in the largest arrays of one sample's fit."""
+        return self.moments.products.size + len(self.axes) ** 2 + self.moments.seen.shape[1] ** 4
 
     @property
     def loglik(self) -> float:
@@ -99,6 +105,12 @@ def refit(optimum: Optimum, samples: Moments) -> tuple[np.ndarray, np.ndarray]:
     except np.linalg.LinAlgError:
         pass
     raise NotEstimable(failure)
+
+
+def batches(samples: int, size: int) -> list[slice]:
+    """So many samples at a time, each of so many numbers, that their arrays stay in the processor's cache."""
+    width = max(_BATCH // size, 1)
+    return [slice(first, min(first + width, samples)) for first in range(0, samples, width)]
 
 
 def _newton(derivatives: Derivatives, shortfall: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:

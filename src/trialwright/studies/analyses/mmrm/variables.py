@@ -1,10 +1,12 @@
 """What the names in a formula stand for in a trial."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from trialwright.data import Data
+from trialwright.data.columns import find_level
 from trialwright.data.names import fold, match_column
 from trialwright.errors import InputError, suggestion
 from trialwright.studies.analyses.mmrm.arithmetic import Arithmetic
@@ -42,20 +44,20 @@ class Variables:
         visit = Variable(visits.column, np.arange(len(visits.labels))[None] * 1.0, visits.labels)
         return cls(data, score, arms, visits, arm, visit)
 
+    def arm_position(self, typed: Any) -> int:
+        """Among `arms.levels`, of an arm as a user would type it."""
+        column = self.arms.column
+        return find_level(column, self.arms.levels, self.data.labels(column)[1][self.data.level(column, typed)])
+
     def find(self, name: Name) -> Variable:
         if not name.is_computed:
             return self._named(name.text, as_factor=False)
         arithmetic = Arithmetic.of(name.text)
         if (column := arithmetic.factor) is not None:
             return self._named(column, as_factor=True)
-        known = [np.zeros((len(self.arms.codes), 1))]
-
-        def numbers(word: str) -> np.ndarray:
-            known.append(self._numbers(word))
-            return known[-1]
-
-        values = arithmetic(numbers) + known[0]
-        if (~np.isfinite(values) & ~np.isnan(sum(known))).any():
+        numbers, zeros = {word: self._numbers(word) for word in arithmetic.words}, np.zeros((len(self.arms.codes), 1))
+        values = arithmetic(numbers.__getitem__) + zeros
+        if (~np.isfinite(values) & ~np.isnan(sum(numbers.values(), zeros))).any():
             raise InputError(f"{name.text} has no finite value for some subjects, as the log of 0 has none.")
         return Variable(name.text, values, ("no", "yes") if arithmetic.is_condition else None)
 
