@@ -30,6 +30,10 @@ def p_text(p_value: float) -> str:
     return "-" if math.isnan(p_value) else "<0.0001" if p_value < 1e-4 else f"{p_value:.{3 if p_value > 9e-4 else 4}f}"
 
 
+def p_clause(p_value: float) -> str:
+    return f"p = {p_text(p_value)}".replace("= <", "< ")
+
+
 def decimals(errors: "pd.Series") -> int:
     """Enough for two digits of a usual standard error, and at least two."""
     usual = errors[errors > 0].median()

@@ -21,6 +21,7 @@ from trialwright.modeling.model import Model
 from trialwright.output.text import Printed
 from trialwright.simulation.dropout import Rule
 from trialwright.studies.analyses.analysis import Finding
+from trialwright.studies.analyses.imputation.sensitivity import Sensitivity
 from trialwright.studies.analyses.visit_scores import Arms, arms_of
 from trialwright.studies.arguments import check_count, fit_behind
 from trialwright.studies.subjects import is_per_subject, subject_codes
@@ -28,6 +29,7 @@ from trialwright.workflows.analysis import testing
 from trialwright.workflows.analysis.characteristics import characteristics
 from trialwright.workflows.analysis.checks import Checks, checks_of
 from trialwright.workflows.analysis.effects import Comparison, Effects
+from trialwright.workflows.analysis.missing import sensitivity_of
 from trialwright.workflows.analysis.models import Asked, fitted_for
 from trialwright.workflows.progress import Progress, teller
 from trialwright.workflows.schedule import Schedule
@@ -53,6 +55,7 @@ class TrialAnalysis(Printed):
     observed: dict[str, pd.DataFrame]  # by arm and visit
     dropout: pd.DataFrame | None  # by arm
     effects: dict[str, Effects]
+    sensitivity: dict[str, Sensitivity]  # to dropout that is not at random, where over a tenth leave
     test: Finding | None  # of no difference at any time
     checks: Checks
     observational: bool
@@ -91,6 +94,7 @@ class TrialAnalysis(Printed):
             "p_value": self.p_value,
             "test": self.test and self.test.summary(),
             "effects": {name: own.summary() for name, own in self.effects.items()},
+            "sensitivity": {name: own.summary() for name, own in self.sensitivity.items()},
             "population": list(self.data.population),
             "characteristics": self.characteristics.to_dict("records"),
             "observed": {name: own.to_dict("records") for name, own in self.observed.items()},
@@ -178,7 +182,7 @@ def analyze(
     schedules = {name: own for name in _scores(given) if (own := Schedule.of(data, name, visit, exposure))}
     covariates = choice.terms.columns if choice else []
 
-    effects, test, tell = {}, None, teller(progress)
+    effects, sensitivity, test, tell = {}, {}, None, teller(progress)
     by_model = choice is None or (isinstance(choice, StandardFit) and "effect" in choice.stated)
     if arms is not None and by_model and not fit.converged:
         omitted.append("The fit did not converge, so there is no treatment effect and no test.")
@@ -190,6 +194,8 @@ def analyze(
             effects = {name: comparisons[name].with_informative_dropout(own) for name, own in effects.items()}
         if not by_model and (varying := [name for name in covariates if not is_per_subject(data, name)]):
             omitted.append(f"The effect is not adjusted for {listed(varying)}, which changes after randomisation.")
+        if not observational:
+            sensitivity = {name: own for name in effects if (own := sensitivity_of(comparisons[name], omitted))}
         if observational:
             effects = {name: own.without_p_values() for name, own in effects.items()}
         elif choice is None:
@@ -212,6 +218,7 @@ def analyze(
         {name: own.observed(arms) for name, own in schedules.items()},
         next((own.dropout(arms) for own in schedules.values()), None),
         effects,
+        sensitivity,
         test,
         checks_of(fit, by, bins, replicates, seed=seed, entry=entry, screening=screening),
         observational,

@@ -7,13 +7,14 @@ import pandas as pd
 
 from trialwright.data.names import counted, listed
 from trialwright.modeling.hazards.accumulation import events_of
-from trialwright.output.text import decimals, fixed, interval_text, number, p_text, printable
+from trialwright.output.text import decimals, fixed, interval_text, number, p_clause, p_text, printable
 from trialwright.workflows.analysis.choice import ChosenFit
 from trialwright.workflows.informative_dropout import sensitivity_sentences
 from trialwright.workflows.joint import JointFit
 from trialwright.workflows.visit_fit import VisitFit
 
 if TYPE_CHECKING:
+    from trialwright.studies.analyses.imputation.sensitivity import Sensitivity
     from trialwright.workflows.analysis.analysis import TrialAnalysis
     from trialwright.workflows.analysis.effects import Effects
 
@@ -87,9 +88,9 @@ def primary_sentences(effects: "Effects", role: str = "Primary contrast") -> lis
                 effects.measure == "risk", f"{_RATIOS[effects.measure].lower()} {ratio[0]} (95% interval {ratio[1]})"
             )
         if not math.isnan(row.p_value):
-            parts[0] += f", {_p_clause(row.p_value)}"
+            parts[0] += f", {p_clause(row.p_value)}"
         if (count := rows["p_value"].count()) > 1:
-            parts.append(f"allowing for {count} comparisons, {_p_clause(row.adjusted_p_value)}")
+            parts.append(f"allowing for {count} comparisons, {p_clause(row.adjusted_p_value)}")
         lines.append(f"{arm_name(effects.arm, row.arm)}: {'no estimate' if interval == '-' else '; '.join(parts)}.")
     return lines
 
@@ -97,10 +98,6 @@ def primary_sentences(effects: "Effects", role: str = "Primary contrast") -> lis
 def arm_name(column: str, label: str) -> str:
     """A label that is only a number means nothing without its column's name."""
     return label if label[:1].isalpha() else f"{column} {label}"
-
-
-def _p_clause(p_value: float) -> str:
-    return f"p = {p_text(p_value)}".replace("= <", "< ")
 
 
 def method_sentences(effects: "Effects") -> list[str]:
@@ -159,7 +156,7 @@ def test_sentences(analysis: "TrialAnalysis") -> list[str]:
         return []
     count = test.extras["permutations"]
     least = ", the least that they can give" if test.p_value * (count + 1) < 1.5 else ""
-    each = [f"{arm_name(arms.column, row.arm)}, {_p_clause(row.p_value)}" for row in test.table.iloc[1:].itertuples()]
+    each = [f"{arm_name(arms.column, row.arm)}, {p_clause(row.p_value)}" for row in test.table.iloc[1:].itertuples()]
     presumes = (
         "It presumes randomised arms. It is exact if the drug changes neither the scores nor who drops out; if it "
         "changes dropout, the test holds in large trials, provided that dropout is at random."
@@ -169,7 +166,7 @@ def test_sentences(analysis: "TrialAnalysis") -> list[str]:
         "dropout can make it significant."
     )
     return [
-        f"Randomisation test of no difference between the arms at any time: {_p_clause(test.p_value)} "
+        f"Randomisation test of no difference between the arms at any time: {p_clause(test.p_value)} "
         f"({counted(count, 'permutation')}{least}).",
         *([f"Each against the control, allowing for their number: {'; '.join(each)}."] if each else []),
         presumes,
@@ -193,6 +190,34 @@ def dropout_sentence(analysis: "TrialAnalysis") -> list[str]:
         "the scores seen, but not on those that would have followed.",
         *sensitivity_sentences({own.score: own.informative for own in analysis.effects.values()}),
     ]
+
+
+def missing_title(effects: "Effects") -> str:
+    return f"{effects.score} if dropout is not at random"
+
+
+def missing_table(effects: "Effects", missing: "Sensitivity") -> pd.DataFrame:
+    """The primary contrast, by imputation at random and by jump to reference."""
+    rows = missing.table.sort_values("arm", key=lambda arms: arms.map(list(arms).index), kind="stable")
+    estimates, intervals = _shown(effects, rows)
+    columns = [rows["arm"], rows["strategy"].str.replace("-", " "), estimates, intervals, rows["p_value"].map(p_text)]
+    names = [effects.arm, "Missing scores", _DIFFERENCES.get(effects.measure, "Difference"), "95% interval", "p"]
+    return pd.DataFrame(dict(enumerate(map(list, columns)))).set_axis(names, axis=1)
+
+
+def tipping_sentences(missing: "Sensitivity") -> list[str]:
+    return [f"Tipping point: {own.sentence}" for own in missing.tipping_points.values()]
+
+
+def missing_method(missing: "Sensitivity") -> str:
+    covariance = [note for note in missing.notes if note.startswith("The covariance is") and "unstructured" not in note]
+    failures = [note for note in missing.notes if "has no result" in note]
+    method = (
+        "Over a tenth of the subjects left. Here their scores are imputed by conditional means from an MMRM, and the "
+        "intervals are the jackknife's. Jump to reference supposes that they lost the drug's whole effect on leaving. "
+        "The tipping point starts from imputation at random, and is of each comparison alone."
+    )
+    return " ".join([method, *covariance, *failures])
 
 
 def cautions(analysis: "TrialAnalysis") -> list[str]:
@@ -251,7 +276,13 @@ def as_text(analysis: "TrialAnalysis") -> str:
     blocks.append(test_sentences(analysis))
     for effects in analysis.effects.values():
         blocks.append(effect_lines(effects))
-    blocks += [dropout_sentence(analysis), [model_sentence(analysis)]]
+    blocks.append(dropout_sentence(analysis))
+    for name, missing in analysis.sensitivity.items():
+        shown = missing_table(analysis.effects[name], missing).to_string(index=False)
+        blocks.append(
+            [missing_title(analysis.effects[name]), shown, *tipping_sentences(missing), missing_method(missing)]
+        )
+    blocks.append([model_sentence(analysis)])
     if not analysis.effects:
         estimates = analysis.fit.estimates.rename_axis(None).drop(columns="rse")
         blocks.append([estimates.to_string(float_format=number, na_rep="-")])

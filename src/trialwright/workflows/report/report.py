@@ -92,6 +92,12 @@ def _summary(analysis: TrialAnalysis) -> Iterator[str]:
         shown = words.effect_table(effects)
         yield table(shown, 2, shown.iloc[:, 1] == effects.primary["visit"].iloc[0])
         yield paragraphs([" ".join([*words.method_sentences(effects), *effects.notes])], "note")
+        if missing := analysis.sensitivity.get(name):
+            yield heading(words.missing_title(effects)) + table(words.missing_table(effects, missing), 2)
+            yield paragraphs(words.tipping_sentences(missing))
+            if k < MOST_DRAWN:
+                yield picture(missing.plot(), "The p-value when each arm's imputed scores are shifted by so much.")
+            yield paragraphs([words.missing_method(missing)], "note")
 
 
 def _candidates(choice: StandardFit | VisitFit) -> Iterator[str]:

@@ -175,5 +175,9 @@ class Imputation(Plan):
     def _title(self, variables: Variables, tested: Sequence[int]) -> str:
         shifts = zip(variables.arms.levels, self._shifts(variables), strict=True)
         how = [*dict.fromkeys(self.strategies), *(f"{arm} shifted by {own:g}" for arm, own in shifts if own)]
-        who = f"; responders are those with {self.responder}" if self.responder else ""
-        return f"{self.title(variables.arms, variables.visits, tested)} ({listed(how) or AT_RANDOM}{who})"
+        what = self.title(variables.arms, variables.visits, tested) + self.responders_clause
+        return f"{what} ({listed(how) or AT_RANDOM})"
+
+    @property
+    def responders_clause(self) -> str:
+        return f", in the share with {self.responder}" if self.responder else ""

@@ -35,12 +35,12 @@ class Imputed:
         arms = np.eye(len(self.shifts))
         return self._estimates(arms[1:] - arms[0], visits, further)
 
-    def table(self) -> pd.DataFrame:
-        def columns(visits: Sequence[int]) -> Columns:
-            found = self.differences(visits)
-            return self.test.columns(found) | (self.test.dunnett_columns(found) if len(self.shifts) > 2 else {})
+    def columns(self, visits: Sequence[int]) -> Columns:
+        found = self.differences(visits)
+        return self.test.columns(found) | (self.test.dunnett_columns(found) if len(self.shifts) > 2 else {})
 
-        return by_arm_and_visit(self.variables.arms.levels[1:], self.variables.visits.labels, self.tested, columns)
+    def table(self) -> pd.DataFrame:
+        return by_arm_and_visit(self.variables.arms.levels[1:], self.variables.visits.labels, self.tested, self.columns)
 
     def means(self) -> pd.DataFrame:
         def columns(visits: Sequence[int]) -> Columns:

@@ -66,7 +66,7 @@ class TippingPoint(Printed):
         """The p-values over both arms' shifts, and the line at which the result tips."""
         from trialwright.studies.analyses.imputation.plots import tipping_figure
 
-        return tipping_figure(self.table, self.boundary, self.arm, self.control, self.alpha)
+        return tipping_figure([self])
 
     def summary(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in ("title", "arm", "control", "alpha", "significant", "shift")}

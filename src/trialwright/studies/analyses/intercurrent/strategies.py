@@ -78,7 +78,7 @@ def courses_of(
     visits: Visits,
     intercurrent: Intercurrent | None,
     strategy: Strategy,
-    non_response: float | None,
+    stated_score: float | None,
 ) -> Courses:
     """A hypothetical or non-responder event ends a subject's scores. Before that, the first event that says how to
     impute does so."""
@@ -103,8 +103,8 @@ def courses_of(
     notes = _notes(events, chosen, int((ended & ~failed & ~np.isnan(scores)).sum()), lasts < count)
     non_responses = np.full(scores.shape, np.nan)
     if failed.any():
-        values, words = _non_response(data, score, scores, non_response)
-        non_responses, notes = np.where(failed, values, np.nan), [*notes, f"A non-responder {words}."]
+        values, note = non_response(data, score, scores, stated_score)
+        non_responses, notes = np.where(failed, values, np.nan), [*notes, note]
     ends = np.minimum(earliest(STRATEGIES, np.full(subjects, count))[0], lasts)
     return Courses(np.where(ended, np.nan, scores), non_responses, assumptions, firsts, ends, tuple(notes))
 
@@ -158,14 +158,13 @@ def _notes(events: Events, chosen: Sequence[str], set_aside: int, left: np.ndarr
     return notes
 
 
-def _non_response(data: Data, score: str, scores: np.ndarray, given: float | None) -> tuple[Any, str]:
-    if given is not None:
-        return given, f"counts as scoring {plain(given)}"
-    if np.isin(scores[~np.isnan(scores)], (0, 1)).all():
-        return 0.0, "counts as scoring 0"
+def non_response(data: Data, score: str, scores: np.ndarray, stated: float | None) -> tuple[Any, str]:
+    """The score that a non-responder counts as having, and a note that says so."""
+    if stated is not None or np.isin(scores[~np.isnan(scores)], (0, 1)).all():
+        return stated or 0.0, f"A non-responder counts as {plain(stated or 0)}."
     if not data.has_baseline(score) or data.time is None:
         raise InputError(
             f"A non-responder keeps their baseline score, but {score} has none. Give the score that one counts as "
             "having with non_response= (--non-response), which is 0 for a change from baseline."
         )
-    return baselines(data, score)[:, None], "counts as back at their baseline score"
+    return baselines(data, score)[:, None], "A non-responder counts as back at their baseline score."

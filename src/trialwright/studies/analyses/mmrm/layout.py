@@ -1,12 +1,13 @@
 """An MMRM as a study report shows it: a column for each arm, a block for each visit, and the method beneath."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from trialwright.output.tables import StudyTable
-from trialwright.output.text import decimals, fixed, interval_text, p_text
+from trialwright.output.text import decimals, fixed, interval_text, p_clause, p_text
+from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.mmrm.study import Study
 
 _METHODS = {
@@ -17,7 +18,7 @@ _METHODS = {
 _MARGINS = {"equal": "weigh each factor's levels equally", "observed": "weigh each factor's levels as observed"}
 
 
-def study_table(study: Study, means: pd.DataFrame, table: pd.DataFrame, notes: Sequence[str]) -> StudyTable:
+def study_table(study: Study, means: pd.DataFrame, table: pd.DataFrame, finding: Finding) -> StudyTable:
     variables, arms = study.variables, study.variables.arms
     places, labels, rows = decimals(table["se"]), variables.visits.labels, list[list[str]]()
 
@@ -33,9 +34,25 @@ def study_table(study: Study, means: pd.DataFrame, table: pd.DataFrame, notes: S
         block(name, [*seen, *estimated])
     sizes = np.bincount(arms.codes[study.used], minlength=len(arms.levels))
     heads = [f"{level} (N={size:,})" for level, size in zip(arms.levels, sizes, strict=True)]
+    tested, p_value = finding.title, finding.p_value
+    if finding.degrees > 1:
+        how = "Dunnett's" if study.plan.adjust else "by F" if study.plan.alternative == "two-sided" else "Bonferroni's"
+        tested += f", all arms together ({how})"
     title = f"{study.plan.name} of {variables.data.title(study.plan.score)}, by {arms.column}"
-    footnotes = (*_method(study), *variables.data.population, *notes)
+    footnotes = (f"{tested}: {p_clause(p_value)}.", *_method(study), *variables.data.population, *finding.notes)
     return StudyTable(title, pd.DataFrame(rows, columns=["Visit", "Statistic", *heads]), 2, footnotes)
+
+
+def contrasts_table(contrasts: Mapping[str, Finding], title: str, level: float) -> StudyTable:
+    """Of single contrasts, by their names."""
+    rows = []
+    for name, finding in contrasts.items():
+        row, places = finding.table.iloc[0], decimals(finding.table["se"])
+        estimate, ends = _with_spread(row["estimate"], row["se"], places), (row["lower"], row["upper"])
+        rows.append([name, estimate, interval_text(*ends, places), fixed(row["df"], 1), p_text(row["p_value"])])
+    frame = pd.DataFrame(rows, columns=["Contrast", "Estimate (SE)", f"{100 * level:g}% CI", "df", "p-value"])
+    failures = [f"{name}: {own.failure}" for name, own in contrasts.items() if own.failure]
+    return StudyTable(f"Contrasts. {title}", frame, 1, failures)
 
 
 def _observed(study: Study, scores: np.ndarray, places: int) -> Iterator[list[str]]:

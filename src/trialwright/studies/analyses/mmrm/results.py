@@ -68,7 +68,7 @@ class MMRMResult(Finding):
 
     def study_table(self) -> StudyTable:
         """Laid out as a study report's. Its `save` writes Word or Excel."""
-        return layout.study_table(self.study, self.means, self.table, self.notes)
+        return layout.study_table(self.study, self.means, self.table, self)
 
     def plot(self) -> "Figure":
         """The least-squares means, and the differences from the control."""
