@@ -18,6 +18,8 @@ from trialwright.output.text import printable
 COMMANDS = {
     "fit": "fit a model to a trial's scores",
     "analyze": "estimate and test a trial's treatment effect, check a model of it, and write the report",
+    "mmrm": "the mixed model for repeated measures that an analysis plan states",
+    "sensitivity": "the treatment effect under each assumption about missing scores, and the tipping point",
     "power": "fit pilot data, then plan the next trial",
     "size": "the size of a trial, with no pilot: from a difference and an sd, or two rates",
     "convert": "print a NONMEM control stream's model as Python",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.data.columns import find_level, plain
+from trialwright.data.columns import changes, find_level, plain
 from trialwright.data.names import conventional, fold, listed
 from trialwright.errors import InputError
 from trialwright.simulation.controls import usual_control
@@ -33,7 +33,7 @@ def arms_of(data: Data, column: str | None, control: Any) -> Arms:
     codes, levels = subject_codes(data, column), data.labels(column)[1]
     if (codes < 0).any():
         data.require(column, (codes < 0)[data.row_subjects])
-    used = np.unique(codes).tolist()
+    used = np.bincount(codes).nonzero()[0].tolist()
     if len(used) < 2:
         raise InputError(f"A comparison needs two arms, but {column} is {levels[used[0]]} for everyone.")
     usual = usual_control({code: levels[code] for code in used})
@@ -109,6 +109,13 @@ def covariate_terms(data: Data, names: Sequence[str]) -> list[np.ndarray]:
     return terms
 
 
+def distinct_codes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in order, and each value's position among them. It is quick where they are few."""
+    ordered = np.sort(values)
+    distinct = ordered[changes(ordered)]
+    return distinct, distinct.searchsorted(values)
+
+
 @dataclass(frozen=True, eq=False)
 class Visits:
     """The scores after time 0. Visits are in order of time."""
@@ -126,7 +133,7 @@ class Visits:
         if not len(rows := np.flatnonzero(after)):
             raise InputError(f"{data.column(score)} has no scores after time 0.")
         if (visit := visit or data.visit) is None:
-            times, codes = np.unique(data.times[rows], return_inverse=True)
+            times, codes = distinct_codes(data.times[rows])
             return cls(data.time or "time", tuple(map(plain, times.tolist())), rows, codes, times)
         data.require(visit, after)
         codes, levels = data.labels(visit)
@@ -135,9 +142,12 @@ class Visits:
     @classmethod
     def grouped(cls, data: Data, column: str, rows: np.ndarray, codes: np.ndarray, labels: Sequence[str]) -> "Visits":
         """From each row's position in `labels`."""
-        used, codes = np.unique(codes, return_inverse=True)
         sizes, times = np.bincount(codes), data.times[rows]
-        medians = times[np.lexsort((times, codes))][sizes.cumsum() - sizes + (sizes - 1) // 2]
+        used, codes = np.flatnonzero(sizes), (np.cumsum(sizes > 0) - 1)[codes]
+        sizes, medians = sizes[used], np.empty(len(used))
+        medians[codes] = times
+        if (medians[codes] != times).any():
+            medians = times[np.lexsort((times, codes))][sizes.cumsum() - sizes + (sizes - 1) // 2]
         order = np.lexsort((np.bincount(codes, times) / sizes, medians))
         return cls(column, tuple(labels[code] for code in used[order]), rows, np.argsort(order)[codes], medians[order])
 

@@ -195,7 +195,7 @@ def analyze(
         if not by_model and (varying := [name for name in covariates if not is_per_subject(data, name)]):
             omitted.append(f"The effect is not adjusted for {listed(varying)}, which changes after randomisation.")
         if not observational:
-            sensitivity = {name: own for name in effects if (own := sensitivity_of(comparisons[name], omitted))}
+            sensitivity = {name: found for name in effects if (found := sensitivity_of(comparisons[name], omitted))}
         if observational:
             effects = {name: own.without_p_values() for name, own in effects.items()}
         elif choice is None:

@@ -57,8 +57,9 @@ class ImputationModel:
             (values := np.zeros((len(used), seen.shape[1])))[used] = after
             further.append((Variable("after the event", values), variables.arm, variables.visit))
         design = MeanModel.of([*terms, *further], variables.arm, variables.visit, used, seen)
-        plan.check_design(design, terms, variables)
-        earlier.append(cls(variables, design, moments_for(design, scores, plan.covariance_by_arm), after))
+        moments = moments_for(design, scores, plan.covariance_by_arm)
+        plan.check_design(design, moments, terms, variables)
+        earlier.append(cls(variables, design, moments, after))
         return earlier[-1]
 
     def optimum(self, structure: str) -> Optimum:

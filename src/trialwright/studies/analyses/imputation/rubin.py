@@ -1,7 +1,7 @@
 """Multiple imputation, pooled by Rubin's rules with the degrees of freedom of Barnard and Rubin (1999).
 
-Each imputation has its own parameters. The covariance is drawn from the normal approximation to its posterior, in the
-logs of the standard deviations, and the coefficients from their exact posterior given that.
+Each imputation has its own parameters. The covariance is drawn from a normal approximation to its posterior, in its
+structure's own steps, and the coefficients from their exact posterior given that.
 """
 
 from collections.abc import Callable, Sequence
@@ -86,7 +86,7 @@ class Rubin:
 
 
 def _covariances(optimum: Optimum, count: int, generator: np.random.Generator) -> Covariance:
-    """Correlations that do not fit together are drawn again."""
+    """Any that is not positive definite is drawn again."""
     factor, steps = np.linalg.cholesky(optimum.spread), np.zeros((count, len(optimum.spread)))
     pending = np.ones(count, dtype=bool)
     for _ in range(_MOST_REDRAWS):

@@ -82,7 +82,6 @@ class MMRM(Plan):
         if not (used := seen.any(axis=1) & with_every_term(terms)).any():
             return Finding.failed(title, "No subject has both a score and every covariate.")
         model = MeanModel.of(terms, variables.arm, variables.visit, used, seen[used])
-        self.check_design(model, terms, variables)
 
         def attempt(structure: str) -> tuple[Fitted, Estimates]:
             fitted = Fitted.of(model, moments, structure, self.df, self.weights)
@@ -93,6 +92,7 @@ class MMRM(Plan):
 
         try:
             moments = moments_for(model, scores[used], self.covariance_by_arm)
+            self.check_design(model, moments, terms, variables)
             (fitted, effects), structure, fallen = self.first_that_fits(attempt)
         except NotEstimable as error:
             return Finding.failed(title, f"It cannot be fitted: {error}.")

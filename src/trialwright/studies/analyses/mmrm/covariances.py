@@ -20,10 +20,14 @@ _LEAST_CORRELATION = 1e-10  # in size; derivatives are found by dividing by it
 
 @dataclass(frozen=True, eq=False)
 class Unstructured:
-    """Its parameters are the Cholesky factor L. A step is the entries of E, in which the covariance is linear."""
+    """Its parameters are the Cholesky factor L, and a step is the entries of E in L (I - E / 3)^-3 L'.
+
+    That power makes the likelihood of a variance all but normal (Wilson and Hilferty 1931). Newton's method then needs
+    fewer steps, and a normal step is close to a draw from the posterior.
+    """
 
     entries: np.ndarray  # (steps, visits, visits): the change that each makes
-    apart: np.ndarray  # which of them are of two visits that nobody has both of
+    apart: np.ndarray | None  # which of them are of two visits that nobody has both of, if any are
 
     def start(self, root: np.ndarray) -> np.ndarray:
         return root
@@ -34,22 +38,23 @@ class Unstructured:
     def basis(self, parameters: np.ndarray) -> np.ndarray:
         """(..., steps, visits x visits): the changes that the data can tell, so none that only alters those apart."""
         flat = self.entries.reshape(len(self.entries), -1)
-        if not self.apart.any():
+        if self.apart is None:
             return flat
         whitener, (rows, columns) = np.linalg.inv(parameters)[..., None, :, :], np.tril_indices(parameters.shape[-1])
         unseen = (whitener @ self.entries[self.apart] @ whitener.mT)[..., rows, columns]
         return np.linalg.svd(unseen)[2][..., self.apart.sum() :, :] @ flat
 
-    def bend(self, parameters: np.ndarray, gradient: np.ndarray) -> np.ndarray | float:
-        return 0.0
+    def bend(self, parameters: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+        """What the covariance's own second derivatives add to the curvature, given the gradient in E."""
+        basis = self.basis(parameters)
+        products = basis.reshape(*basis.shape[:-2], -1, gradient.shape[-1]) @ (4 / 3 * gradient)
+        return products.reshape(*gradient.shape[:-2], *basis.shape[-2:]) @ basis.mT
 
     def moved(self, parameters: np.ndarray, step: np.ndarray) -> np.ndarray:
-        """A root of L (I + E) L', to first order. Unlike that straight line, it never leaves the positive matrices."""
+        """0 where the step is too long for the covariance to stay positive."""
         change = (step[..., None, :] @ self.basis(parameters)).reshape(*step.shape[:-1], *parameters.shape[-2:])
-        visits = np.arange(change.shape[-1])
-        factor = change * (visits < visits[:, None])
-        factor[..., visits, visits] = _growth(change[..., visits, visits] / 2)
-        return parameters @ factor
+        inverse = np.linalg.inv(identity(change.shape[-1]) - change / 3)
+        return parameters @ _root(inverse @ inverse @ inverse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +87,7 @@ class Structured:
         return entries.reshape(*entries.shape[:-1], *self.linked.shape) * self.linked
 
     def root(self, parameters: np.ndarray) -> np.ndarray:
-        """0 where the covariance is not positive."""
-        covariance = self._covariance(parameters)
-        valid = is_positive(covariance)[..., None, None]
-        return np.linalg.cholesky(np.where(valid, covariance, np.eye(covariance.shape[-1]))) * valid
+        return _root(self._covariance(parameters))
 
     def basis(self, parameters: np.ndarray) -> np.ndarray:
         whitener = np.linalg.inv(self.root(parameters))[..., None, :, :]
@@ -93,8 +95,7 @@ class Structured:
         whitened = (whitener @ slopes @ whitener.mT).reshape(*parameters.shape, -1)
         return whitened / np.where(self.is_sd, 1, parameters)[..., None]
 
-    def bend(self, parameters: np.ndarray, gradient: np.ndarray) -> np.ndarray | float:
-        """What the covariance's own second derivatives add to the curvature, given the gradient in E."""
+    def bend(self, parameters: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         whitener, powers = np.linalg.inv(self.root(parameters)), self.powers.reshape(len(self.powers), -1)
         pull = (whitener.mT @ gradient @ whitener * self._covariance(parameters)).reshape(*gradient.shape[:-2], 1, -1)
         second, own = powers * pull @ powers.T, np.arange(len(powers))
@@ -103,7 +104,8 @@ class Structured:
         return second / divisors[..., None] / divisors[..., None, :]
 
     def moved(self, parameters: np.ndarray, step: np.ndarray) -> np.ndarray:
-        return np.where(self.is_sd, parameters * _growth(step), _off_zero(np.clip(parameters + step, -1, 1)))
+        growth = np.exp(np.clip(step, -_LONGEST_LOG_STEP, _LONGEST_LOG_STEP))
+        return np.where(self.is_sd, parameters * growth, _off_zero(np.clip(parameters + step, -1, 1)))
 
 
 Structure = Unstructured | Structured
@@ -113,7 +115,7 @@ def structure_for(name: str, together: np.ndarray) -> Structure:
     """`together` is which pairs of visits any subject has. A parameter that is of no such pair is left out."""
     if name == "unstructured":
         entries, lower = _entries(len(together))
-        return Unstructured(entries, ~together[lower])
+        return Unstructured(entries, None if together.all() else ~together[lower])
     visits = np.arange(len(together))
     first, last = np.minimum.outer(visits, visits), np.maximum.outer(visits, visits)
     each = visits[:, None, None]
@@ -139,18 +141,24 @@ def _entries(visits: int) -> tuple[np.ndarray, np.ndarray]:
     return entries, lower
 
 
+@lru_cache(maxsize=64)
+def identity(size: int) -> np.ndarray:
+    (matrix := np.eye(size)).flags.writeable = False
+    return matrix
+
+
 def is_positive(matrices: np.ndarray) -> np.ndarray:
-    """Which of them are positive definite. They nearly always all are, and one factorisation shows that."""
+    """Which of them are positive definite."""
+    return _root(matrices)[..., 0, 0] > 0
+
+
+def _root(matrices: np.ndarray) -> np.ndarray:
+    """Their Cholesky factors; 0 for any that is not positive definite."""
     try:
-        np.linalg.cholesky(matrices)
+        return np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
-        flat = matrices.reshape(-1, *matrices.shape[-2:])
-        return np.array([not lapack.dpotrf(own, lower=True)[1] for own in flat]).reshape(matrices.shape[:-2])
-    return np.ones(matrices.shape[:-2], dtype=bool)
-
-
-def _growth(step: np.ndarray) -> np.ndarray:
-    return np.exp(np.minimum(np.maximum(step, -_LONGEST_LOG_STEP), _LONGEST_LOG_STEP))
+        each = (lapack.dpotrf(own, lower=True) for own in matrices.reshape(-1, *matrices.shape[-2:]))
+        return np.reshape([np.zeros_like(root) if failed else root for root, failed in each], matrices.shape)
 
 
 def _off_zero(correlations: np.ndarray) -> np.ndarray:

@@ -8,10 +8,11 @@ observed one is 2 y'P V_k P V_l P y less that (Harville 1977).
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
-from trialwright.studies.analyses.mmrm.covariances import Structure
+from trialwright.studies.analyses.mmrm.covariances import Structure, identity
 from trialwright.studies.analyses.mmrm.moments import Moments
 
 _SINGULAR = 1e-13  # the share of a visit's variance that the earlier visits leave, at which it is rounding error
@@ -27,7 +28,7 @@ class Covariance:
     @cached_property
     def roots(self) -> np.ndarray:
         """(samples, groups, visits, visits)."""
-        return np.stack([own.root(at) for own, at in zip(self.structures, self.parameters, strict=True)], axis=1)
+        return np.array([own.root(at) for own, at in zip(self.structures, self.parameters, strict=True)]).swapaxes(0, 1)
 
     @cached_property
     def bases(self) -> list[np.ndarray]:
@@ -36,8 +37,7 @@ class Covariance:
     @cached_property
     def steps(self) -> list[slice]:
         """Each group's part of a step."""
-        ends = np.cumsum([0, *(basis.shape[-2] for basis in self.bases)]).tolist()
-        return [slice(ends[k], ends[k + 1]) for k in range(len(self.bases))]
+        return [slice(*ends) for ends in pairwise(accumulate((own.shape[-2] for own in self.bases), initial=0))]
 
     @cached_property
     def unexplained(self) -> np.ndarray:
@@ -77,7 +77,7 @@ class State:
         """For each pattern, of the terms with the residuals, and of those with themselves; only at its own visits."""
         products, (samples, terms, visits) = self.moments.products, self.correction.shape
         to_residuals = np.empty((samples, terms + visits, visits))
-        to_residuals[:, :terms], to_residuals[:, terms:] = -self.correction, np.eye(visits)
+        to_residuals[:, :terms], to_residuals[:, terms:] = -self.correction, identity(visits)
         half = products.reshape(len(products), -1, terms + visits) @ to_residuals
         half = half.reshape(samples, -1, terms + visits, visits)
         return half[:, :, :terms], to_residuals.mT[:, None] @ half
@@ -85,7 +85,7 @@ class State:
     @cached_property
     def deviance(self) -> np.ndarray:
         """Minus twice the restricted log-likelihood, less a constant."""
-        squares = np.einsum("spij,spij->s", self.weights, self.residual_products[1])
+        squares = (self.weights * self.residual_products[1]).sum(axis=(1, 2, 3))
         return self.log_determinants + squares
 
     @cached_property
@@ -100,21 +100,20 @@ class State:
 
     @cached_property
     def _pattern_roots(self) -> np.ndarray:
-        roots = self.covariance.roots
-        return roots if roots.shape[1] == 1 else roots[:, self.moments.groups]
+        return self.moments.for_patterns(self.covariance.roots)
 
     @cached_property
     def leverage(self) -> np.ndarray:
         """(patterns, visits, visits): the covariance of whitened fitted values, summed over the pattern's subjects."""
         samples, terms, visits = self.correction.shape
         spread = (self.axes @ self.axes.mT).reshape(samples, terms, visits, terms, visits)
-        sums = _term_products(self.moments) @ spread.swapaxes(2, 3).reshape(samples, terms**2, -1)
+        sums = self.moments.term_products @ spread.swapaxes(2, 3).reshape(samples, terms**2, -1)
         return self.whitening @ sums.reshape(samples, -1, visits, visits) @ self.whitening.mT
 
 
 def pattern_weights(covariances: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The inverse and the log determinant of each covariance at the visits of its pattern (see `Moments.pairs`)."""
-    factor, logs = _inverse_factor(np.where(pairs, covariances, np.eye(pairs.shape[-1])))
+    factor, logs = _inverse_factor(np.where(pairs, covariances, identity(pairs.shape[-1])))
     return factor.mT @ factor * pairs, logs
 
 
@@ -128,8 +127,8 @@ def state_at(moments: Moments, covariance: Covariance) -> State:
     """Either may have one sample, which then serves all of the other's. The covariance must be regular."""
     (terms, visits), span = moments.least_squares.shape, moments.span
     covariances = covariance.roots @ covariance.roots.mT
-    weights, logs = pattern_weights(covariances[:, moments.groups], moments.pairs)
-    crossed = _term_products(moments).mT @ weights.reshape(*weights.shape[:2], -1)
+    weights, logs = pattern_weights(moments.for_patterns(covariances), moments.pairs)
+    crossed = moments.term_products.mT @ weights.reshape(*weights.shape[:2], -1)
     crossed = crossed.reshape(-1, terms, terms, visits, visits).swapaxes(2, 3).reshape(-1, len(span), len(span))
     information = span.T @ crossed @ span
     if moments.ridge:
@@ -189,11 +188,7 @@ class Slopes:
 
 def slopes_at(state: State) -> Slopes:
     moments, (terms, visits) = state.moments, state.moments.least_squares.shape
-    axes, crossed = state.axes[0], moments.products[0, :, :terms, :terms]
-    sizes = np.sqrt(np.maximum(crossed.sum(axis=0).diagonal(), 1e-300))
-    shares, directions = np.linalg.eigh(crossed / sizes / sizes[:, None])
-    patterns, kept = np.nonzero(shares > 1e-14 * shares[:, -1:])
-    made_up = directions[patterns, :, kept] * np.sqrt(shares[patterns, kept])[:, None] * sizes
+    axes, (made_up, patterns) = state.axes[0], moments.few_subjects()
     rank = axes.shape[1]
     rows = state.whitening[0, patterns] @ (made_up @ axes.reshape(terms, -1)).reshape(len(made_up), visits, rank)
     slopes = []
@@ -204,10 +199,6 @@ def slopes_at(state: State) -> Slopes:
     flat = np.concatenate(slopes)
     shortfall = _traces(state, state.leverage)[0] - flat @ flat.T
     return Slopes(rows, patterns, flat.reshape(len(flat), rank, rank), shortfall)
-
-
-def _term_products(moments: Moments) -> np.ndarray:
-    return moments.products[:, :, : moments.terms, : moments.terms].reshape(*moments.counts.shape, -1)
 
 
 def _summed_products(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -43,8 +43,8 @@ class MeanModel:
             if variable is arm:
                 levels[arm], own = np.arange(len(arm.levels or ())), own.astype(np.int64)
             elif variable.levels is not None:
-                levels[variable] = np.unique(own[~np.isnan(own)]).astype(np.int64)
-                own = np.searchsorted(levels[variable], np.where(np.isnan(own), 0, own))
+                levels[variable] = np.bincount(own[~np.isnan(own)].astype(np.int64)).nonzero()[0]
+                own = levels[variable].searchsorted(np.fmax(own, 0))
             else:
                 # Centred, it keeps its digits. That is the same model if it has each product without it too.
                 centre = np.nanmean(own) if variable.changes else own.mean()

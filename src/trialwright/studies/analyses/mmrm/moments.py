@@ -12,6 +12,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import lapack
 
+from trialwright.studies.analyses.visit_scores import distinct_codes
+
 DEPENDENT = 1e-9  # the share of a column's sum of squares that the others leave, at which it is a combination of them
 
 
@@ -38,13 +40,32 @@ class Moments:
     @cached_property
     def parts(self) -> list[slice]:
         """Each group's patterns."""
-        edges = np.searchsorted(self.groups, np.arange(self.groups[-1] + 2)).tolist()
+        edges = self.groups.searchsorted(np.arange(self.groups[-1] + 2)).tolist()
         return [slice(*ends) for ends in pairwise(edges)]
 
     @cached_property
     def pairs(self) -> np.ndarray:
         """(patterns, visits, visits): whether it has both."""
         return self.seen[:, :, None] & self.seen[:, None]
+
+    @cached_property
+    def term_products(self) -> np.ndarray:
+        """(samples, patterns, terms x terms)."""
+        return self.products[:, :, : self.terms, : self.terms].reshape(*self.counts.shape, -1)
+
+    def for_patterns(self, by_group: np.ndarray) -> np.ndarray:
+        """From a second axis of groups to one that broadcasts against the patterns."""
+        return by_group if by_group.shape[1] == 1 else by_group[:, self.groups]
+
+    def few_subjects(self) -> tuple[np.ndarray, np.ndarray]:
+        """The terms and patterns of subjects with the trial's sums of squares: a large pattern's are made up."""
+        large = self.counts[0] > self.terms
+        crossed, real = self.products[0, large, : self.terms, : self.terms], ~large[self.patterns]
+        sizes = np.sqrt(np.maximum(crossed.sum(axis=0).diagonal(), 1e-300))
+        shares, directions = np.linalg.eigh(crossed / sizes / sizes[:, None])
+        made_up = (directions * np.sqrt(np.maximum(shares, 0))[:, None]).mT.reshape(-1, self.terms) * sizes
+        patterns = np.concatenate([large.nonzero()[0].repeat(self.terms), self.patterns[real]])
+        return np.concatenate([made_up, self.rows[real, : self.terms]]), patterns
 
     def without(self, subjects: np.ndarray) -> "Moments":
         """A sample for each of these subjects, which lacks that one."""
@@ -77,14 +98,15 @@ def moments_of(terms: np.ndarray, scores: np.ndarray, span: np.ndarray, groups: 
     codes = seen @ (1 << np.arange(visits))
     if groups is not None:
         codes += groups << visits
-    distinct, patterns, counts = np.unique(codes, return_inverse=True, return_counts=True)
-    in_order, ends = rows[np.argsort(patterns, kind="stable")], counts.cumsum().tolist()
-    blocks = (in_order[first:last] for first, last in pairwise([0, *ends]))
+    distinct, patterns = distinct_codes(codes)
+    counts = np.bincount(patterns)
+    in_order = rows[patterns.astype(np.min_scalar_type(len(distinct))).argsort(kind="stable")]
+    blocks = (in_order[first:last] for first, last in pairwise([0, *counts.cumsum().tolist()]))
     return Moments(
         (distinct[:, None] >> np.arange(visits) & 1).astype(bool),
         distinct >> visits,
         counts[None] * 1.0,
-        np.array([[block.T @ block for block in blocks]]),
+        np.array([[block.T.dot(block) for block in blocks]]),
         rows,
         patterns,
         least_squares,
@@ -98,7 +120,7 @@ def _independent_axes(span: np.ndarray, crossed: np.ndarray) -> tuple[np.ndarray
     """`span`, `log_volume` and `aliases` of `Moments`, by a pivoted Cholesky factor of X'X."""
     sizes = np.sqrt(np.where(crossed.diagonal() > 0, crossed.diagonal(), 1))
     factor, pivots, rank, _ = lapack.dpstrf(crossed / sizes / sizes[:, None], tol=DEPENDENT)
-    columns = (span / sizes)[:, pivots - 1]
-    axes = columns[:, :rank] @ np.triu(lapack.dtrtri(factor[:rank, :rank])[0]) if rank else columns[:, :0]
+    columns, upper = (span / sizes)[:, pivots - 1], np.arange(rank)[:, None] <= np.arange(rank)
+    axes = columns[:, :rank] @ (lapack.dtrtri(factor[:rank, :rank])[0] * upper) if rank else columns[:, :0]
     log_volume = 2 * np.log(factor.diagonal()[:rank] * sizes[pivots[:rank] - 1]).sum()
     return axes, float(log_volume), columns[:, rank:] - axes @ factor[:rank, rank:]

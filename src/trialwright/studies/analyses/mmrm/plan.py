@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import ClassVar, TypeVar
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.data.columns import plain
-from trialwright.data.names import ARMS, as_list, counted, fold, follows, listed, match_column
+from trialwright.data.names import ARMS, as_list, counted, fold, follows, listed
 from trialwright.data.tidy.summary import arm_column
 from trialwright.errors import InputError, suggestion
 from trialwright.simulation.design import Design
@@ -27,8 +28,9 @@ from trialwright.studies.analyses.intercurrent.strategies import (
 from trialwright.studies.analyses.mmrm.covariances import STRUCTURES
 from trialwright.studies.analyses.mmrm.formula import parse
 from trialwright.studies.analyses.mmrm.mean_model import MeanModel, Product
+from trialwright.studies.analyses.mmrm.moments import Moments
 from trialwright.studies.analyses.mmrm.reml import NotEstimable
-from trialwright.studies.analyses.mmrm.variables import Variables
+from trialwright.studies.analyses.mmrm.variables import Variables, column_named
 from trialwright.studies.analyses.visit_analysis import VisitAnalysis
 from trialwright.studies.analyses.visit_scores import Arms, Visits, arms_of
 from trialwright.studies.subjects import subject_codes
@@ -68,7 +70,7 @@ class Plan(VisitAnalysis):
         if not (isinstance(self.level, Real) and 0.5 <= self.level < 1):
             raise InputError(f"level= is that of the intervals, from 0.5 to below 1, such as 0.95; not {self.level!r}.")
 
-    @property
+    @cached_property
     def structures(self) -> list[str]:
         return [fold(name).replace(" ", "-") for name in as_list(self.covariance)]
 
@@ -99,7 +101,7 @@ class Plan(VisitAnalysis):
     def _columns(self, data: Data) -> list[tuple[str, str]]:
         """The formula's words that name columns, each with its column."""
         words = [name.text for name in parse(self.formula).names] if self.formula else []
-        return [(word, column) for word in words if (column := match_column(data.frame, word))]
+        return [(word, column) for word in words if (column := column_named(data, word))]
 
     def check_visits(self, visits: Visits) -> None:
         if len(visits.labels) > MOST_VISITS:
@@ -138,12 +140,12 @@ class Plan(VisitAnalysis):
             own.append(variables.column(name))
         return [(variable, variables.visit) for variable in (*own, variables.arm)]
 
-    def check_design(self, model: MeanModel, terms: Sequence[Product], variables: Variables) -> None:
+    def check_design(self, model: MeanModel, moments: Moments, terms: Sequence[Product], variables: Variables) -> None:
         if self.formula is None:
             return
         if not (model.of_arm or any(variables.arm in term for term in terms)):
             raise InputError(f"The formula does not have the arm, {variables.arm.name}, so it compares nothing.")
-        if cell := model.empty_cell(terms, variables.visit):
+        if moments.aliases.size and (cell := model.empty_cell(terms, variables.visit)):
             raise InputError(
                 f"The design has an empty cell: no score has {cell}. Pool that level with another, leave it out with "
                 "where= (--where), or drop its interaction from the formula."

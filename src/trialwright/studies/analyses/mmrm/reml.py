@@ -21,7 +21,7 @@ from trialwright.studies.analyses.mmrm.starts import first_roots
 _MOST_ITERATIONS = 100
 _MOST_HALVINGS = 20
 _ROUGH_ITERATIONS = 6  # after which a search that has not ended pays for the exact curvature
-_TOLERANCE = 1e-10  # twice the fall in deviance that one more step promises
+_TOLERANCE = 1e-9  # twice the fall in deviance that one more step promises
 _SLACK = 1e-5  # a rise in deviance that may be rounding error
 _ROUNDING = 1e-15  # of a whitened score's square, times the share of its variance that earlier visits leave
 _CONSTANT = 1e-20  # the residuals' variance, as a share of the scores' mean square, that is only rounding error

@@ -7,7 +7,7 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.data.columns import find_level
-from trialwright.data.names import fold, match_column
+from trialwright.data.names import fold
 from trialwright.errors import InputError, suggestion
 from trialwright.studies.analyses.mmrm.arithmetic import Arithmetic
 from trialwright.studies.analyses.mmrm.formula import Name
@@ -79,15 +79,13 @@ class Variables:
         """`baseline`, `arm` and `visit` need no column of that name."""
         if fold(word) == "baseline" and not as_factor and (baseline := self.baseline()):
             return baseline
-        if word not in self.data.frame.columns and word in ("arm", "visit"):
+        if word in ("arm", "visit") and column_named(self.data, word) != word:
             return self.arm if word == "arm" else self.visit
-        name = self._column(word)
-        codes, rows = self.data.labels(name)[0], self.visits.rows
-        if name == self.arms.column or _pair_off(codes[rows], self.arms.codes[self.data.row_subjects[rows]]):
-            return self.arm
-        if name == self.visits.column or _pair_off(codes[rows], self.visits.codes):
-            return self.visit
-        return self.column(name, as_factor)
+        if (name := self._column(word)) in (self.arm.name, self.visit.name):
+            return self.arm if name == self.arm.name else self.visit
+        variable = self.column(name, as_factor)
+        like = self.visit if variable.changes else self.arm
+        return like if _renames(variable.values, like) else variable
 
     def _numbers(self, word: str) -> np.ndarray:
         if fold(word) == "baseline" and (baseline := self.baseline()):
@@ -95,7 +93,7 @@ class Variables:
         return self.numbers(self._column(word)).values
 
     def _column(self, word: str) -> str:
-        if (name := match_column(self.data.frame, word)) == self.data.column(self.score):
+        if (name := column_named(self.data, word)) == self.data.column(self.score):
             raise InputError(f"{name} is the score, so it cannot be a term too. Its value at time 0 is `baseline`.")
         if name is not None:
             return name
@@ -107,13 +105,13 @@ class Variables:
         raise InputError(f"The term {word!r} names no column. {suggestion(word, self.data.frame.columns)}")
 
     def _by_subject(self, name: str, values: np.ndarray) -> np.ndarray:
-        """From each row's value. The rows with a score count; or, for a subject who has it on none, the first row."""
+        """From each row's value. If a subject's differ, only those on rows with a score after baseline count."""
         data, visits = self.data, self.visits
+        own = np.fmax.reduceat(values, data.starts[:-1])
+        if not (np.fmin.reduceat(values, data.starts[:-1]) < own).any():
+            return own[:, None]
         subjects, scored = data.row_subjects[visits.rows], values[visits.rows]
-        own = np.full(len(self.arms.codes), np.nan)
-        for rows in (np.arange(len(values))[::-1], visits.rows):
-            rows = rows[~np.isnan(values[rows])]
-            own[data.row_subjects[rows]] = values[rows]
+        own[subjects[~np.isnan(scored)]] = scored[~np.isnan(scored)]
         if ((scored == own[subjects]) | np.isnan(scored)).all():
             return own[:, None]
         data.require(name, np.bincount(visits.rows, minlength=len(data)) > 0)
@@ -126,10 +124,15 @@ class Variables:
         return np.tile(usual, (len(own), 1)) if (scored == usual[visits.codes]).all() else table
 
 
-def _pair_off(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two sets of codes, from 0, make the same groups, and more than one."""
-    if first.min() < 0 or not second.any():
-        return False
-    forth, back = np.zeros(first.max() + 1, dtype=np.int64), np.zeros(second.max() + 1, dtype=np.int64)
-    forth[first], back[second] = second, first
-    return bool((forth[first] == second).all() and (back[second] == first).all())
+def column_named(data: Data, word: str) -> str | None:
+    try:
+        return data.column(word)
+    except InputError:
+        return None
+
+
+def _renames(values: np.ndarray, factor: Variable) -> bool:
+    """Whether the values are one for each level of the factor, and all different."""
+    codes, each = factor.values.astype(np.int64), np.empty(len(factor.levels or ()))
+    each[codes] = values[: len(codes)]
+    return bool((each[codes] == values).all()) and len(set(each.tolist())) == len(each)
