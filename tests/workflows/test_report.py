@@ -121,5 +121,5 @@ def test_a_browser_shows_labels_as_text_and_asks_for_nothing_else(page, tmp_path
     assert (found["loaded"], found["active"], found["overflow"]) == ([], 0, 0)
     assert found["title"] == f"Analysis of {SCORE}"
     assert ARM in found["text"]
-    assert len(found["images"]) == 9
+    assert len(found["images"]) == 10
     assert all(scheme == "data:" and width > 300 for scheme, width in found["images"])
