@@ -58,6 +58,8 @@ _NAMES = {
     "studies.analyses.analysis": ["Analysis", "Finding"],
     "studies.analyses.intercurrent.events": ["Intercurrent"],
     "studies.analyses.mmrm": ["MMRM"],
+    "studies.analyses.imputation": ["Imputation"],
+    "studies.analyses.imputation.sensitivity": ["sensitivity"],
     "families.event": ["Event"],
     "studies.effects.survival": ["survival_effect"],
     "diagnostics.survival.residuals": ["event_residuals"],
