@@ -192,7 +192,7 @@ def trials_like(
     structure, count = model.structure, len(data.starts) - 1
     template = data_template(_as_planned(data, structure), list(structure.endpoints), entry is not None, screening)
     recruiter = Recruiter(structure, template, entry=entry, recorded=recorded, draws_events=True)
-    arrays, together = _arrays(template.data), max(1, _STEPPED_ROWS // len(template.data))
+    arrays, together = arrays_of(template.data), max(1, _STEPPED_ROWS // len(template.data))
     _check_size(len(template.data) * len(structure.endpoints))
     for first in range(0, replicates, together):
         places = np.tile(np.arange(count), min(together, replicates - first))
@@ -213,7 +213,7 @@ def _as_planned(data: Data, structure: Structure, dropout: Any = None) -> Data:
     return without_events(data, events, structure.endpoints, inputs)
 
 
-def _arrays(data: Data) -> dict[str, Any]:
+def arrays_of(data: Data) -> dict[str, Any]:
     return {
         str(name): column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
         for name, column in data.frame.items()
@@ -238,7 +238,7 @@ def _prepared(
     return (
         Recruiter(structure, template, *rules, recorded, design.stopping, untreated, draws_events=True),
         pools,
-        _arrays(template.data),
+        arrays_of(template.data),
     )
 
 

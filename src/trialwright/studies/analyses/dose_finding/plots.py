@@ -26,6 +26,6 @@ def dose_response(
             panel.hlines(delta, lower, min(upper, means["dose"].max()), color=COLORS[1], linewidth=2)
         if dose < math.inf:
             panel.plot(dose, delta, "D", color=COLORS[1], label="Target dose")
-    panel.set(xlabel="Dose", ylabel="Difference from the lowest dose (95% intervals)")
+    panel.set(xlabel="Dose", ylabel="Difference from the lowest dose")
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure

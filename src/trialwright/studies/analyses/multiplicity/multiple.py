@@ -113,7 +113,8 @@ class MultipleTest(Analysis):
 
     def _finding(self, run: Callable[[Analysis], Finding]) -> Finding:
         findings = {analysis: run(analysis) for analysis in dict.fromkeys(own for own, _ in self.hypotheses.values())}
-        title = f"{METHODS[self.method]}, {'two' if self.alternative == 'two-sided' else 'one'}-sided {self.significance():g}"
+        sides = "two" if self.alternative == "two-sided" else "one"
+        title = f"{METHODS[self.method]}, {sides}-sided {self.significance():g}"
         for name, (analysis, arm) in self.hypotheses.items():
             # How many hypotheses such an analysis stood for is unknown, and so is the others' share.
             if (failure := findings[analysis].failure) and arm is None and self.weights is None:

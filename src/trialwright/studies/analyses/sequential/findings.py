@@ -52,7 +52,13 @@ class Interim(Finding):
         lines = [self.title, "The result is significant." if final else _SENTENCES[self.decision]]
         interval = f"{100 * self.level:g}% interval {number(self.lower)} to {number(self.upper)}"
         effect = "" if math.isnan(self.lower) else f"estimate {number(self.estimate)} ({interval}), "
-        lines.append(f"Allowing for the looks: {effect}p = {number(self.p_value, 3)}")
+        if self.lower == -math.inf:
+            lines.append(f"The estimate is {number(self.estimate)}. This look spends no alpha, so it gives no test.")
+        else:
+            lines.append(f"Allowing for the looks: {effect}p = {number(self.p_value, 3)}")
         if not math.isnan(self.conditional_power):
             lines.append(f"Conditional power, if the effect is as estimated: {self.conditional_power:.0%}")
-        return printable("\n".join([*lines, *self.notes, "", table(self.table.dropna(axis=1, how="all"), index=False)]))
+        lines += [*self.notes, "", table(self.table.dropna(axis=1, how="all"), index=False)]
+        if self.degrees > 1 and self.decision in (EFFICACY, NOT_SIGNIFICANT):  # one estimate does not tell it all
+            lines += ["", "Without allowing for the looks:", str(self.analysis)]
+        return printable("\n".join(lines))

@@ -15,14 +15,15 @@ from trialwright.data import Data, read
 from trialwright.data.names import as_list
 from trialwright.errors import InputError
 from trialwright.modeling.model import Model
+from trialwright.simulation.calendar import Calendar
 from trialwright.simulation.design import Design
-from trialwright.simulation.trials import SimulatedData
 from trialwright.studies.analyses.analysis import Analysis, Finding, Tally, Trials, as_analysis, direction_in
+from trialwright.studies.analyses.intercurrent.strategies import AT_RANDOM, HYPOTHETICAL
 from trialwright.studies.analyses.sequential import findings, inference
 from trialwright.studies.analyses.sequential.boundaries import Look, Monitor, Rule
 from trialwright.studies.analyses.sequential.findings import CONTINUE, EFFICACY, FUTILITY, Interim, decision_at
 from trialwright.studies.analyses.sequential.schedule import (
-    Calendar,
+    EventSchedule,
     Schedule,
     information_of,
     interim,
@@ -30,6 +31,7 @@ from trialwright.studies.analyses.sequential.schedule import (
     schedule_for,
 )
 from trialwright.studies.analyses.sequential.spending import spent
+from trialwright.studies.arguments import check_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class GroupSequential(Analysis):
     alpha: one-sided. Around a two-sided analysis, each side has that much.
     futility: a spending of `beta`, as for alpha; or the conditional power below which to stop. It does not bind.
     information: that planned for the final analysis, 1 / se^2. In `tw.power` it is by default what the design gives.
+    events: in its place, for `tw.LogRank` or `tw.Cox`: the number of events at which the trial ends. The looks are
+        then shares of that.
     dates: of the interim looks in calendar time, for `tw.power`. By default, those at which the shares are expected.
     direction: of benefit, "less" or "greater", which makes a two-sided analysis one-sided. Futility needs one.
     """
@@ -53,9 +57,10 @@ class GroupSequential(Analysis):
     futility: Any = None
     beta: float = 0.1
     information: float | None = None
+    events: int | None = None
     dates: Sequence[float] | None = None
     direction: str | None = None
-    schedule: Schedule | None = None  # of simulated trials; `planned` gives it
+    schedule: Schedule | EventSchedule | None = None  # of simulated trials; `planned` gives it
 
     has_looks = True
 
@@ -75,16 +80,36 @@ class GroupSequential(Analysis):
         if self.direction not in (None, *(["less", "greater"] if own == "two-sided" else [own])):
             raise InputError(f"direction= is 'less' or 'greater', and as the analysis has it, not {self.direction!r}.")
         vars(self)["alternative"] = self.direction or own
+        self._check_timing()
+
+    def _check_timing(self) -> None:
+        if self.events is not None:
+            check_count("events", self.events, len(self.looks), 10**9)
+            if self._innermost_has("event") is None or self.information is not None or self.dates is not None:
+                raise InputError("events= goes with tw.LogRank or tw.Cox, and without information= or dates=.")
         if not (self.information is None or (isinstance(self.information, Real) and 0 < self.information < math.inf)):
             raise InputError(
                 f"information= is 1 / se^2 at the final analysis, a positive number, not {self.information!r}."
             )
         if self.dates is not None:
             vars(self)["dates"] = dates = tuple(as_list(self.dates))
-            if len(dates) != len(looks) - 1 or not all(isinstance(d, Real) and math.isfinite(d) for d in dates):
-                raise InputError(f"dates= has one for each interim look, so {len(looks) - 1}, not {dates}.")
+            if len(dates) != len(self.looks) - 1 or not all(isinstance(d, Real) and math.isfinite(d) for d in dates):
+                raise InputError(f"dates= has one for each interim look, so {len(self.looks) - 1}, not {dates}.")
             if (np.diff(dates) <= 0).any():
                 raise InputError(f"The looks are out of order: {dates}. Each must come after the one before.")
+
+    def _innermost_has(self, option: str) -> Any:
+        """That of the analysis, or of the one that its MCP-Mod is on; None if it has no such option."""
+        return getattr(getattr(self.analysis, "response", self.analysis), option, None)
+
+    @property
+    def _planned_information(self) -> float | None:
+        return self.events or self.information
+
+    def _information(self, finding: Finding) -> float:
+        """1 / se^2, or the events so far; 0 if the analysis failed."""
+        information = information_of(finding)
+        return finding.extras["events"] if information and self.events else information
 
     @cached_property
     def rule(self) -> Rule:
@@ -105,7 +130,8 @@ class GroupSequential(Analysis):
     def __call__(self, data: Any, earlier: Any = (), *, look: int | None = None, final: bool | None = None) -> Finding:
         """A real trial's data so far.
 
-        earlier: the data, findings or standard errors of the looks before. Without them, those were as planned.
+        earlier: the data, findings or standard errors of the looks before; with `events`, their numbers of events.
+            Without them, those looks were as planned.
         look: its number, from 1. By default it follows from `earlier`, or else from `information`.
         final: whether it is the last, which spends all that is left of alpha; by default, if it is so in the plan.
         """
@@ -116,12 +142,10 @@ class GroupSequential(Analysis):
         return self._observed(self.analysis.analyse(data), earlier, look, final)
 
     def analyse(self, data: Data) -> Finding:
-        if isinstance(data, SimulatedData) and data.follow_up is not None:
-            return self._run(self.analysis.analyse, Calendar.of(data, np.random.default_rng(0)))
         finding = self.analysis.analyse(data)
-        if self.information is None:
+        if (planned := self._planned_information) is None:
             return self._at_any_look(finding)
-        fraction = information_of(finding) / self.information
+        fraction = self._information(finding) / planned
         nearest = np.abs(np.subtract(self.looks[:-1], fraction)).argmin() if fraction < 1 < len(self.looks) else None
         return self._observed(finding, [], len(self.looks) if nearest is None else int(nearest) + 1, None)
 
@@ -131,62 +155,70 @@ class GroupSequential(Analysis):
 
     def _run(self, analyse: Callable[[Data], Finding], calendar: Calendar) -> Finding:
         """A whole simulated trial, look by look. One whose data cannot be analysed yet is passed over."""
-        n = len(calendar.enrolled)
-        plan = self.schedule or schedule_for(self.analysis, calendar, n, self.looks, self.information, self.dates)
-        monitor, scores = Monitor(self.rule), []
-        dates = [date for date in plan.dates_in(calendar) if date < calendar.end]
-        for number, date in enumerate([*dates, calendar.end], start=1):
-            last = number > len(dates)
-            finding = analyse(calendar.trial) if last else interim(analyse, calendar, date, plan.title)
-            if information := information_of(finding):
+        plan = self.schedule or self._schedule(lambda: calendar, len(calendar.enrolled))
+        monitor, scores, dates = Monitor(self.rule), [], plan.dates_in(calendar)
+        for number, date in enumerate(dates, start=1):
+            last = number == len(dates)
+            finding = analyse(calendar.at(date)) if last else interim(analyse, calendar, date, plan.title)
+            if information := self._information(finding):
                 look = monitor.add(information, 1 if last else information / plan.information)
                 scores.append(self._z(finding))
                 if decision_at(look, self._signed(scores[-1])) != CONTINUE:
                     break
         number = len(self.looks) if last else number
-        course = {"look": number, "subjects": int(np.count_nonzero(calendar.enrolled <= date))}
-        course |= {} if calendar.follow_up is None else {"duration": date}  # type: ignore[dict-item]
-        course |= {"looks_made": len(scores)}
+        course: dict[str, Any] = {"look": number, "subjects": int(np.count_nonzero(calendar.enrolled <= date))}
+        course |= {} if calendar.follow_up is None else {"duration": date}
+        course |= {"passed_over": len(scores) < dates.index(date) + 1}
         if not information:
             return replace(finding, extras=course)
         return self._interim(finding, monitor.looks, scores, number, course)
 
     def _observed(self, finding: Finding, earlier: list[Any], look: int | None, final: bool | None) -> Finding:
-        if not (information := information_of(finding)):
+        if not (information := self._information(finding)):
             return finding
-        planned = len(self.looks)
+        planned, total = len(self.looks), self._planned_information
         look = look if look is not None else planned if final and not earlier else len(earlier) + 1
         if not isinstance(look, Integral) or not (look == len(earlier) + 1 if earlier else 1 <= look <= planned):
             raise InputError(f"look= is from 1 to {planned}, and one more than the earlier looks given, not {look!r}.")
         final = look >= planned if final is None else final
-        if self.information is None and look >= planned + final:
+        if not final:
+            self._check_waiting_is_not_leaving()
+        if total is None and look >= planned + final:
             raise InputError("More looks than were planned need information=, that planned for the final analysis.")
         if earlier:
             before = [self._earlier(own, finding.title) for own in earlier]
         else:
-            whole = self.information or information / (1 if final else self.looks[look - 1])
+            whole = total or information / (1 if final else self.looks[look - 1])
             before = [(whole * share, math.nan) for share in self.looks[: look - 1]]
         amounts = [*(own for own, _ in before), information]
         if (np.diff(amounts) < -0.25 * np.array(amounts[:-1])).any():
             shown = ", ".join(f"{own:.3g}" for own in amounts)
-            raise InputError(f"The looks are out of order: their information, 1 / se^2, is {shown}.")
-        fractions = [own / self.information for own in amounts] if self.information else [*self.looks, 1][:look]
+            raise InputError(f"The looks are out of order: their information is {shown}.")
+        fractions = [own / total for own in amounts] if total else [*self.looks, 1][:look]
         if max(fractions[:-1], default=0) >= 1:
             raise InputError("An earlier look had all the planned information, so it was the final analysis.")
         looks = self.rule.looks(amounts, [*fractions[:-1], 1 if final else fractions[-1]])
         return self._interim(finding, looks, [*(z for _, z in before), self._z(finding)], look, {})
 
+    def _check_waiting_is_not_leaving(self) -> None:
+        strategies = set(self._innermost_has("strategies") or ()) - {AT_RANDOM, HYPOTHETICAL}
+        if strategies and self._innermost_has("events") is None:
+            raise InputError(
+                f"At an interim look, {min(strategies)} would take those whose last visit is still to come as having "
+                'left. Say who has, as in events=tw.Intercurrent(reason="STATUS"), where theirs is "ongoing".'
+            )
+
     def _earlier(self, given: Any, title: str) -> tuple[float, float]:
         """Its information and, if known, its z."""
         if isinstance(given, Real):
             if not 0 < float(given) < math.inf:
-                raise InputError(f"A number in earlier= is that look's standard error, not {given!r}.")
-            return float(given) ** -2, math.nan
+                raise InputError(f"A number in earlier= is that look's standard error or events, not {given!r}.")
+            return float(given) ** (1 if self.events else -2), math.nan
         finding = given.analysis if isinstance(given, Interim) else given
         finding = finding if isinstance(finding, Finding) else self.analysis(given)
         if finding.failure or finding.title != title:
             raise InputError(f"An earlier look does not test what this one does. {finding.failure or finding.title}")
-        return information_of(finding), self._z(finding)
+        return self._information(finding), self._z(finding)
 
     def _at_any_look(self, finding: Finding) -> Finding:
         """Nothing says how far the trial has come, so this gives the decision at each look that it could be."""
@@ -237,9 +269,10 @@ class GroupSequential(Analysis):
             ends = ratio + np.array([0, -reach, reach])
         else:
             p_value = float(inference.stagewise_tail(looks, np.zeros(1), np.array([z]))[0])
-            # The boundaries are about the estimate only if it is all that is tested.
+            # Earlier boundaries are about the estimate only if it is all that is tested.
             ends = np.array([ratio, math.nan, math.nan])
-            ends = inference.stagewise_interval(looks, ratio, degrees, self.alpha) if finding.degrees == 1 else ends
+            if finding.degrees == 1 or all(look.efficacy == math.inf for look in looks[:-1]):
+                ends = inference.stagewise_interval(looks, ratio, degrees, self.alpha)
         p_value = min(p_value, self.alpha) if decision == EFFICACY else max(p_value, np.nextafter(self.alpha, 1))
         estimate, *interval = (null + sign * finding.se * ends).tolist()
         lower, upper = interval[::sign]
@@ -277,12 +310,16 @@ class GroupSequential(Analysis):
         return own
 
     def planned(self, truth: Model, design: Design, n: int) -> Analysis:
-        calendar = large_trial(self.analysis, truth, design, n)
-        schedule = schedule_for(self.analysis, calendar, n, self.looks, self.information, self.dates)
-        return replace(self, schedule=schedule)
+        return replace(self, schedule=self._schedule(lambda: large_trial(self.analysis, truth, design, n), n))
+
+    def _schedule(self, calendar: Callable[[], Calendar], n: int) -> Schedule | EventSchedule:
+        if self.events is None:
+            return schedule_for(self.analysis, calendar(), n, self.looks, self.information, self.dates)
+        counts = tuple(math.ceil(round(share * self.events, 6)) for share in self.looks)
+        return EventSchedule(self._innermost_has("event"), counts)
 
     def tally(self, trials: Trials) -> Tally:
-        frame = trials.frame.reindex(columns=["look", "decision", "subjects", "duration", "looks_made"])
+        frame = trials.frame.reindex(columns=["look", "decision", "subjects", "duration", "passed_over"])
         rows = []
         for number in range(1, len(self.looks) + 1):
             ended, final = frame[frame["look"] == number], number == len(self.looks)
@@ -290,7 +327,7 @@ class GroupSequential(Analysis):
             means = ended[["subjects", "duration"]].mean().to_dict()
             rows.append({"look": number, "stops": len(ended) / len(frame), **shares, **means})
             rows[-1] |= {FUTILITY: math.nan} if final else {}
-        inner, missed = self.analysis.tally(trials), (frame["looks_made"] < frame["look"]).mean()
+        inner, missed = self.analysis.tally(trials), frame["passed_over"].eq(True).mean()
         columns = {"expected_n": frame["subjects"].mean(), "duration": frame["duration"].mean()}
         notes = [f"in {missed:.1%} of trials a look was passed over, since its data could not be analysed."]
         tables = {"looks": pd.DataFrame(rows), **inner.tables}

@@ -11,45 +11,15 @@ from scipy.optimize import brentq
 from trialwright.data import Data
 from trialwright.errors import InputError
 from trialwright.modeling.model import Model
-from trialwright.simulation.accrual import ENROLLED, arrival_order
-from trialwright.simulation.calendar import known_at
+from trialwright.simulation.accrual import arrival_order
+from trialwright.simulation.calendar import Calendar
 from trialwright.simulation.design import Design
-from trialwright.simulation.trials import SimulatedData, simulate_arms
+from trialwright.simulation.trials import simulate_arms
 from trialwright.studies.analyses.analysis import Analysis, Finding
 
 # The trial that the looks are planned on has as many rows, within these numbers of subjects. A model's has the least.
 _ROWS, _LEAST_SUBJECTS, _MOST_SUBJECTS = 60_000, 1000, 20_000
 _DATE_TOLERANCE = 0.003  # as a share of the trial's duration
-
-
-@dataclass(frozen=True, eq=False)
-class Calendar:
-    """A whole trial, with the date of each subject's time 0.
-
-    Without accrual, a date is a place in the queue, and each subject is followed to the end before the next begins.
-    """
-
-    trial: Data
-    enrolled: np.ndarray
-    follow_up: float | None
-
-    @classmethod
-    def of(cls, trial: Data, generator: np.random.Generator) -> "Calendar":
-        firsts = trial.starts[:-1]
-        if isinstance(trial, SimulatedData) and trial.follow_up is not None:
-            return cls(trial, trial.numbers(ENROLLED)[firsts], trial.follow_up)
-        arms = trial.labels(trial.arm)[0][firsts] if trial.arm else np.zeros(len(firsts), dtype=np.int64)
-        places = np.empty(len(firsts))
-        places[np.argsort(arms, kind="stable")] = arrival_order(np.bincount(arms), generator) + 1
-        return cls(trial, places, None)
-
-    @property
-    def end(self) -> float:
-        return float(self.enrolled.max()) + (self.follow_up or 0)
-
-    def at(self, date: float) -> Data:
-        left = date - self.enrolled
-        return known_at(self.trial, left if self.follow_up is not None else np.where(left >= 0, np.inf, -1))
 
 
 @dataclass(frozen=True)
@@ -62,8 +32,29 @@ class Schedule:
     finished: tuple[int, ...]
 
     def dates_in(self, calendar: Calendar) -> list[float]:
+        """With that of the final analysis."""
         order = np.sort(calendar.enrolled) + (calendar.follow_up or 0)
-        return [float(order[k - 1]) if k else date for date, k in zip(self.dates, self.finished, strict=True)]
+        dates = [float(order[k - 1]) if k else date for date, k in zip(self.dates, self.finished, strict=True)]
+        return [*(date for date in dates if date < calendar.end), calendar.end]
+
+
+@dataclass(frozen=True)
+class EventSchedule:
+    """Each look is at so many events. If there are never so many, the trial ends with its follow-up."""
+
+    event: str
+    counts: tuple[int, ...]
+    title = None
+
+    @property
+    def information(self) -> int:
+        return self.counts[-1]
+
+    def dates_in(self, calendar: Calendar) -> list[float]:
+        if calendar.follow_up is None:
+            raise InputError("events= times the looks in calendar time, so the design needs accrual=.")
+        dates = np.append(calendar.dates_of(self.event), calendar.end)
+        return np.unique(dates[np.minimum(self.counts, len(dates)) - 1]).tolist()
 
 
 def information_of(finding: Finding) -> float:
@@ -73,18 +64,18 @@ def information_of(finding: Finding) -> float:
     if not finding.se > 0:
         raise InputError(
             f"Interim looks need one estimate and its standard error, which this analysis lacks: {finding.title}. With "
-            "several arms, test a trend or use tw.MCPMod."
+            "several arms, test a trend or use tw.MCPMod. A likelihood ratio needs its errors=."
         )
     return finding.se**-2
 
 
-def interim(analyse: Callable[[Data], Finding], calendar: Calendar, date: float, title: str) -> Finding:
+def interim(analyse: Callable[[Data], Finding], calendar: Calendar, date: float, title: str | None) -> Finding:
     """The analysis at a date. It has failed if the data so far are too few for it."""
     try:
         finding = analyse(calendar.at(date))
     except InputError as error:
-        return Finding.failed(title, str(error))
-    return finding if finding.title == title else Finding.failed(title, "Nobody has yet reached the visit tested.")
+        return Finding.failed("", str(error))
+    return finding if title in (None, finding.title) else Finding.failed("", "Nobody has yet reached the visit tested.")
 
 
 def large_trial(analysis: Analysis, truth: Model, design: Design, n: int) -> Calendar:
