@@ -24,7 +24,7 @@ _PICTURES = (".png", ".svg", ".pdf")
 def add_plan_arguments(parser: argparse.ArgumentParser, strategies: str) -> None:
     add_reading_arguments(parser)
     add = parser.add_argument_group("the model").add_argument
-    add("--score", metavar="NAME", help="the column of scores (default: the formula's left side, or the only endpoint)")
+    add("--score", metavar="NAME", help="the column of scores (default: the formula's left side, or the only one)")
     add("--control", metavar="LEVEL", help="the control arm, unless it is called placebo or the like")
     add("--formula", metavar="TERMS", help='such as "baseline + site + arm * visit"')
     add("--covariates", metavar="A,B", type=items, help="in place of a formula: each has a coefficient at each visit")
@@ -77,6 +77,7 @@ def numbers_by_name(text: str, option: str, example: str) -> dict[str, float]:
 def plan_from(arguments: argparse.Namespace, *pictures: str | None) -> tuple["Data", dict[str, Any]]:
     """The trial, and the options that the analyses share. The files to be written are checked first."""
     from trialwright.data.names import listed
+    from trialwright.data.tidy.summary import score_columns
     from trialwright.studies.analyses.mmrm.formula import parse
 
     if arguments.output is not None:
@@ -87,12 +88,12 @@ def plan_from(arguments: argparse.Namespace, *pictures: str | None) -> tuple["Da
         check_folder(picture)
     score = arguments.score or (parse(arguments.formula).score if arguments.formula is not None else None)
     data = read_data(arguments, [score] if score else [])
-    if score is None and len(data.endpoints) != 1:
-        raise InputError(f"Name the column of scores with --score: one of {listed(data.endpoints or data.frame, 30)}.")
+    if len(scores := [score] if score else score_columns(data)) != 1:
+        raise InputError(f"Name the column of scores with --score: one of {listed(scores or data.frame, 30)}.")
     same = ["control", "formula", "covariates", "visit", "at", "covariance", "covariance_by_arm", "alternative"]
     options = {name: getattr(arguments, name) for name in (*same, "margin", "level", "non_response")}
     strategy = {"strategy": _strategy(arguments.strategy)} if arguments.strategy else {}
-    return data, options | strategy | {"score": score or data.endpoints[0], "events": _events(arguments)}
+    return data, options | strategy | {"score": scores[0], "events": _events(arguments)}
 
 
 def _strategy(given: Sequence[str]) -> str | dict[str, str]:

@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from textwrap import fill
+from textwrap import fill, wrap
 from typing import TYPE_CHECKING, Any
 
 from trialwright.errors import InputError
@@ -142,12 +142,19 @@ def _write_excel(tables: Sequence[StudyTable], path: Path) -> None:
 
     import xlsxwriter
 
+    def paragraph(sheet: Any, table: StudyTable, row: int, text: str, bold: bool = False) -> None:
+        """Wrapped to the table's width. Excel does not fit a merged cell's height to its text."""
+        style, widths = book.add_format({"bold": bold, "text_wrap": True, "valign": "top"}), table.widths
+        sheet.merge_range(row, 0, row, len(widths) - 1, "", style)
+        sheet.write_string(row, 0, _cell(text), style)
+        sheet.set_row(row, 15 * len(wrap(_cell(text), sum(widths) + 2 * len(widths))))
+
     with xlsxwriter.Workbook(content := BytesIO(), {"in_memory": True}) as book:
         book.set_properties({"comments": _MARK})
         for number, own in enumerate(tables, 1):
             sheet, rows = book.add_worksheet(f"Table {number}"), own.rows
             sheet.hide_gridlines(2)
-            sheet.write_string(0, 0, _cell(own.title), book.add_format({"bold": True}))
+            paragraph(sheet, own, 0, own.title, bold=True)
             for r, texts in enumerate(rows):
                 edges = {"bold": r == 0, "top": int(r == 0), "bottom": int(r in (0, len(rows) - 1)), "num_format": "@"}
                 words, numbers = (book.add_format(edges | {"align": side}) for side in ("left", "center"))
@@ -156,7 +163,8 @@ def _write_excel(tables: Sequence[StudyTable], path: Path) -> None:
             for k, width in enumerate(own.widths):
                 sheet.set_column(k, k, width + 3)
             for r, note in enumerate(own.notes, len(rows) + 3):
-                sheet.write_string(r, 0, _cell(note))
+                paragraph(sheet, own, r, note)
+            sheet.fit_to_pages(1, 0)
             sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
             sheet.freeze_panes(3, 0)
     path.write_bytes(content.getvalue())

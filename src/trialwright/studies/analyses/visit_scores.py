@@ -28,7 +28,7 @@ class Arms:
 def arms_of(data: Data, column: str | None, control: Any) -> Arms:
     """Unless named, the control is the level 0 or "placebo" and the like; a design's first arm; or the first of two."""
     if (column := column or data.arm) is None:
-        raise InputError("Name the column of arms with arm=.")
+        raise InputError("Name the column of arms with arm= (--arm).")
     column = data.column(column)
     codes, levels = subject_codes(data, column), data.labels(column)[1]
     if (codes < 0).any():
@@ -46,7 +46,7 @@ def arms_of(data: Data, column: str | None, control: Any) -> Arms:
     elif len(used) == 2:
         first = used[0]
     else:
-        raise InputError(f"Say which {column} is the control: control=, one of {listed(levels)}.")
+        raise InputError(f"Say which {column} is the control: control= (--control), one of {listed(levels)}.")
     order = [first, *(code for code in used if code != first)]
     positions = np.zeros(len(levels), dtype=np.int64)
     positions[order] = np.arange(len(order))

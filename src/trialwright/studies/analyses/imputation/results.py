@@ -30,7 +30,7 @@ class ImputationResult(Finding):
         alpha: by default that of the intervals: 5%, or one-sided 2.5%. The p-values are of this one comparison.
         arm: the active arm, if there are several.
         """
-        return tipping_point(self.imputed, f"Tipping point. {self.title}", shifts, control_shifts, alpha, arm)
+        return tipping_point(self.imputed, self.title, shifts, control_shifts, alpha, arm)
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"means": self.means.to_dict("records")}

@@ -108,11 +108,12 @@ def tipping_point(
 
     shift = tips_at(0)
     toward = -side if math.isnan(shift) else math.copysign(1, shift)
-    step = _round_step(max(np.nan_to_num(abs(shift)) / 3, imputed.spread / 8))
+    step = _round_step(max(np.nan_to_num(abs(shift)) / 6, imputed.spread / 16))
     rows, columns = _grid(shifts, toward * step * np.arange(-2, 9)), _grid(control_shifts, step * np.arange(-4, 5))
     table = pd.DataFrame([row(own, other) for own in rows for other in columns])
     boundary = pd.DataFrame({"control_shift": columns, "shift": [tips_at(other) for other in columns]})
     significant, names = unshifted["p_value"] < alpha, (arms.levels[active], arms.levels[0])
+    title = f"Tipping point of {names[0]}. {title}"
     return TippingPoint(title, *names, alpha, significant, shift, imputed.spread, table, boundary)
 
 

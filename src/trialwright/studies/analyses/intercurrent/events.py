@@ -17,7 +17,8 @@ from trialwright.studies.analyses.intercurrent.records import Records, records_o
 from trialwright.studies.analyses.visit_scores import Visits
 
 _COMPLETED = ("completed", "complete", "completer", "completed study", "completed treatment")
-_NO_EVENT = (*_COMPLETED, "ongoing", "none", "no", "n", "0")
+_ONGOING = "ongoing"
+_NO_EVENT = (*_COMPLETED, _ONGOING, "none", "no", "n", "0")
 _FIRST_DOSE = ("trtsdt", "rfxstdtc", "rfstdtc", "randdt")
 _STUDY_DAY, _DATE, _DAYS = r"\w*dy", r"\w*dt", r"\w*(dy|days?|dtm?|dtc|date)"
 UNNAMED = "event"  # the reason of an event that has none
@@ -31,6 +32,7 @@ class Events:
     firsts: np.ndarray  # the position of the first visit after it
     reasons: np.ndarray  # positions in `names`
     names: tuple[str, ...]
+    ongoing: np.ndarray  # the subjects who are still in a trial that has not ended
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class Intercurrent:
             times, clock = self._times(records, data)
         else:
             times, clock = self._visits(records, visits), None
-        reasons, names = self._reasons(records, ~np.isnan(times))
+        reasons, names, ongoing = self._reasons(records, ~np.isnan(times))
         rows = np.flatnonzero((reasons >= 0) & (records.subjects >= 0))
         if (early := times[rows] < 0).any():
             row = int(rows[early.argmax()])
@@ -89,12 +91,13 @@ class Intercurrent:
         firsts = np.where(np.isinf(times), after_last(seen)[subjects], firsts).astype(np.int64)
         kept = np.lexsort((firsts, subjects))
         kept = kept[firsts[kept] < len(visits.labels)]
-        return Events(subjects[kept], firsts[kept], reasons[kept], names)
+        ongoing = np.unique(records.subjects[ongoing & (records.subjects >= 0)])
+        return Events(subjects[kept], firsts[kept], reasons[kept], names, ongoing)
 
-    def _reasons(self, records: Records, timed: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-        """Each record's position among the reasons; -1 if it is of no event."""
+    def _reasons(self, records: Records, timed: np.ndarray) -> tuple[np.ndarray, tuple[str, ...], np.ndarray]:
+        """Each record's position among the reasons, -1 if it is of no event; the reasons; and which say "Ongoing"."""
         if self.reason is None:
-            return np.where(timed, 0, -1), (UNNAMED,)
+            return np.where(timed, 0, -1), (UNNAMED,), np.zeros_like(timed)
         codes, levels = encode(records.column(self.reason))
         labels = [records.label(self.reason, level) for level in levels.tolist()]
         blank = np.array([*(fold(label) in GAPS for label in labels), True])[codes]
@@ -105,7 +108,8 @@ class Intercurrent:
         none = {*GAPS, *_NO_EVENT, *(fold(plain(own)) for own in self.no_event)}
         names = list({fold(label): label for label in labels[::-1] if fold(label) not in none}.values())[::-1]
         positions = {fold(name): k for k, name in enumerate(names)}
-        return np.array([*(positions.get(fold(label), -1) for label in labels), -1])[codes], tuple(names)
+        ongoing = np.array([*(fold(label) == _ONGOING for label in labels), False])[codes]
+        return np.array([*(positions.get(fold(label), -1) for label in labels), -1])[codes], tuple(names), ongoing
 
     def _visits(self, records: Records, visits: Visits) -> np.ndarray:
         if self.visit is None:

@@ -85,6 +85,7 @@ def courses_of(
     scores = visits.scores(data, score)
     (subjects, count), lasts = scores.shape, after_last(~np.isnan(scores))
     events = _events(data, visits, intercurrent, strategy, lasts)
+    lasts[events.ongoing] = count  # they have not left, so their later scores are missing at random and not shifted
     chosen = _chosen(strategy, events.names, np.unique(events.reasons).tolist())
     kinds = np.array([STRATEGIES.index(name) for name in chosen], dtype=np.int64)[events.reasons]
 
@@ -116,10 +117,10 @@ def _events(
     if intercurrent is None and isinstance(data, SimulatedData) and {STOPPED, REASON} <= set(data.frame.columns):
         intercurrent = Intercurrent(STOPPED, REASON)
     nobody = np.zeros(0, dtype=np.int64)
-    events = intercurrent.find(data, visits) if intercurrent else Events(nobody, nobody, nobody, ())
+    events = intercurrent.find(data, visits) if intercurrent else Events(nobody, nobody, nobody, (), nobody)
     if intercurrent and not (isinstance(strategy, Mapping) and DROPOUT in map(fold, strategy)):
         return events
-    left = np.setdiff1d(np.flatnonzero(lasts < len(visits.labels)), events.subjects)
+    left = np.setdiff1d(np.flatnonzero(lasts < len(visits.labels)), np.append(events.subjects, events.ongoing))
     names = events.names if DROPOUT in events.names else (*events.names, DROPOUT)
     reasons = np.append(events.reasons, np.full(len(left), names.index(DROPOUT)))
     if intercurrent is None and isinstance(strategy, Mapping) and not {DROPOUT, OTHERS} & set(map(fold, strategy)):
@@ -127,7 +128,8 @@ def _events(
             f"The strategy is by reason ({listed(strategy)}), so say where the reasons are: "
             'events=tw.Intercurrent(reason="COLUMN") (--event-reason COLUMN).'
         )
-    return Events(np.append(events.subjects, left), np.append(events.firsts, lasts[left]), reasons, names)
+    subjects, firsts = np.append(events.subjects, left), np.append(events.firsts, lasts[left])
+    return Events(subjects, firsts, reasons, names, events.ongoing)
 
 
 def _chosen(strategy: Strategy, reasons: Sequence[str], occurring: Sequence[int]) -> list[str]:

@@ -34,7 +34,9 @@ class MMRM(Plan):
     visit: a column that names the visits, where their times differ between subjects.
     covariates: further columns, each with its own coefficient at each visit. An empty list adjusts for nothing at
         all, not even the baseline.
-    formula: all the terms, such as "baseline + site + arm * visit". The arm and the visit are factors.
+    formula: all the terms, such as "baseline + site + arm * visit". Factors are the arm, the visit, text, C(column),
+        the columns in `tw.read(factors=)`, and those with a usual name for a site, region or stratum. A term may be
+        arithmetic, as in log(dose + 1) or I(age >= 65); nothing in it is run as Python.
     covariance: "unstructured", "toeplitz", "ar1", "compound-symmetry" or "antedependence", the last four also with
         "heterogeneous-" before them; or a list, of which the first that can be fitted is used.
     covariance_by_arm: each arm has its own.

@@ -89,6 +89,12 @@ def _method(study: Study) -> Iterator[str]:
         yield f"Model: {terms}, by REML, with {study.structure} covariance between visits{own}. {_METHODS[plan.df]}"
     else:
         yield f"Model: {plan.formula or written}. {_METHODS[plan.df]}"
+    named = dict.fromkeys(own for term in study.terms for own in term)
+    kinds = {
+        "Factors": [own.name for own in named if own.levels is not None],
+        "Continuous": [own.name for own in named if own.levels is None],
+    }
+    yield " ".join(f"{kind}: {', '.join(names)}." for kind, names in kinds.items() if names)
     sides = "two-sided" if plan.alternative == "two-sided" else f"one-sided ({plan.alternative})"
     yield (
         f"Least-squares (LS) means {_MARGINS[plan.weights]}, with covariates at their means. Differences are from "

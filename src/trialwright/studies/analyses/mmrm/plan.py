@@ -13,6 +13,7 @@ from trialwright.data.columns import plain
 from trialwright.data.names import ARMS, as_list, counted, fold, follows, listed
 from trialwright.data.tidy.summary import arm_column
 from trialwright.errors import InputError, suggestion
+from trialwright.simulation.controls import usual_control
 from trialwright.simulation.design import Design
 from trialwright.studies.analyses.analysis import sides
 from trialwright.studies.analyses.intercurrent.events import Intercurrent
@@ -79,15 +80,20 @@ class Plan(VisitAnalysis):
         return as_list(self.strategy.values() if isinstance(self.strategy, dict) else self.strategy)
 
     def arms(self, data: Data) -> Arms:
-        """Unless named: the formula's column that has the control among its levels, or one with a usual name."""
+        """Unless named: the formula's column that has a usual name for them, or the control among its levels."""
         if (column := self.arm or data.arm) is None:
             named = [name for _, name in self._columns(data)]
-            control = fold(plain(self.control))
             found = [name for name in named if any(follows(name, pattern) for pattern in ARMS)]
-            if not found and self.control is not None:
-                found = [name for name in named if data.is_factor(name) and control in map(fold, data.labels(name)[1])]
+            found = found or [name for name in named if data.is_factor(name) and self._has_control(data, name)]
             column = found[0] if len(found) == 1 else arm_column(data)
         return arms_of(data, column, self.control)
+
+    def _has_control(self, data: Data, column: str) -> bool:
+        """A level 0 is the usual control of a column of arms, but does not show that a column is that."""
+        levels = [fold(level) for level in data.labels(column)[1]]
+        if self.control is not None:
+            return fold(plain(self.control)) in levels
+        return usual_control({code: level for code, level in enumerate(levels) if level != "0"}) is not None
 
     def visits(self, data: Data) -> Visits:
         """Unless named: the formula's column with a usual name for them, or else the data's own."""

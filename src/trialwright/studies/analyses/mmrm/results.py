@@ -64,7 +64,8 @@ class MMRMResult(Finding):
 
     def subgroups(self, *by: Any) -> subgroups.Subgroups:
         """The tested difference in each level of some columns, or on each side of conditions such as "age >= 65"."""
-        return subgroups.subgroups(self.study, self.title, [own for given in by for own in as_list(given)])
+        names = [own for given in by for own in as_list(given)]
+        return subgroups.subgroups(self.study, f"Subgroups. {self.title}", names)
 
     def study_table(self) -> StudyTable:
         """Laid out as a study report's. Its `save` writes Word or Excel."""

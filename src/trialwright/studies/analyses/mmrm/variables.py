@@ -7,11 +7,14 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.data.columns import find_level
-from trialwright.data.names import fold
+from trialwright.data.names import fold, follows
 from trialwright.errors import InputError, suggestion
 from trialwright.studies.analyses.mmrm.arithmetic import Arithmetic
 from trialwright.studies.analyses.mmrm.formula import Name
 from trialwright.studies.analyses.visit_scores import Arms, Visits, baselines
+
+# Columns whose numbers are codes, so that a slope on them would mean nothing.
+_PLACES = r"(pool(ed)?)?(site|cent(er|re)|clinic|inv(estigator)?|country|region|strat(um|a))(id|no|gr\d*)?n?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +86,7 @@ class Variables:
             return self.arm if word == "arm" else self.visit
         if (name := self._column(word)) in (self.arm.name, self.visit.name):
             return self.arm if name == self.arm.name else self.visit
-        variable = self.column(name, as_factor)
+        variable = self.column(name, as_factor or follows(name, _PLACES))
         like = self.visit if variable.changes else self.arm
         return like if _renames(variable.values, like) else variable
 
