@@ -1,15 +1,21 @@
 """`trialwright analyze`."""
 
 import argparse
+import re
 import shlex
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.resources import as_file, files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trialwright.cli.modeling import AT_HELP, Request, add_modeling_arguments, fitting_options, request_from, visits_at
 from trialwright.errors import InputError
 from trialwright.output.text import printable, to_json
+
+if TYPE_CHECKING:
+    from trialwright.data import Data
 
 _EXAMPLE = {"score": ["score"], "range": [0, 35], "arm": "arm", "control": "placebo"}
 
@@ -46,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         check_destination(arguments.report)
     null, request = _null(arguments), _request(arguments)
-    command = _command(arguments.where if request.data.selection_names_subjects and not arguments.patients else None)
+    command = _command({} if arguments.patients else _private(arguments, request.data))
     same = ("control", "visit", "at", "observational", "permutations", "replicates", "seed", "workers")
     analysis = analyze(
         request.data,
@@ -67,14 +73,37 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if analysis.fit.converged else 1
 
 
-def _command(private: str | None) -> str | None:
-    """The command as it was typed, but for a condition that may name subjects."""
+def _private(arguments: argparse.Namespace, data: "Data") -> dict[str, str]:
+    """The options' values that may hold a subject's label, and what to show for each."""
+    from trialwright.data.columns import GAPS, NUMBER
+    from trialwright.data.names import fold, match_column
+    from trialwright.data.reading.population import identifies
+
+    def may_identify(given: str) -> bool:
+        name = match_column(data.frame, given)
+        return name is None or identifies(data.frame, name, data.subject, data.row_subjects)
+
+    hidden = {arguments.where: "..."} if data.selection_names_subjects else {}
+    columns = {text: text.partition(":")[0] for text in arguments.recode or ()}
+    columns |= {text: text.rpartition(":")[0] for text in arguments.missing or ()}
+    for text, column in columns.items():
+        if column and may_identify(column):
+            hidden[text] = f"{column}:..."
+        elif not column and not all(fold(code) in GAPS or re.match(NUMBER, code.strip()) for code in text.split(",")):
+            hidden[text] = "..."  # A word that is a code in all columns is one among the IDs too.
+    return hidden
+
+
+def _command(private: Mapping[str, str]) -> str | None:
+    """The command as it was typed, but for the `private` values."""
     if sys.argv[1:2] != ["analyze"]:
         return None
-    words = [
-        word.removesuffix(private) + "..." if private and word.endswith(private) else word for word in sys.argv[1:]
-    ]
-    return shlex.join(["trialwright", *words])
+
+    def shown(word: str) -> str:
+        option = word[: word.find("=") + 1] if word.startswith("--") else ""
+        return option + private.get(word.removeprefix(option), word.removeprefix(option))
+
+    return shlex.join(["trialwright", *map(shown, sys.argv[1:])])
 
 
 def _request(arguments: argparse.Namespace) -> Request:

@@ -7,7 +7,7 @@ import numpy as np
 
 from trialwright.data import Data, read
 from trialwright.data.columns import plain
-from trialwright.data.names import fold
+from trialwright.data.names import as_list, fold
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.storage.patients import as_fitted
@@ -37,6 +37,11 @@ def chosen_endpoint(endpoints: Iterable[str], wanted: str | None, also: Iterable
     if found := [name for name in names if wanted is None or fold(name) == fold(wanted)]:
         return found[0]
     raise InputError(f"There is no endpoint {wanted!r}. {suggestion(str(wanted), [*names, *also])}")
+
+
+def logged_endpoints(endpoints: Iterable[str], log: Any) -> set[str]:
+    """Those that a plot's `log=` asks for: all if it is True, or the ones named."""
+    return set(endpoints) if log is True else {chosen_endpoint(endpoints, name) for name in as_list(log or None)}
 
 
 def chosen_subjects(data: Data, labels: Iterable[Any], among: np.ndarray) -> np.ndarray:

@@ -29,14 +29,16 @@ def title(text: object, most: int = 28) -> str:
     return label(text if len(str(text)) <= most else f"{str(text)[: most - 1]}…")
 
 
-def log_scale(panel: Any, values: Any) -> None:
-    """A logarithmic axis that spans the positive values. Lines and bands run off its bottom where they are not."""
+def log_scale(panel: Any, values: Any, both: bool = False) -> None:
+    """A logarithmic y axis, or `both`, over the positive values. Lines and bands run off it where they are not."""
     values = np.asarray(values, dtype=float)
     if not len(positive := values[values > 0]):
         raise InputError("A log scale needs positive values, and there are none.")
-    panel.set_yscale("log")
-    panel.set_ylim(max(positive.min(), 1e-6 * positive.max()) / 1.5, positive.max() * 1.5)
-    panel.yaxis.set_major_formatter(lambda value, _: f"{value:g}")
-    if positive.max() < 100 * positive.min():
-        panel.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
-    panel.yaxis.set_minor_formatter(NullFormatter())
+    ends = max(positive.min(), 1e-6 * positive.max()) / 1.5, positive.max() * 1.5
+    for name in "xy" if both else "y":
+        panel.set(**{f"{name}scale": "log", f"{name}lim": ends})
+        axis = getattr(panel, f"{name}axis")
+        axis.set_major_formatter(lambda value, _: f"{value:g}")
+        if positive.max() < 100 * positive.min():
+            axis.get_major_locator().set_params(subs=(1, 2, 5))
+        axis.set_minor_formatter(NullFormatter())

@@ -10,6 +10,7 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.data.names import listed
+from trialwright.diagnostics.concentrations import concentrations
 from trialwright.diagnostics.dropout import Leaving, Pool, leaving_from
 from trialwright.errors import InputError
 from trialwright.families.censored import uncensored
@@ -41,6 +42,7 @@ class Trials:
     entry: Rule | None = None
     screening: float | None = None
     leaving: Leaving | None = None
+    concentrations: tuple[str, ...] = ()
 
     @classmethod
     def like(
@@ -51,14 +53,15 @@ class Trials:
             raise InputError('entry= is a function, such as lambda visit: visit["DV"] >= 13.')
         events = events_of(model.structure)
         scores = [name for name in checked_scores(model.structure, data) if name not in events]
-        clinical = [name for name in scores if not _is_concentration(model.structure.endpoints[name], data, name)]
+        sampled = tuple(concentrations(model, data))
+        clinical = [name for name in scores if name not in sampled]
         if scores and events and dropout is True:
             leaving: Leaving | None = _modelled(data, events)
         elif clinical or (scores and dropout is not True):
             leaving = leaving_from(data, [*clinical, *scores][0], dropout)
         else:  # The protocol ends a concentration's sampling, often sooner after a lower dose. That is no dropout.
             leaving = None
-        return cls(model, data, replicates, seed, entry, screening, leaving)
+        return cls(model, data, replicates, seed, entry, screening, leaving, sampled)
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
@@ -132,15 +135,6 @@ class Trials:
                 yield {
                     name: pool[name][picks[:, self.data.row_subjects[rows]], rows] for name, rows in self.rows.items()
                 }
-
-
-def _is_concentration(family: Family, data: Data, name: str) -> bool:
-    """Whether it is a continuous value with no upper bound, in a trial with doses, and has no level before them."""
-    if family.discrete or math.isfinite(family.support()[1]) or not data.dosing.is_dose.any():
-        return False
-    scores, marks = data.observed(name), data.censoring(name)
-    measured = ~np.isnan(scores) & (scores != 0) & (marks is None or marks.side == 0)
-    return 2 * len(np.unique(data.row_subjects[measured & (data.times <= 0)])) < len(data.subjects)
 
 
 def _modelled(data: Data, events: Iterable[str]) -> Leaving:

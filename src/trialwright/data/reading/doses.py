@@ -39,6 +39,8 @@ def check_doses(data: Data) -> Data:
     }
     found = [counted(int(rows.sum()), kind) for kind, rows in kinds.items() if rows.any()]
     notes = [f"Among the events: {listed(found)}."] if found else []
+    if dosing.is_dose.any() and not match_column(data.frame, "AMT"):
+        notes.append("EVID marks doses, but there is no AMT. A model with compartments needs their amounts so named.")
     if not (match_column(data.frame, "MDV") or match_column(data.frame, "EVID")):
         for name in usual_scores(data.frame)[:1]:
             if count := int((dosing.is_dose & (np.nan_to_num(as_numbers(data.frame[name])[0]) != 0)).sum()):

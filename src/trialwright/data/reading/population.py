@@ -50,7 +50,7 @@ def choose(frame: pd.DataFrame, rows: np.ndarray, subject: Sequence[str], popula
     if where is not None:
         selection = select(frame, where)
         chosen.columns += selection.columns
-        chosen.names_subjects = any(_identifies(frame, name, subject, subjects) for name in selection.columns)
+        chosen.names_subjects = any(identifies(frame, name, subject, subjects) for name in selection.columns)
         hidden = f"A condition on {listed(selection.columns)}"
         keep(selection.rows, hidden if chosen.names_subjects else selection.wording, "where")
     return chosen
@@ -89,7 +89,7 @@ def _members(column: pd.Series) -> np.ndarray:
     return members
 
 
-def _identifies(frame: pd.DataFrame, name: str, subject: Sequence[str], subjects: np.ndarray) -> bool:
+def identifies(frame: pd.DataFrame, name: str, subject: Sequence[str], subjects: np.ndarray) -> bool:
     """Whether a column is an identifier, by its role or its name, or by having a value of its own for each subject."""
     if name in subject or name in conventional(frame, SUBJECTS):
         return True

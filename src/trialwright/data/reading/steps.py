@@ -232,9 +232,9 @@ def _with_design(data: Data, baseline: Any) -> Data:
 def _with_layout_checked(data: Data) -> Data:
     """Notes on rows that are no observations and on repeats; which are an error once an endpoint has them."""
     rows = data.observation_rows
-    if not rows.any():
+    if not rows.any() and not match_column(data.frame, "EVID"):  # With EVID it may be a regimen to predict for.
         raise InputError(
-            f"No row of {data.origin.name} is an observation: MDV, EVID or a dose in AMT rules out each. If AMT is "
+            f"No row of {data.origin.name} is an observation: MDV or a dose in AMT rules out each. If AMT is "
             "not a dose given at that time, rename it or pass drop=['AMT'] (--drop AMT)."
         )
     if not rows.all():

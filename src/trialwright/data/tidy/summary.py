@@ -17,6 +17,7 @@ from trialwright.output.text import number, printable, table
 
 _MOST_ARMS = 12
 _MOST_VISITS = 16
+_OF_DOSES = DOSE_ITEMS - {"EVID", "MDV", "CMT"}  # the items that mean nothing on other rows
 
 
 def arm_column(data: Table) -> str | None:
@@ -73,6 +74,8 @@ def _doses(data: Table) -> dict[str, Any] | None:
 def _column(data: Table, name: str, scores: Collection[str]) -> dict[str, Any]:
     column = data.frame[name]
     rows = data.rows_for(name) if name in scores else np.ones(len(data), dtype=bool)
+    if name.upper() in _OF_DOSES and (doses := dosing_of(data).is_dose).any():
+        rows = doses
     absent, marks = gaps(column), censoring_of(data, name) if name in scores else None
     censored = np.zeros(len(data), dtype=bool) if marks is None else marks.side != 0
     absent = absent & ~censored
@@ -110,14 +113,9 @@ def describe(data: Table) -> str:
             sizes = np.diff(data.starts)
             lines.append(
                 f"{data.time}: {len(times):,} times from {number(times[0])} to {number(times[-1])}; "
-                f"{sizes.min():,} to {sizes.max():,} rows a subject, median {plain(np.median(sizes))}"
+                f"{_range(sizes.min(), sizes.max())} rows a subject, median {plain(np.median(sizes))}"
             )
-    if doses := summary["doses"]:
-        amounts = " to ".join(dict.fromkeys(number(doses[end]) for end in ("low", "high")))
-        lines.append(
-            f"{counted(doses['count'], 'dose')} of {amounts} in {counted(doses['subjects'], 'subject')}, "
-            f"up to {doses['most_a_subject']:,} a subject"
-        )
+    lines += dose_lines(data)
     rows = [
         {
             "role": _role(data, name, about),
@@ -133,6 +131,19 @@ def describe(data: Table) -> str:
     return printable("\n".join(lines))
 
 
+def dose_lines(data: Table) -> list[str]:
+    """A sentence on the doses, if there are any."""
+    if not (doses := _doses(data)):
+        return []
+    amounts = f" of {_range(doses['low'], doses['high'])}" if doses["high"] else ""
+    each = f", up to {doses['most_a_subject']:,} each" if doses["most_a_subject"] > 1 else ""
+    return [f"{counted(doses['count'], 'dose')}{amounts} in {counted(doses['subjects'], 'subject')}{each}"]
+
+
+def _range(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys(map(number, (low, high))))
+
+
 def _role(data: Table, name: str, about: dict[str, Any]) -> str:
     if name in data.endpoints:
         return "endpoint"
@@ -146,5 +157,5 @@ def _span(about: dict[str, Any]) -> str:
         # Words first, since a few among numbers are why the column has no range.
         levels = sorted(about["levels"], key=lambda level: re.match(NUMBER, level) is not None)
         return listed((level if len(level) < 25 else f"{level[:21]}..." for level in levels), 3)
-    span = f"{number(about['low'])} to {number(about['high'])}" if "low" in about else "-"
+    span = _range(about["low"], about["high"]) if "low" in about else "-"
     return f"{span}; {about['censored']:,} censored" if "censored" in about else span

@@ -1,5 +1,6 @@
 """Pictures of single subjects."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from trialwright.diagnostics.patients.covariates import CovariateCheck
     from trialwright.diagnostics.patients.fits import IndividualFits, SimulatedPatients
     from trialwright.diagnostics.patients.influence import Influence
+
+_MOST_ENDPOINTS, _MOST_POINTS = 12, 4000
 
 
 def _by_subject(result: "IndividualFits | SimulatedPatients") -> list[tuple[str, np.ndarray, pd.DataFrame]]:
@@ -60,6 +63,35 @@ def fits_figure(result: "IndividualFits", log: bool) -> Figure:
         observed = result.table["observed"][result.table["observed"] > 0]
         highest = (result.table if result.curves is None else result.curves)["individual"].max()
         log_scale(axes[0], [*observed, observed.min() / 2, highest])
+    return figure
+
+
+def agreement_figure(table: pd.DataFrame, logged: Collection[str]) -> Figure:
+    parts = list(table.groupby("endpoint", sort=False))[:_MOST_ENDPOINTS]
+    figure, axes = grid(2 * len(parts), 2, (3.9, 3.6))
+    for (name, rows), pair in zip(parts, zip(axes[::2], axes[1::2], strict=True), strict=True):
+        sides = rows["censored"].fillna(0).to_numpy() if "censored" in rows else np.zeros(len(rows))
+        shown = np.arange(len(rows)) % (len(rows) // _MOST_POINTS + 1) == 0
+        for panel, kind in zip(pair, ("population", "individual"), strict=True):
+            x, y = rows[kind].to_numpy(), rows["observed"].to_numpy()
+            marks = {"markeredgewidth": 0, "alpha": float(np.clip(10 / np.sqrt(shown.sum()), 0.15, 0.7))}
+            panel.plot(x[shown & (sides == 0)], y[shown & (sides == 0)], ".", color=COLORS[0], rasterized=True, **marks)
+            for side, marker, text in ((1, "v", "Below the limit"), (-1, "^", "Above the limit")):
+                if (own := shown & (sides == side)).any():
+                    panel.plot(x[own], y[own], marker, color=COLORS[2], fillstyle="none", markersize=4, label=text)
+            # Where some values are censored, the mean of the others would feign a bend.
+            tenths = np.searchsorted(np.quantile(x, np.arange(1, 10) / 10), x)
+            means = pd.DataFrame({"x": x, "y": y, "censored": sides != 0}).groupby(tenths).mean().query("censored == 0")
+            panel.plot(means["x"], means["y"], color=COLORS[1], label="Mean")
+            if name in logged:
+                log_scale(panel, y, both=True)
+            else:
+                panel.update_datalim(np.repeat([[min(x.min(), y.min())], [max(x.max(), y.max())]], 2, axis=1))
+                panel.autoscale_view()
+            panel.plot(*[panel.get_ylim()] * 2, "k--", linewidth=0.8, scalex=False, scaley=False, label="Equal")
+            panel.set(xlabel=f"{kind.capitalize()} prediction", ylabel=f"Observed {title(name)}")
+    entries = {text: handle for panel in axes for handle, text in zip(*panel.get_legend_handles_labels(), strict=True)}
+    figure.legend(entries.values(), entries, loc="outside upper center", ncols=4, frameon=False, fontsize="small")
     return figure
 
 

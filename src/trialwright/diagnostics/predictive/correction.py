@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from trialwright.diagnostics.concentrations import typical_means
 from trialwright.diagnostics.predictive.statistics import Series
 from trialwright.diagnostics.trials import Trials
 from trialwright.errors import InputError
-from trialwright.estimation.results.individuals import row_distributions
 from trialwright.expressions.columns import Membership, Previous, Score
 from trialwright.expressions.graph import leaves
-from trialwright.modeling.evaluation import Subjects, roots_of, with_occasions
-from trialwright.modeling.inputs import column_values
+from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.limits import Limits
 
 
@@ -48,7 +47,9 @@ class Correction:
         positive = bool(((predicted > floor) | unmoved).all())
         if how == "proportional" and not positive:
             raise InputError(f"A proportional correction needs predictions of {name} above {floor:g}. Use 'additive'.")
-        if how == "proportional" or (how is True and positive and math.isinf(high) and series.scores.min() >= floor):
+        # An assay's noise can take a concentration below 0. It still scales with the dose.
+        scales = positive and math.isinf(high) and (series.scores.min() >= floor or name in trials.concentrations)
+        if how == "proportional" or (how is True and scales):
             factor = np.divide(
                 usual - floor, predicted - floor, out=np.ones(len(usual)), where=~unmoved & (usual > floor)
             )
@@ -60,12 +61,7 @@ class Correction:
 def _predictions(trials: Trials, name: str) -> np.ndarray:
     """A typical subject's expected score. Where that depends on earlier scores or a class, the simulated mean."""
     model, data = trials.model, trials.data
-    roots = roots_of(model)
-    if any(isinstance(item.label, Score | Previous | Membership) for item in leaves(roots, "column")):
+    if any(isinstance(item.label, Score | Previous | Membership) for item in leaves(roots_of(model), "column")):
         others = replace(trials, seed=trials.seed + 1, leaving=None)
         return np.sum([batch[name].sum(axis=0) for batch in others.batches()], axis=0) / trials.replicates
-    columns = column_values(roots, data)
-    model = with_occasions(model, columns)
-    effects, classes = (np.zeros((size, len(data.subjects))) for size in (len(model.structure.effects), 0))
-    typical = row_distributions(model, Subjects(data.starts, columns, effects, classes))[name]
-    return np.broadcast_to(typical.expectation(), len(data))[trials.rows[name]]
+    return typical_means(model, data)[name][trials.rows[name]]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data.names import as_list, counted, fold
-from trialwright.diagnostics.arguments import chosen_endpoint, model_and_data
+from trialwright.diagnostics.arguments import chosen_endpoint, logged_endpoints, model_and_data
 from trialwright.diagnostics.axes import axis_name, axis_values, is_after_dose
 from trialwright.diagnostics.bins import Bins, bin_values
 from trialwright.diagnostics.predictive.correction import Correction
@@ -70,9 +70,7 @@ class PredictiveCheck(Printed):
             if absent := [name for name in _kinds(kind) if name not in set(rows["kind"])]:
                 raise InputError(f"This check has no {absent[0]!r}. {suggestion('', rows['kind'].unique())}")
             rows = rows[rows["kind"].isin(_kinds(kind))]
-        names = self.table["endpoint"].unique()
-        logged = names if log is True else [chosen_endpoint(names, name) for name in as_list(log or None)]
-        return check_figure(self, rows, set(logged))
+        return check_figure(self, rows, logged_endpoints(self.table["endpoint"].unique(), log))
 
     def summary(self) -> dict[str, Any]:
         """The overview as plain values."""
@@ -240,9 +238,9 @@ def _series(trials: Trials, name: str, strata: np.ndarray, against: str | None, 
             groups = np.where(data.times <= 0, len(labels), groups)
         binned = Bins.of(x, groups[rows])
     else:
-        binned = bin_values(
-            x, subjects, bins, is_time=against == data.time or is_after_dose(against), crowded=is_after_dose(against)
-        )
+        is_time = against == data.time or is_after_dose(against)
+        single_dose = name in trials.concentrations and np.allclose(x, data.time_after_dose[rows])
+        binned = bin_values(x, subjects, bins, is_time, crowded=is_after_dose(against) or single_dose)
     if not ((strata[rows] >= 0) & (binned.codes >= 0)).any():
         raise InputError(f"No score of {name} is in both a stratum and a bin.")
     periods = data.row_periods[rows]

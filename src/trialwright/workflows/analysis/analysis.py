@@ -11,6 +11,7 @@ import pandas as pd
 from trialwright.data import Data, read
 from trialwright.data.names import as_list, listed
 from trialwright.data.tidy.summary import arm_column
+from trialwright.diagnostics.concentrations import concentrations
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.fitting import fit as fit_model
@@ -179,7 +180,10 @@ def analyze(
     if isinstance(choice, VisitFit) and choice.schedule.is_named:
         visit = visit or choice.schedule.visits.column
     exposure = choice.terms.exposure if choice else None
-    schedules = {name: own for name in _scores(given) if (own := Schedule.of(data, name, visit, exposure))}
+    # A concentration is no outcome beside a clinical score, and the end of its sampling is no dropout.
+    sampled = [] if choice else concentrations(fit.model, data)
+    outcomes = [name for name in _scores(given) if name not in sampled] or (sampled if arms else [])
+    schedules = {name: own for name in outcomes if (own := Schedule.of(data, name, visit, exposure))}
     covariates = choice.terms.columns if choice else []
 
     effects, sensitivity, test, tell = {}, {}, None, teller(progress)
@@ -214,9 +218,9 @@ def analyze(
         fit,
         choice,
         arms,
-        characteristics(data, arms, [data.column(name) for name in _scores(given)], [*covariates, *strata]),
+        characteristics(data, arms, [data.column(name) for name in outcomes], [*covariates, *strata]),
         {name: own.observed(arms) for name, own in schedules.items()},
-        next((own.dropout(arms) for own in schedules.values()), None),
+        next((own.dropout(arms) for name, own in schedules.items() if name not in sampled), None),
         effects,
         sensitivity,
         test,

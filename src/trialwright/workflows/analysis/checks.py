@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trialwright.diagnostics.concentrations import concentrations
 from trialwright.diagnostics.patients.covariates import CovariateCheck, covariate_check, subject_covariates
 from trialwright.diagnostics.patients.influence import Influence, influence
 from trialwright.diagnostics.predictive.vpc import PredictiveCheck, vpc
@@ -15,12 +16,18 @@ from trialwright.diagnostics.residuals.residuals import KINDS, Residuals, residu
 from trialwright.diagnostics.trials import is_short
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
+from trialwright.families.censored import Censored
 from trialwright.families.event import Event
 
 FAILING = 0.01  # the p-value below which a check counts as failed; there are several
 _MOST_STRATA = 6
 _DIARY = 12  # scores a subject, from which transitions are worth a look
-_WORDS = {"steps_over_time": "steps over time", "matrix": "transition matrix", "change": "change from baseline"}
+_WORDS = {
+    "censored": "share beyond the limit",
+    "steps_over_time": "steps over time",
+    "matrix": "transition matrix",
+    "change": "change from baseline",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,7 @@ class Checks:
     predictive: dict[str, list[PredictiveCheck]]  # by endpoint
     residuals: Residuals
     simulation: dict[str, Any]  # the options that simulated subjects were drawn with
+    concentrations: list[str]  # the endpoints that are a drug's
 
     @cached_property
     def covariates(self) -> CovariateCheck | None:
@@ -85,7 +93,13 @@ def checks_of(fit: Fit, arm: str | None, visit: str | None, replicates: int, **s
     predictive: dict[str, list[PredictiveCheck]] = {name: [] for name in fit.model.structure.endpoints}
     by = arm if arm and len(data.labels(arm)[1]) <= _MOST_STRATA else None
     groups: dict[tuple[tuple[str, ...], bool], list[str]] = {}
-    for name in fit.model.structure.endpoints:
+    sampled = concentrations(fit.model, data)
+    for name in sampled:
+        # Doses and weights differ within a bin, and after several doses it is the time since the last that matters.
+        against = None if np.allclose(data.times, data.time_after_dose) else "tad"
+        options: dict[str, Any] = {"by": by, "against": against, "replicates": replicates, **simulation}
+        predictive[name].append(vpc(fit, endpoint=name, correct=True, **options))
+    for name in (name for name in predictive if name not in sampled):
         over_time, pooled = _kinds(fit, name)
         for key in ((over_time, True), (pooled, False)) if by else ((over_time + pooled, False),):
             groups.setdefault(key, []).append(name)
@@ -95,7 +109,7 @@ def checks_of(fit: Fit, arm: str | None, visit: str | None, replicates: int, **s
             check = vpc(fit, kinds, endpoint=names, **options)
             for name in names:
                 predictive[name].append(check.of(name))
-    return Checks(fit, arm, predictive, residuals(fit, **simulation), simulation)
+    return Checks(fit, arm, predictive, residuals(fit, **simulation), simulation, sampled)
 
 
 def _kinds(fit: Fit, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -111,4 +125,6 @@ def _kinds(fit: Fit, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     pooled = ("transitions",) if usual >= _DIARY else ("distribution", "steps") if usual > 1 else ("distribution",)
     if is_short(family, data.observed(name)[observed]):
         return ("shares",), pooled
+    if isinstance(family, Censored):
+        return ("percentiles", "censored"), ()
     return ("percentiles", "change") if np.isin(subjects[after], subjects[~after]).any() else ("percentiles",), pooled

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from trialwright.data.names import counted
+from trialwright.diagnostics.patients.agreement import goodness_of_fit
 from trialwright.diagnostics.patients.fits import individual_fits, simulated_patients
 from trialwright.output.text import fixed, p_text
 from trialwright.workflows.analysis.analysis import TrialAnalysis
@@ -22,6 +24,8 @@ _CAPTIONS = {
     "steps_over_time": "the size of those steps over time",
     "matrix": "the chance of each score after each other",
     "runs": "the length of runs",
+    "censored": "the share beyond the limit of quantification",
+    "survival": "the share free of the event",
 }
 _RESIDUALS = {
     "quantile": "Randomised quantile residuals of {}, given a draw of each subject's own effects. They test the "
@@ -50,15 +54,18 @@ def checks_section(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
     if len(checks.predictive) > MOST_DRAWN:
         yield paragraphs([f"Figures are drawn for the first {MOST_DRAWN} scores."], "note")
 
+    logged = [name for name in checks.concentrations if _spans_orders(fit.data.observed(name))]
     yield heading("Predictive checks")
     for name in names:
         for check in checks.predictive[name]:
             what = "; ".join(_CAPTIONS[kind] for kind in check.table["kind"].unique())
-            yield picture(check.plot(), f"{name}, observed and simulated: {what}.")
+            corrected = " Prediction correction takes out what doses and covariates explain." * check.corrected
+            yield picture(check.plot(log=name in logged), f"{name}, observed and simulated: {what}.{corrected}")
     yield heading("Residuals")
     for name in names:
         for kind in checks.residuals.kinds(name)[: None if name == names[0] else 1]:
-            yield picture(checks.residuals.plot(kind, name), _RESIDUALS[kind].format(name))
+            against = "tad" if name in checks.concentrations else None
+            yield picture(checks.residuals.plot(kind, name, against), _RESIDUALS[kind].format(name))
     if checks.covariates:
         yield heading("Covariates")
         caption = (
@@ -74,17 +81,25 @@ def checks_section(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
         return
 
     yield heading("Single subjects")
-    if analysis.observed:
-        yield picture(
-            individual_fits(fit, 8).plot(), "Eight subjects, spread evenly from the best fitted to the worst."
-        )
+    if checks.concentrations:
+        yield picture(goodness_of_fit(fit).plot(logged), "Each observation against its predictions.")
+    for name in dict.fromkeys([*checks.concentrations[:MOST_DRAWN], *list(analysis.observed)[:1]]):
+        caption = f"{name} in eight subjects, spread evenly from the best fitted to the worst."
+        yield picture(individual_fits(fit, 8, name).plot(log=name in logged), caption)
+    for name in list(analysis.observed)[:1]:
         caption = "Subjects taken at random, and below each, two simulated ones with the same visits and covariates."
-        yield picture(simulated_patients(fit, **checks.simulation).plot(), caption)
+        yield picture(simulated_patients(fit, endpoint=name, **checks.simulation).plot(), caption)
     if checks.influence:
         drugs = analysis.choice.terms.drugs if analysis.choice else ()
         parameter = next((name for name in drugs if name in checks.influence.changes), None)
         caption = "The subjects without whom the estimates would move most. A move above one standard error is large."
         yield picture(checks.influence.plot(parameter), caption)
+
+
+def _spans_orders(values: np.ndarray) -> bool:
+    """Whether a log scale suits them: they differ tenfold, and hardly any is negative."""
+    values = values[~np.isnan(values) & (values != 0)]
+    return len(values) > 0 and 0 < 10 * np.quantile(values, 0.02) < values.max()
 
 
 def _relations(rows: pd.DataFrame) -> str:

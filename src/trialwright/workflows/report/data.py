@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from trialwright.data.names import counted, listed
+from trialwright.data.tidy.summary import dose_lines
 from trialwright.output.text import decimals, fixed
 from trialwright.workflows.analysis import text as words
 from trialwright.workflows.analysis.analysis import TrialAnalysis
@@ -18,6 +19,7 @@ def data_section(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
     start = ", and are counted from each subject's first row" if data.origin.from_first_row else start
     time = f" Times are in the column {data.time}{start}." if data.time else ""
     yield paragraphs([f"{counted(len(data), 'row')}. A subject is identified by {listed(data.subject)}.{time}"])
+    yield paragraphs(f"{line}." for line in dose_lines(data))
     yield paragraphs(data.notes if patients else (), "note")
     if len(analysis.characteristics):
         yield heading("Baseline characteristics: mean (sd), or subjects (share)")
