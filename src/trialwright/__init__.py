@@ -75,6 +75,7 @@ _NAMES = {
     "diagnostics.scales.crosswalk": ["crosswalk"],
     "diagnostics.patients.influence": ["influence"],
     "diagnostics.scales.items": ["item_curves", "item_information"],
+    "diagnostics.patients.agreement": ["goodness_of_fit"],
     "diagnostics.patients.covariates": ["covariate_check"],
     "diagnostics.patients.fits": ["individual_fits", "simulated_patients"],
     "diagnostics.residuals.residuals": ["residuals"],
