@@ -5,19 +5,17 @@ import re
 import shlex
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
-from importlib.resources import as_file, files
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trialwright.cli.modeling import AT_HELP, Request, add_modeling_arguments, fitting_options, request_from, visits_at
+from trialwright.cli.reading import is_example
 from trialwright.errors import InputError
 from trialwright.output.text import printable, to_json
 
 if TYPE_CHECKING:
     from trialwright.data import Data
 
-_EXAMPLE = {"score": ["score"], "range": [0, 35], "arm": "arm", "control": "placebo"}
+_EXAMPLE = {"score": ["score"], "range": [0, 35], "control": "placebo"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -107,14 +105,10 @@ def _command(private: Mapping[str, str]) -> str | None:
 
 
 def _request(arguments: argparse.Namespace) -> Request:
-    if arguments.file != "example" or Path(arguments.file).is_file():
-        return request_from(arguments)
-    usual = {name: _EXAMPLE[name] for name in ("arm", "control")} if arguments.model or arguments.scale else _EXAMPLE
-    vars(arguments).update({name: value for name, value in usual.items() if getattr(arguments, name) is None})
-    with as_file(files("trialwright") / "simulated_trial.csv") as path:
-        request = request_from(argparse.Namespace(**vars(arguments) | {"file": path}))
-    print(note := "These data are simulated.", file=sys.stderr)
-    return replace(request, data=request.data.noting(note))
+    if is_example(arguments):
+        usual = {"control": _EXAMPLE["control"]} if arguments.model or arguments.scale else _EXAMPLE
+        vars(arguments).update({name: value for name, value in usual.items() if getattr(arguments, name) is None})
+    return request_from(arguments)
 
 
 def _null(arguments: argparse.Namespace) -> dict[str, float] | None:

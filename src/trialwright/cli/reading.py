@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trialwright.errors import InputError
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     """Adds FILE and the options of `tw.read`."""
-    parser.add_argument("file", metavar="FILE", help="text, Excel, SAS, SPSS, Stata, Parquet or Dataset-JSON")
+    parser.add_argument("file", metavar="FILE", help="text, Excel, SAS, SPSS, Stata, Parquet, Dataset-JSON; or example")
     add = parser.add_argument_group("the trial's data").add_argument
     add("--subject", metavar="A,B", type=_items, help="the column or columns that identify a subject")
     add("--time", metavar="COLUMN", help="the column of times or dates")
@@ -71,20 +72,23 @@ def table_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def read_data(arguments: argparse.Namespace, scores: Sequence[str] = ()) -> "Data":
     """Reads the command's file and prints its notes to standard error. A bare baseline is that of the first score."""
     from trialwright.data import read
+    from trialwright.workflows.example import read_example
 
     same = ["subject", "time", "arm", "start", "where", "population", "imputed", "factors"]
     same += ["repeats", "reused_ids", "long", "drop", "dayfirst"]
-    data = read(
-        arguments.file,
-        baseline=_baseline(arguments.baseline or (), scores),
-        wide=_mappings(arguments.wide, "--wide", "bdi:0=pre,2=month2"),
-        recode=_mappings(arguments.recode, "--recode", "outcome:mild=0,severe=1"),
-        censored=_flags(arguments.censored),
-        **{name: getattr(arguments, name) for name in same},
-        **table_options(arguments),
-    )
+    options = {name: getattr(arguments, name) for name in same} | table_options(arguments)
+    options["baseline"] = _baseline(arguments.baseline or (), scores)
+    options["wide"] = _mappings(arguments.wide, "--wide", "bdi:0=pre,2=month2")
+    options["recode"] = _mappings(arguments.recode, "--recode", "outcome:mild=0,severe=1")
+    options["censored"] = _flags(arguments.censored)
+    data = read_example(**options) if is_example(arguments) else read(arguments.file, **options)
     print_notes(data.notes)
     return data
+
+
+def is_example(arguments: argparse.Namespace) -> bool:
+    """Whether FILE stands for the simulated trial that ships with the package."""
+    return arguments.file == "example" and not Path(arguments.file).is_file()
 
 
 def print_notes(notes: Sequence[str]) -> None:

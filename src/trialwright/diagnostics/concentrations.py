@@ -35,10 +35,8 @@ def concentrations(model: Model, data: Data) -> list[str]:
 @np.errstate(all="ignore")
 def typical_means(model: Model, data: Data) -> dict[str, np.ndarray]:
     """Each endpoint's mean on every row, with random effects of 0."""
-    columns, structure = column_values(roots_of(model), data), model.structure
+    columns, count = column_values(roots_of(model), data), len(data.subjects)
     model = with_occasions(model, columns)
-    effects, classes = (
-        np.zeros((len(own), len(data.subjects))) for own in (model.structure.effects, structure.mixtures)
-    )
+    effects, classes = (np.zeros((len(own), count)) for own in (model.structure.effects, model.structure.mixtures))
     families = row_distributions(model, Subjects(data.starts, columns, effects, classes))
     return {name: np.broadcast_to(family.expectation(), len(data)) for name, family in families.items()}

@@ -202,7 +202,7 @@ def analyze(
             sensitivity = {name: found for name in effects if (found := sensitivity_of(comparisons[name], omitted))}
         if observational:
             effects = {name: own.without_p_values() for name, own in effects.items()}
-        elif choice is None:
+        elif choice is None and not testing.acts_through_doses(fit, arms):
             tell("Permuting the arms")
             options = {"strata": strata, "permutations": permutations, "seed": seed, "workers": workers}
             if (test := testing.by_own_model(fit, model, arms, null, options)).failure:
@@ -210,6 +210,7 @@ def analyze(
                 test = None
         elif effects:
             test = testing.by_visits([comparisons[name] for name in effects], strata, permutations, seed)
+            omitted += ["null= is not used, since this test rests on no model."] * bool(null)
 
     tell("Checking the model")
     by, bins = arms.column if arms else None, None if isinstance(choice, VisitFit) else visit

@@ -12,6 +12,7 @@ from trialwright.estimation.results.sensitivity import dependent_subjects
 from trialwright.modeling.model import Model
 from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.by_visit.any_time import any_time_test
+from trialwright.studies.analyses.nulls import columns_among, live_leaves
 from trialwright.studies.analyses.randomization import randomization_test
 from trialwright.studies.analyses.visit_scores import Arms
 from trialwright.studies.subjects import subject_codes
@@ -41,6 +42,11 @@ def by_own_model(
     if not (null := null or treatment_parameters(fit, arms)):
         return Finding.failed("", "Say at which values the arms do not differ: null={'drug': 0} (--null drug=0).")
     return randomization_test(start or fit.model, fit.data, [arms.column], null, **options)
+
+
+def acts_through_doses(fit: Fit, arms: Arms) -> bool:
+    """Whether the model knows the arms only by their dose rows. Those cannot be permuted apart from the samples."""
+    return bool(fit.data.dosing.is_dose.any()) and arms.column not in columns_among(live_leaves(fit.model), fit.data)
 
 
 def treatment_parameters(fit: Fit, arms: Arms) -> dict[str, float]:
