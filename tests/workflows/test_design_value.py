@@ -166,3 +166,26 @@ def test_a_test_that_misses_its_level_is_calibrated(pilot):
     error, z = 2 * SD / np.sqrt(30), stats.norm.ppf(0.975)
     assert table["power"][0] == pytest.approx(stats.norm.cdf(2 / error - z), abs=0.1)
     assert table["assurance"][0] == pytest.approx(stats.norm.cdf((2 - z * error) / np.hypot(PRIOR, error)), abs=0.1)
+
+
+def test_a_sequential_trial_costs_what_it_is_expected_to_enrol(pilot):
+    """Against a million trials of two stages drawn by NumPy, each with its exact posterior mean."""
+    generator, n = np.random.default_rng(1), 120
+    effects = generator.normal(2, PRIOR, 1_000_000)
+    first, second = generator.normal(effects, 2 * SD / np.sqrt(n / 2), (2, len(effects)))
+    z = first / (2 * SD / np.sqrt(n / 2))
+    stops = (z > 2.156999) | (z < (2.200977 + stats.norm.ppf(0.1) * 0.5**0.5) * 0.5**0.5)  # rpact's Pocock boundaries
+    sizes, estimates = np.where(stops, n / 2, n), np.where(stops, first, (first + second) / 2)
+    posterior = (2 * 40 + estimates * sizes) / (40 + sizes)
+    evsi = np.maximum(PER_POINT * posterior - PRICE, 0).mean() - (2 * PER_POINT - PRICE)
+    significant = np.where(stops, z > 2.156999, estimates / (2 * SD / np.sqrt(n)) > 2.200977)
+
+    def with_se(trial):
+        return z_test(trial) | {"se": 2 * SD / np.sqrt(len(trial))}
+
+    looks = tw.GroupSequential(with_se, spending="pocock", futility=0.1, direction="greater")
+    row = tw.trial_value(pilot, DESIGN, looks, benefit, n, draws=800, **COSTS).table.iloc[0]
+    assert row["expected_n"] == pytest.approx(sizes.mean(), abs=3 * sizes.std() / 800**0.5)
+    assert row["cost"] == pytest.approx(COST * row["expected_n"])
+    assert row["evsi"] == pytest.approx(evsi, abs=3 * row["evsi_se"])
+    assert row["assurance"] == pytest.approx(significant.mean(), abs=0.05)

@@ -88,14 +88,14 @@ def enbs(
 
     Costs are in the units of net benefit. Those in the trial cannot gain from its result, and nor can those who arrive
     before it reports: after n / `recruitment` (patients a year) + `follow_up` years. Each of the last four may be a
-    mapping by design.
+    mapping by design. Where the table of `evsi` has `expected_n`, as a trial with looks does, that is the n counted.
     """
     if not isinstance(evsi, SampleValue):
         raise InputError("enbs() takes the result of evsi() or evsi_from_summaries().")
     curves = []
     for design, rows in evsi.table.groupby("design", sort=False):
         curve = _filled_in(rows.sort_values("n")).assign(design=design)
-        sizes = curve["n"].to_numpy()
+        sizes = curve.get("expected_n", curve["n"]).to_numpy()
         delay = _for_design(follow_up, design, "follow_up")
         if recruitment is not None:
             delay = delay + sizes / _for_design(recruitment, design, "recruitment", strict=True)
@@ -149,4 +149,5 @@ def _filled_in(rows: pd.DataFrame) -> pd.DataFrame:
     if len(tried) > 1:
         values = PchipInterpolator(np.log(tried), values)(np.log(sizes))
     standard_errors = np.interp(np.log(sizes), np.log(tried), rows["se"])
-    return pd.DataFrame({"n": sizes, "evsi": values, "se": standard_errors, "simulated": np.isin(sizes, tried)})
+    curve = pd.DataFrame({"n": sizes, "evsi": values, "se": standard_errors, "simulated": np.isin(sizes, tried)})
+    return curve.assign(expected_n=np.interp(sizes, tried, rows["expected_n"])) if "expected_n" in rows else curve

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DesignValue(Printed):
-    """EVSI and EVPI are for each patient treated later; ENBS is for the whole population, less the trial's cost."""
+    """EVSI and EVPI are for each patient treated later; ENBS is for the whole population, less the trial's cost.
+
+    With interim looks, `table` also has `expected_n`, the mean over the draws, by which the cost is counted.
+    """
 
     table: pd.DataFrame  # design, n, power, assurance (with _lower and _upper), failed, evsi, evsi_se, cost, enbs, se
     sizes: pd.DataFrame  # by design: best_n and its enbs, beside power_n and its power_enbs

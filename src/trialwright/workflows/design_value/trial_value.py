@@ -3,7 +3,9 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -18,12 +20,12 @@ from trialwright.decision.voi.trial_size import TrialValue, enbs
 from trialwright.errors import InputError
 from trialwright.simulation.design import Design
 from trialwright.simulation.truths import Truth
-from trialwright.studies.analyses.analysis import Analysis, Finding, OwnAnalysis
+from trialwright.studies.analyses.analysis import Analysis, Finding, as_analysis
 from trialwright.studies.arguments import check_count
 from trialwright.studies.power.rejections import share
 from trialwright.studies.power.replicates import EarlyStop, Row
 from trialwright.studies.power.results import PowerStudy
-from trialwright.studies.power.study import MOST_TRIALS
+from trialwright.studies.power.study import MOST_TRIALS, USUAL_ALPHA
 from trialwright.studies.power.study import power as power_study
 from trialwright.studies.running.runner import generator_for, run, study_seed
 from trialwright.workflows.design_value.results import DesignValue
@@ -51,7 +53,7 @@ def trial_value(
     uncertainty: Any = True,
     draws: int = 10_000,
     power: float = 0.8,
-    alpha: float = 0.05,
+    alpha: float | None = None,
     seed: int | None = None,
     workers: Any = None,
     progress: bool | None = None,
@@ -60,20 +62,25 @@ def trial_value(
     """Draws parameters, simulates each design at each n for every draw, and values what those trials would teach.
 
     fit: of pilot data; or its `tw.bootstrap` or `tw.sir`; or a model, with `uncertainty` as in `tw.simulate`.
-    design: a `tw.Design`, or a mapping of named ones. `analysis` is one for all, or a mapping by design.
+    design: a `tw.Design`, or a mapping of named ones. `analysis` is one for all, or a mapping by design. With a
+        `tw.GroupSequential`, n is the most that may be randomised, and the cost is that of the number expected.
     decision: a function that gives each strategy's net benefit from arrays of draws, or a diagram with `wtp`. Its
         arguments, or its uncertain nodes, are parameters or outcomes by name: `effect` is the difference in points.
     outcomes: a `tw.treatment_effect` that defines `effect` and any responder rates; by default, that of the fit.
     summaries: from a trial's finding to the numbers that the decision will rest on; by default, its estimate.
+    alpha: as in `tw.power`.
     population, cost_per_patient, fixed_cost, recruitment, follow_up: as in `tw.decision.enbs`.
     """
     check_count("draws", draws, 200, MOST_TRIALS)
-    if not (isinstance(alpha, Real) and isinstance(power, Real) and 0 < alpha < power < 1):
+    level = USUAL_ALPHA if alpha is None else alpha
+    if not (isinstance(level, Real) and isinstance(power, Real) and 0 < level < power < 1):
         raise InputError(f"alpha= and power= lie between 0 and 1, such as 0.05 and 0.8, not {alpha!r} and {power!r}.")
     if not (truth := Truth.of(fit, uncertainty)).uncertain:
         raise InputError("With no uncertainty about the parameters, a trial has nothing to teach. See uncertainty=.")
     designs, sizes = _designs(design, n, draws)
-    analyses = _analyses(analysis, designs)
+    analyses = {
+        name: own.in_study(alpha, [(truth.model, designs[name])]) for name, own in _analyses(analysis, designs).items()
+    }
     costs = {"cost_per_patient": cost_per_patient, "fixed_cost": fixed_cost, "follow_up": follow_up}
     net = partial(enbs, population=population, recruitment=recruitment, **costs)
     net(SampleValue(pd.DataFrame({"design": list(designs), "n": sizes[0], "evsi": 0.0, "se": 0.0})))  # checks them now
@@ -83,8 +90,10 @@ def trial_value(
     parameters = pd.DataFrame([dict(truth.draw(generator).values) for _ in range(draws)])
     found = valued(decision, parameters, getattr(fit, "fit", fit), outcomes, wtp, seed, workers, progress)
     task = Trial(
-        truth, parameters.to_numpy(), tuple(designs.values()), tuple(analyses.values()), summaries, seed, alpha
+        truth, parameters.to_numpy(), tuple(designs.values()), tuple(analyses.values()), summaries, seed, level
     )
+    for k, size in product(range(len(designs)), sizes):
+        task.planned(k, size)  # once, and not by each worker
     jobs = [(k, size, draw) for draw in range(draws) for k in range(len(designs)) for size in sizes]
     stop, kinds = EarlyStop(draws * len(sizes)), len(designs) * len(sizes)
     rows = run(task, jobs, workers, progress, checkpoint, label="Trials", seed=seed, watch=stop, kinds=kinds)
@@ -94,6 +103,9 @@ def trial_value(
         cell: pd.DataFrame([dict(enumerate(row[0])) for row in rows[k :: len(cells)]]) for k, cell in enumerate(cells)
     }
     sample = evsi_from_summaries(found.net_benefit, {cell: own.iloc[:, 2:] for cell, own in results.items()})
+    if any(own.has_looks for own in analyses.values()):
+        enrolled = [_expected_n(rows[k :: len(cells)], size) for k, (_, size) in enumerate(cells)]
+        sample = replace(sample, table=sample.table.assign(expected_n=enrolled))
     trial = net(sample)
     replicates = min(draws, _POWER_REPLICATES)
     studies = {
@@ -117,9 +129,10 @@ def trial_value(
     calibrated = powers.reindex(columns=["calibrated_power", "critical_p"])
     values["power"] = calibrated["calibrated_power"].fillna(powers["power"])
     values[["assurance", "assurance_lower", "assurance_upper"]] = [
-        _assurance(results[name, size], results[name, sizes[-1]], analyses[name], level)
-        for (name, size), level in zip(cells, calibrated["critical_p"].fillna(alpha), strict=True)
+        _assurance(results[name, size], results[name, sizes[-1]], analyses[name], critical, level)
+        for (name, size), critical in zip(cells, calibrated["critical_p"], strict=True)
     ]
+    values = values.join(sample.table.filter(["expected_n"]))
     values = values.assign(failed=sample.table["failed"], evsi=trial.table["evsi"], evsi_se=sample.table["se"])
     values = values.join(trial.table[["cost", "enbs", "se"]])
     bound = (
@@ -158,11 +171,19 @@ def _analyses(analysis: Any, designs: Mapping[Any, Design]) -> dict[Any, Analysi
     }
     if any(isinstance(own, type) or not callable(own) for own in given.values()):
         raise InputError(f'analysis= is one analysis, such as tw.MMRM("DV"), or maps each of {listed(designs)} to one.')
-    return {name: own if isinstance(own, Analysis) else OwnAnalysis(own) for name, own in given.items()}
+    return {name: as_analysis(own) for name, own in given.items()}
 
 
-def _assurance(results: pd.DataFrame, largest: pd.DataFrame, analysis: Analysis, alpha: float) -> tuple[float, ...]:
+def _expected_n(rows: Sequence[Row], n: int) -> float:
+    """Over all the worlds."""
+    return float(np.mean([row[1]["analysis"].get("subjects", n) if row[1] else n for row in rows]))
+
+
+def _assurance(
+    results: pd.DataFrame, largest: pd.DataFrame, analysis: Analysis, critical: float, level: float
+) -> tuple[float, ...]:
     """Significance counts in the direction that most of the largest trials take, which is the pilot's."""
+    alpha = analysis.significance(level) if math.isnan(critical) else critical
     direction = np.sign(largest[1].median()) if analysis.alternative == "two-sided" and largest[1].notna().any() else 0
     return share(int(((results[0] <= alpha) & ~(results[1] * direction < 0)).sum()), len(results))
 
@@ -187,7 +208,7 @@ def _notes(
         notes.append("That is at an end of the sizes tried, so the best may lie beyond: widen n=.")
     if draws < _ENOUGH_DRAWS:
         notes.append(f"With {draws:,} draws, EVSI is rough. Use 10,000 for a real decision.")
-    if failures := [row[1]["analysis"]["failure"] for row in rows if row[1]]:
+    if failures := [row[1]["analysis"]["failure"] for row in rows if row[1] and "failure" in row[1]["analysis"]]:
         reason = pd.Series(failures).mode()[0]
         notes.append(f"The analysis failed on {counted(len(failures), 'trial')}, which teach nothing. Mostly: {reason}")
     reasons = dict.fromkeys(own.needs_calibration() for own in analyses.values())
