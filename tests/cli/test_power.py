@@ -92,3 +92,21 @@ def test_a_checkpoint_of_the_first_release_opens_whole_and_is_extended(tmp_path,
     assert [row["power"] for row in json.loads(capsys.readouterr().out)["table"]] == [1, 1, 0.5, 0.75]
     assert main([*words, "--replicates", "5"]) == 0
     assert checkpoint.read_bytes().startswith(stored)
+
+
+@pytest.mark.parametrize("model", [False, True])
+def test_strata_are_adjusted_for(pilot, tmp_path, capsys, model):
+    """Sites that differ at week 4 alone. The standard error expected is that of least squares, by NumPy."""
+    frame = pd.read_csv(tmp_path / "pilot.csv").assign(site=lambda own: own["id"] // 2 % 3)
+    frame["y"] += 9 * (frame["site"] == 1) * (frame["week"] > 0)
+    frame.to_csv(tmp_path / "pilot.csv", index=False)
+    options = ["--model", str(tmp_path / "model.py"), "--null", "drug=0"] if model else ["--score", "y:0:50"]
+    assert main([*pilot, *options, "--strata", "SITE", "--n", "60", "--replicates", "30", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert any("no term for site" in note for note in result["notes"]) == model
+    last = frame.query("week == 4")
+    terms = np.column_stack([last["arm"] == "active", frame.query("week == 0")["y"], np.eye(3)[last["site"]]])
+    se = np.sqrt(np.linalg.lstsq(terms, last["y"])[1][0] / 55 * np.linalg.inv(terms.T @ terms)[0, 0])
+    assert model or [row["median_se"] for row in result["parameters"]] == pytest.approx([se] * 6, rel=0.1)
+    assert main([*pilot, *options, "--strata", "week", "--n", "60"]) == 2
+    assert "settled before randomisation" in capsys.readouterr().err

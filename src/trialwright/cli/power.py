@@ -3,6 +3,7 @@
 import argparse
 import math
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from trialwright.cli.modeling import (
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the study").add_argument
     add("--null", metavar="NAME=VALUE,...", type=_pairs, help="with --model: the values that mean no effect")
     add("--visit", metavar="COLUMN", help="names the visits, if their times differ between subjects")
+    add("--strata", metavar="A,B", help="the columns within whose levels the trial is randomised; adjusts the analyses")
     add("--at", metavar="VISIT", type=visits_at, help=AT_HELP)
     add("--power", metavar="TARGET", type=float, default=0.8, help="for the sample size (0.8)")
     add("--alpha", type=float, default=0.05, help="the two-sided level (0.05)")
@@ -48,12 +50,14 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.null and not arguments.model:
         raise InputError("Leave out --null. The standard model knows its own.")
-    request = request_from(arguments)
+    request, strata = _stratified(arguments, request_from(arguments))
     _as_its_checkpoint_has_it(arguments, request)
     pilot = None
     if request.model is None and len(request.scores) == 1:
         ((score, ends),) = request.scores.items()
-        asked = Asked(arguments.control, arguments.visit, (), sys.stderr.isatty(), fitting_options(arguments, request))
+        asked = Asked(
+            arguments.control, arguments.visit, strata, sys.stderr.isatty(), fitting_options(arguments, request)
+        )
         pilot = by_visit(request.data, score, ends, asked)
     same = ("null", "control", "allocation", "times", "dropout", "visit", "at", "assurance", "method")
     same_in_power = ("replicates", "alpha", "seed", "workers", "checkpoint")
@@ -62,6 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         pilot or fit_from(arguments, request),
         arguments.n,
         target=arguments.power,
+        strata=strata,
         effect_sizes=arguments.effect_size,
         **options,
     )
@@ -70,6 +75,22 @@ def run(arguments: argparse.Namespace) -> int:
         with whole_file(arguments.plot) as path:
             plan.plot().savefig(path)
     return 0
+
+
+def _stratified(arguments: argparse.Namespace, request: Request) -> tuple[Request, list[str]]:
+    """With the strata as factors, and among the standard model's covariates."""
+    from trialwright.data import read
+    from trialwright.studies.subjects import subject_codes
+    from trialwright.workflows.analysis.models import with_strata
+
+    if not arguments.strata:
+        return request, []
+    strata = [request.data.column(name.strip()) for name in arguments.strata.split(",")]
+    data = read(request.data, factors=strata)
+    for name in strata:
+        subject_codes(data, name, advice="A stratum is settled before randomisation.")
+    fitting = {} if request.model else with_strata(data, fitting_options(arguments, request), strata)
+    return replace(request, data=data, covariates=fitting.get("covariates", [])), strata
 
 
 def _as_its_checkpoint_has_it(arguments: argparse.Namespace, request: Request) -> None:

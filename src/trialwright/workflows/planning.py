@@ -21,7 +21,7 @@ from trialwright.studies.power.results import PowerStudy
 from trialwright.studies.power.study import power
 from trialwright.studies.subjects import is_per_subject
 from trialwright.workflows.outcomes import COUNTS
-from trialwright.workflows.pilot.basis import Basis, of_model, of_visits
+from trialwright.workflows.pilot.basis import Basis, columns_read, of_model, of_visits
 from trialwright.workflows.pilot.likeness import Likeness, likeness
 from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit
@@ -95,6 +95,7 @@ def plan_trial(
     dropout: Any = None,
     visit: str | None = None,
     at: Any = None,
+    strata: Sequence[str] = (),
     assurance: bool = False,
     method: str = "auto",
     **options: Any,
@@ -109,6 +110,7 @@ def plan_trial(
     allocation: the weight of each arm that the trial has; by default the pilot's arms in their proportions.
     times, dropout: as in a design; by default the pilot's own visits, gaps and dropout.
     at: the visit to test, by default the last; a list, or "average", for the mean over visits.
+    strata: columns that the analyses adjust for. The trials' subjects have them as the pilot's do.
     options: for `tw.power`.
     """
     if not options.get("alpha", 0.05) < target < 1:
@@ -119,9 +121,9 @@ def plan_trial(
         raise InputError("The pilot's visits already have its dropout. For another, give the planned visits (--times).")
     pilot = _by_visit(pilot, visit) if isinstance(pilot, StandardFit) else pilot
     if isinstance(pilot, VisitFit):
-        basis = of_visits(pilot, at if times is None else None)
+        basis = of_visits(pilot, at if times is None else None, strata)
     else:
-        basis = of_model(pilot, null, control, method, visit=visit, at=at if times is None else None)
+        basis = of_model(pilot, null, control, method, strata, visit=visit, at=at if times is None else None)
     fit, truth, null = basis.fit, basis.truth, basis.null
     classical, notes = _classical(basis, basis.like_pilot, basis.options)
     shown = None
@@ -136,6 +138,10 @@ def plan_trial(
             stays = "keeps the scores' distribution as it was then" if isinstance(pilot, VisitFit) else "extrapolates"
             notes.append(f"The pilot ends at {fit.data.time} {number(last)}. After that, the model {stays}.")
     notes += shown.notes if shown else []
+    if idle := [name for name in basis.strata if name not in columns_read(fit)]:
+        notes.append(
+            f"The model has no term for {listed(idle)}, so the simulated trials gain nothing by the adjustment."
+        )
     if not assurance:
         notes.append("Power takes the effect as known. Assurance (--assurance) allows for the pilot's uncertainty.")
 
@@ -189,7 +195,7 @@ def _classical(basis: Basis, design: Design, options: Mapping[str, Any]) -> tupl
         last = trial.times == trial.times[scored].max()
         if np.count_nonzero(scored & last) < 0.2 * len(trial.subjects):
             return {}, ["MMRM and ANCOVA are left out, since few subjects share a last visit. Give --visit or --times."]
-    covariates = options.get("covariates") or (None if trial.has_baseline(score) else [])
+    covariates = options.get("covariates") or basis.strata or (None if trial.has_baseline(score) else [])
     for kind in (MMRM, ANCOVA):
         analysis = kind(score, control=basis.control, **{**options, "covariates": covariates})
         try:

@@ -32,11 +32,7 @@ class Asked:
 
 def fitted_for(data: Data, score: Any, ends: Any, asked: Asked) -> StandardFit | VisitFit:
     """The visit model for one score in a trial with visits; else, or if a shape in time is stated, the standard one."""
-    fitting = dict(asked.fitting)
-    is_smooth, covariates = fitting.get("effect", "free") != "free", list(fitting.get("covariates", ()))
-    # The model takes only so many levels. An effect by regression is adjusted for the strata without it.
-    if is_smooth or sum(len(data.labels(name)[1]) for name in asked.strata) <= MOST_LEVELS:
-        fitting["covariates"] = list(dict.fromkeys([*covariates, *asked.strata]))
+    fitting = with_strata(data, asked.fitting, asked.strata)
     if isinstance(score, Mapping) and len(score) > 1:
         if refused := [name for name in ("family", "exposure") if fitting.pop(name, None)]:
             raise InputError(f"Leave out {refused[0]}= (--{refused[0]}). Several scores are always bounded integers.")
@@ -50,6 +46,14 @@ def fitted_for(data: Data, score: Any, ends: Any, asked: Asked) -> StandardFit |
     return by_visit(data, score, ends, asked) or choose_model(
         data, score, *ends, control=asked.control, progress=asked.progress, **fitting
     )
+
+
+def with_strata(data: Data, fitting: Mapping[str, Any], strata: Sequence[str]) -> dict[str, Any]:
+    """The model takes only so many levels. An effect by regression is adjusted for the strata without it."""
+    is_smooth = fitting.get("effect", "free") != "free"
+    if is_smooth or sum(len(data.labels(name)[1]) for name in strata) <= MOST_LEVELS:
+        return {**fitting, "covariates": list(dict.fromkeys([*fitting.get("covariates", ()), *strata]))}
+    return dict(fitting)
 
 
 def by_visit(data: Data, score: str, ends: Any, asked: Asked) -> VisitFit | None:

@@ -45,11 +45,12 @@ class Basis:
     analyses: Mapping[str, Analysis]  # beside MMRM and ANCOVA
     options: Mapping[str, Any]  # of those two
     effect: Sequence[str]  # the pilot's, in words
+    strata: Sequence[str]
     covariates: Any = None  # that a planned schedule must be given
     has_exposure: bool = False
 
     def planned(self, times: Sequence[float], dropout: Any) -> Design:
-        return _planned(self.fit, self.control, times, dropout, self.covariates)
+        return _planned(self.fit, self.control, times, dropout, self.covariates, self.strata)
 
     def uncertainty(self) -> Any:
         """For `tw.power`: the fit's own, about the values that are simulated from."""
@@ -60,7 +61,12 @@ class Basis:
 
 
 def of_model(
-    pilot: StandardFit | Fit, null: Mapping[str, float] | None, control: Any, method: str, **options: Any
+    pilot: StandardFit | Fit,
+    null: Mapping[str, float] | None,
+    control: Any,
+    method: str,
+    strata: Sequence[str],
+    **options: Any,
 ) -> Basis:
     """From a model that states the effect's shape, and tests each trial. `options` are `visit` and `at`."""
     fit, standard = (pilot.fit, pilot) if isinstance(pilot, StandardFit) else (pilot, None)
@@ -79,16 +85,18 @@ def of_model(
     effect += [
         f"  {name} {number(fit.values[name], 3)} (se {number(errors[name], 2)})" for name in null if name in errors
     ]
-    design = _without_idle_covariates(Design.from_data(data, control), fit)
+    strata = [data.column(name) for name in strata]
+    design = _without_idle_covariates(Design.from_data(data, control), fit, strata)
     schedule = Schedule.of(data, next(iter(fit.model.structure.endpoints)), options["visit"])
     options["visit"] = options["visit"] and data.column(options["visit"])
-    return Basis(fit, fit.model, null, control, data, schedule, design, analyses, options, effect)
+    return Basis(fit, fit.model, null, control, data, schedule, design, analyses, options, effect, strata)
 
 
-def of_visits(chosen: VisitFit, at: Any) -> Basis:
+def of_visits(chosen: VisitFit, at: Any, strata: Sequence[str]) -> Basis:
     """From the visit model, matched to the pilot. Each trial is analysed as `tw.analyze` would."""
     schedule, terms, fit = chosen.schedule, chosen.terms, chosen.fit
-    comparison = Comparison.of(chosen, schedule, arms_of(schedule.data, terms.arm, terms.control), at)
+    strata = [fit.data.column(name) for name in strata]
+    comparison = Comparison.of(chosen, schedule, arms_of(schedule.data, terms.arm, terms.control), at, strata)
     effects, tested = comparison.by_regression(), [chosen.plan.later[position] for position in comparison.positions]
     if len(lacking := effects.primary["arm"][effects.primary["estimate"].isna()]):
         raise InputError(
@@ -99,12 +107,14 @@ def of_visits(chosen: VisitFit, at: Any) -> Basis:
 
     # The pilot's rows bring their own exposure; a planned schedule has the usual one.
     sources = {terms.exposure: float(np.median(fit.data.numbers(terms.exposure)))} if terms.exposure else {}
-    each = fit.data.frame[terms.columns].groupby(fit.data.row_subjects).first()
-    covariates = [each, sources] if terms.columns else sources
+    columns = list(dict.fromkeys([*terms.columns, *strata]))
+    each = fit.data.frame[columns].groupby(fit.data.row_subjects).first()
+    covariates = [each, sources] if columns else sources
     stayed = as_if_all_stayed(fit.data)
     dropout = PilotDropout.of(fit.data, schedule.score) if len(stayed) > len(fit.data) else None
-    design = _without_idle_covariates(Design.from_data(stayed, terms.control, dropout=dropout), fit)
-    truth = matched(chosen, effects.means, _planned(fit, terms.control, chosen.plan.times, None, covariates), design)
+    design = _without_idle_covariates(Design.from_data(stayed, terms.control, dropout=dropout), fit, strata)
+    complete = _planned(fit, terms.control, chosen.plan.times, None, covariates, strata)
+    truth = matched(chosen, effects.means, complete, design)
     options: dict[str, Any] = {"at": None if at is None else "average" if comparison.when == "average" else tested}
     regression = replace(comparison.regression, control=terms.control, measure=effects.measure, **options)
     options["covariates"] = regression.covariates
@@ -121,6 +131,7 @@ def of_visits(chosen: VisitFit, at: Any) -> Basis:
         {"model": regression},
         options,
         effect,
+        strata,
         covariates,
         bool(sources),
     )
@@ -133,13 +144,19 @@ def _check(fit: Fit, tested: Sequence[str]) -> None:
         raise InputError(f"The pilot does not determine {listed(open_)}, so it is no basis for a plan. {fit.status}")
 
 
-def _planned(fit: Fit, control: Any, times: Sequence[float], dropout: Any, covariates: Any) -> Design:
+def _planned(
+    fit: Fit, control: Any, times: Sequence[float], dropout: Any, covariates: Any, strata: Sequence[str]
+) -> Design:
     design = Design.from_data(fit.data, control, times=times, dropout=dropout, covariates=covariates)
-    return _without_idle_covariates(design, fit)
+    return _without_idle_covariates(design, fit, strata)
 
 
-def _without_idle_covariates(design: Design, fit: Fit) -> Design:
+def columns_read(fit: Fit) -> list[str]:
+    return list(columns_among(leaves(roots_of(fit.model), "column"), fit.data))
+
+
+def _without_idle_covariates(design: Design, fit: Fit, strata: Sequence[str]) -> Design:
     """Drawing a column that nothing uses, such as one of remarks, would change the random numbers."""
-    used = columns_among(leaves(roots_of(fit.model), "column"), fit.data)
+    used = {*columns_read(fit), *strata}
     table = {name: values for name, values in design.covariates.table.items() if name in used}
     return design.update(covariates=Covariates(table, design.covariates.sources))
