@@ -93,8 +93,8 @@ def reference(usual, times):
     """From a closer fit, a step of Newton's method on `times` the usual fit's draws; and the Hessian on those."""
     close = seeded_fit(usual.model, usual.data, 0, usual.integration_error / 3)[0]
     solution, optimum = close.solution, close.solution.optimum
-    levels = np.round(np.log2(times * usual.solution.objective.nodes)).astype(int)
-    nodes = importance.redrawn(solution.objective, levels, 1000, 2)
+    levels = np.round(np.log2(times * usual.solution.optimum.objective.nodes)).astype(int)
+    nodes = importance.redrawn(solution.optimum.objective, levels, 1000, 2)
     point, free, step = nodes(optimum.point.x), optimum.determined(), np.zeros(len(optimum.point.x))
     names = np.array(solution.problem.coordinates.names)[free]
     values, slopes = solution.problem.coordinates.natural(point.x)
@@ -102,7 +102,7 @@ def reference(usual, times):
     step[free] = -back.T @ close.covariance().loc[names, names].to_numpy() @ back @ point.gradient[free]
     point = nodes(point.x + step)
     error = float(np.linalg.norm(importance.deviations(point)))
-    best = replace(solution, objective=nodes, optimum=replace(optimum, point=point), error=error, correction=0.0)
+    best = replace(solution, optimum=replace(optimum, objective=nodes, point=point, error=error), correction=0.0)
     return fit_of(best, usual.data)
 
 

@@ -130,7 +130,7 @@ def test_gradients_equal_differences(model, frame, method):
     if method == "quadrature":
         objective = quadrature.integrate(laplace, anchor, np.ones(problem.layout.units, dtype=int), 1.0, top=2)[0]
     if method == "importance":
-        objective = importance.refine(laplace, anchor, None, 1.0).objective
+        objective = importance.maximise(laplace, anchor, None, 3.0).objective
     x = anchor.x + 0.05
     steps = 1e-5 * np.eye(len(x))
     differences = [(objective(x + step, anchor).values - objective(x - step, anchor).values) / 2e-5 for step in steps]

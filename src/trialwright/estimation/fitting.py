@@ -62,10 +62,11 @@ def fit_of(solution: Solution, data: Data, errors: str = "hessian") -> Fit:
         errors=errors,
         status=status_of(solution),
         loglik=solution.loglik,
-        integration_error=solution.error,
+        integration_error=math.nan if solution.method in ("laplace", "focei") else solution.optimum.error,
         subjects=len(layout.subjects),
         observations=layout.observations,
         notes=tuple(_notes(solution, data)),
+        search=solution.record,
     )
     vars(result)["solution"] = solution
     return result
@@ -82,15 +83,19 @@ def _notes(solution: Solution, data: Data) -> Iterator[str]:
             f"Laplace's approximation is unreliable for {counted(len(floored), 'subject')}, whose curvature is nearly "
             f"singular: {_named(data, floored)}. The default method does not depend on it."
         )
-        if solution.objective is solution.laplace and solution.optimum.converged and solution.problem.coordinates.names:
+        if (
+            solution.optimum.objective is solution.laplace
+            and solution.optimum.converged
+            and solution.problem.coordinates.names
+        ):
             yield (
                 "It rises without limit as a curvature turns singular, so the estimates are those with a floor on the "
                 "curvature. The log-likelihood is without the floor."
             )
-    if solution.optimum.ragged:
+    if solution.optimum.discontinuous:
         yield (
             "The approximation jumps near this optimum, as a subject's mode vanishes. The estimates are good to a "
-            "fraction of a standard error, and the scores' outer product stands in for the Hessian."
+            "fraction of a standard error, and the outer product of the gradients stands in for the Hessian."
         )
 
 

@@ -32,6 +32,7 @@ class Beta(Family):
     precision: Value
     low: Value = None
     high: Value = None
+    noise_arguments = ("precision",)
 
     def __post_init__(self) -> None:
         check_range(self, self.low, self.high)

@@ -18,6 +18,7 @@ class BetaBinomial(Family):
     probability: Value
     trials: Value
     precision: Value
+    noise_arguments = ("precision",)
 
     def requirements(self, score: Value) -> dict[str, Value]:
         return trial_requirements(score, self.trials)

@@ -25,6 +25,7 @@ class BoundedInteger(Threshold):
     high: int | None = None
     cutpoints: Sequence[Value] | None = None
     link: str = "probit"
+    noise_arguments = ("noise",)
 
     def __post_init__(self) -> None:
         check_range(self, self.low, self.high)

@@ -23,6 +23,7 @@ class CensoredNormal(Family):
     sd: Value
     low: float | None = None
     high: float | None = None
+    noise_arguments = ("sd",)
 
     def __post_init__(self) -> None:
         if self.low is None and self.high is None:

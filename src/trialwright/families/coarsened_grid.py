@@ -15,6 +15,7 @@ class CoarsenedGrid(Threshold):
     sd: Value
     low: int
     high: int
+    noise_arguments = ("sd",)
 
     def __post_init__(self) -> None:
         check_range(self, self.low, self.high)

@@ -50,6 +50,7 @@ class Family:
     """
 
     discrete: ClassVar[bool] = True
+    noise_arguments: ClassVar[tuple[str, ...]] = ()  # the fields that set only the spread; a search may widen them
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True, eq=False)(cls)

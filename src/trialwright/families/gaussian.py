@@ -27,6 +27,7 @@ class Gaussian(Family):
 
     discrete: ClassVar[bool] = False
     location: ClassVar[str]
+    noise_arguments = ("sd",)
 
     def transformed(self, score: Value) -> Value:
         return score

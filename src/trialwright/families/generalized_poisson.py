@@ -29,6 +29,7 @@ class GeneralizedPoisson(Count):
     tightness: Value = None
     low: int | None = None
     high: int | None = None
+    noise_arguments = ("dispersion",)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,6 +16,7 @@ class NegativeBinomial(Count):
     size: Value
     low: int | None = None
     high: int | None = None
+    noise_arguments = ("size",)
 
     def log_untruncated(self, score: Value) -> Value:
         if isinstance(score, int):  # a term of the sum that normalises

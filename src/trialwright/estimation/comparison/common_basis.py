@@ -94,7 +94,7 @@ def on_common_draws(fits: Mapping[str, Fit]) -> dict[str, tuple[float, np.ndarra
 
     With the same draws under each model, most of that error cancels from a difference.
     """
-    sums = {name: item.solution.objective for name, item in fits.items() if item.method == "importance"}
+    sums = {name: item.solution.optimum.objective for name, item in fits.items() if item.method == "importance"}
     sampled = {name: objective for name, objective in sums.items() if isinstance(objective, NodeSum)}
     if len(sampled) < 2:
         return {}

@@ -13,12 +13,13 @@ from trialwright.estimation.comparison.common_basis import on_common_draws
 from trialwright.estimation.comparison.restrictions import Restriction
 from trialwright.estimation.fitting import fit_of
 from trialwright.estimation.likelihood.laplace import Laplace
-from trialwright.estimation.likelihood.nodes import NodeSum, Refined
+from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.search import importance
 from trialwright.estimation.search.curvature import Spectrum
 from trialwright.estimation.search.descent import descend
-from trialwright.estimation.search.solving import Solution, pose, refined_solution, solve_problem, will_sample
+from trialwright.estimation.search.optimum import Optimum
+from trialwright.estimation.search.solving import Solution, examined, pose, solve_problem, will_sample
 from trialwright.modeling.model import Model
 
 # Each subject's integration error. It mostly cancels from the statistic, whose square root is then good to about 0.1.
@@ -59,7 +60,7 @@ def fit_nested(
 
     def refit(start: Model, tolerance: float) -> Fit:
         allowed = tolerance * math.sqrt(len(problem.layout.subjects)) if sampled and not precise else None
-        return fit_of(solve_problem(problem.with_model(start), data, method, allowed, branches=allowed is None), data)
+        return fit_of(solve_problem(problem.with_model(start), data, method, allowed, thorough=precise), data)
 
     start = problem.coordinates.model
     inside = not restriction.on_boundary and all(model.structure.parameters[name].kind == "population" for name in null)
@@ -107,7 +108,11 @@ def wald_statistic(full: Fit, values: Mapping[str, float], names: Iterable[str])
 
 def _null_on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None:
     """The null model's maximum on the full fit's own draws, or None if they do not suit it."""
-    nodes, optimum, coordinates = full.solution.objective, full.solution.optimum, full.solution.problem.coordinates
+    nodes, optimum, coordinates = (
+        full.solution.optimum.objective,
+        full.solution.optimum,
+        full.solution.problem.coordinates,
+    )
     if not isinstance(nodes, NodeSum) or full.method != "importance":
         return None
     problem = full.solution.problem.with_model(full.model.fix(null))
@@ -125,7 +130,7 @@ def _null_on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None
     worn = objective.effective(descent.point.detail.totals) / nodes.effective(optimum.point.detail.totals)
     if descent.decrement > 0.1 or not np.quantile(worn, 0.1) > 0.6:
         return None
-    ridges = optimum.ridges[kept][:, : 0 if optimum.on_ridges()[~kept].any() else None]
-    refined = Refined(objective, descent.point, descent.curvature, full.integration_error, True)
-    known = [replace(flat, index=int(kept[: flat.index].sum())) for flat in optimum.flats if kept[flat.index]]
-    return refined_solution("importance", Laplace(problem), refined, ridges, known)
+    ridges = [] if optimum.on_ridges()[~kept].any() else [ridge[kept] for ridge in optimum.ridges]
+    found = Optimum("importance", objective, descent.point, descent.curvature, True, optimum.error, ridges=ridges)
+    known = [replace(item, index=int(kept[: item.index].sum())) for item in optimum.undetermined if kept[item.index]]
+    return examined(Laplace(problem), found, known)

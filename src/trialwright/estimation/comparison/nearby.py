@@ -12,7 +12,7 @@ from trialwright.estimation.likelihood.problem import Point
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.search.curvature import Spectrum, hessian
 from trialwright.estimation.search.descent import descend, outer_product
-from trialwright.estimation.search.search import Optimum
+from trialwright.estimation.search.optimum import Optimum
 from trialwright.estimation.search.solving import Solution, pose
 from trialwright.modeling.model import Model
 
@@ -54,5 +54,5 @@ class Nearby:
             return None
         if measure:
             curvature = hessian(laplace, coordinates, laplace(point.x, point), curvature)
-        optimum = Optimum(point, curvature, True, (), np.empty((len(point.x), 0)))
-        return fit_of(Solution(self.method, laplace, laplace, optimum, math.nan), data)
+        optimum = Optimum("laplace", laplace, point, curvature, True)
+        return fit_of(Solution(self.method, laplace, optimum), data)

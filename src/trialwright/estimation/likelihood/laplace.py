@@ -1,7 +1,7 @@
 """Laplace's approximation of the likelihood, and FOCEI, which takes the expected curvature in the Hessian's place."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -155,10 +155,3 @@ class Laplace:
         weights = (vectors * (eigenvalues / above**2)[:, None]) @ vectors.mT
         modes[part["weights"], units] = weights.reshape(len(units), -1).T
         return ((vectors / raised[:, None]) @ vectors.mT).reshape(len(units), -1).T
-
-    def from_cold(self, point: Point) -> Point:
-        """The point again, with each unit at the mode that a start from 0 finds, if it is higher and holds more."""
-        warm, cold = point.detail, self(point.x, None, 1e-6).detail
-        if not (better := (cold.joint < warm.joint - 1e-4) & (cold.values < warm.values - 1e-3)).any():
-            return point
-        return self(point.x, replace(point, detail=replace(warm, mode=np.where(better, cold.mode, warm.mode))))

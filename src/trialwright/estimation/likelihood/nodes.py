@@ -198,14 +198,3 @@ class NodeSum:
         second = np.empty_like(root)
         second[:, *self._cells] = second[:, *self._cells[::-1]] = (sums.totals[part["second"]] / weight).T
         return sums.centre.T + (root @ first)[:, :, 0], root @ (second - first * first.mT) @ root.mT
-
-
-@dataclass(frozen=True, eq=False)
-class Refined:
-    """The maximum of the true likelihood."""
-
-    objective: NodeSum
-    point: Point
-    curvature: np.ndarray
-    error: float  # of the log-likelihood, from the integration
-    converged: bool

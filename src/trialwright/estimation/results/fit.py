@@ -16,6 +16,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.results import individuals, uncertainty
 from trialwright.estimation.results.nonmem import nonmem_table
 from trialwright.estimation.results.status import Status
+from trialwright.estimation.search.record import SearchRecord
 from trialwright.estimation.search.solving import Solution, solve
 from trialwright.modeling.limits import normal_records
 from trialwright.modeling.model import Model
@@ -60,6 +61,7 @@ class Fit(Printed):
     subjects: int
     observations: int
     notes: tuple[str, ...]
+    search: SearchRecord | None = None  # its attempts, evaluations and path; None for a loaded fit
 
     @cached_property
     def solution(self) -> Solution:

@@ -26,7 +26,7 @@ def log_likelihoods_near(fit: Fit, centre: Mapping[str, float], others: Iterable
 
     What they do not share is mostly a tilt. That is the slope at the `centre`, which should be 0, and is taken off.
     """
-    objective, locate = fit.solution.objective, fit.solution.problem.coordinates.locate
+    objective, locate = fit.solution.optimum.objective, fit.solution.problem.coordinates.locate
     near = fit.solution.optimum.point
     top = objective(locate(centre), near, 1e-10)
     points = (objective(locate(values), near, 1e-6) for values in others)
@@ -40,12 +40,12 @@ def steps_without_each_subject(fit: Fit, names: list[str], root: np.ndarray) -> 
     The axes are the columns of `root`, a square root of the covariance of the named parameters.
     """
     solution, coordinates = fit.solution, fit.solution.problem.coordinates
-    point = solution.objective(solution.optimum.point.x, solution.optimum.point, 1e-14)
+    point = solution.optimum.objective(solution.optimum.point.x, solution.optimum.point, 1e-14)
     values, slopes = coordinates.natural(point.x)
     moving, columns = np.isin(coordinates.names, names), [list(values).index(name) for name in names]
     axes = np.zeros((len(point.x), root.shape[1]))
     axes[moving] = np.linalg.solve(slopes[moving][:, columns].T, root)
-    own = np.nan_to_num([axes.T @ gradient_changes(solution.objective, point, axis) for axis in axes.T]).T
+    own = np.nan_to_num([axes.T @ gradient_changes(solution.optimum.objective, point, axis) for axis in axes.T]).T
     left, vectors = np.linalg.eigh(np.eye(axes.shape[1]) - (own + own.mT) / 2)
     along = np.einsum("sij,is->sj", vectors, axes.T @ point.gradients) / np.maximum(left, _LEAST_LEFT)
     return np.einsum("sij,sj->si", vectors, along), solution.problem.layout.subjects

@@ -4,8 +4,8 @@ from typing import Literal
 
 import numpy as np
 
-from trialwright.estimation.search.flats import Flat
 from trialwright.estimation.search.solving import Solution
+from trialwright.estimation.search.undetermined import Undetermined
 
 Kind = Literal["converged", "zero variance", "boundary", "unidentified", "not converged", "evaluated"]
 _GRAVITY: tuple[Kind, ...] = ("converged", "boundary", "zero variance", "unidentified", "not converged", "evaluated")
@@ -50,9 +50,11 @@ def status_of(solution: Solution) -> Status:
         findings.append(("not converged", [name], sentence))
 
     idle = coordinates.model.structure.correlations_of(
-        [names[flat.index] for flat in optimum.flats if flat.kind == "zero"]
+        [names[item.index] for item in optimum.undetermined if item.kind == "zero"]
     )
-    findings += [_finding(flat, names[flat.index], values) for flat in optimum.flats if names[flat.index] not in idle]
+    findings += [
+        _finding(item, names[item.index], values) for item in optimum.undetermined if names[item.index] not in idle
+    ]
     if tied := [name for name, loaded in zip(names, optimum.on_ridges(), strict=True) if loaded]:
         sentence = f"The data identify only a combination of {', '.join(tied)}. Hold one of them with model.fix()."
         findings.append(("unidentified", tied, sentence))
@@ -88,22 +90,22 @@ def _unsettled(solution: Solution) -> int:
     return int(np.argmax(strayed if strayed.max() > _RUN_OFF else pull))
 
 
-def _finding(flat: Flat, name: str, values: dict[str, float]) -> tuple[Kind, list[str], str]:
-    if flat.kind == "zero":
+def _finding(item: Undetermined, name: str, values: dict[str, float]) -> tuple[Kind, list[str], str]:
+    if item.kind == "zero":
         return (
             "zero variance",
             [name],
             f"{name} is at zero: the data show no such variation. The other estimates stand, and are those of "
             f"model.fix({name}=0).",
         )
-    if flat.kind == "bound" and name.startswith("corr_") and abs(values[name]) < 0.9999:
+    if item.kind == "bound" and name.startswith("corr_") and abs(values[name]) < 0.9999:
         return (
             "boundary",
             [name],
             f"{name} is as extreme as the other correlations allow: one random effect is a combination of the others, "
             "and the standard errors assume so. The estimates stand; a model with one effect fewer would do as well.",
         )
-    if flat.kind == "bound":
+    if item.kind == "bound":
         return (
             "boundary",
             [name],
@@ -111,6 +113,6 @@ def _finding(flat: Flat, name: str, values: dict[str, float]) -> tuple[Kind, lis
             "estimates stand; hold it there with model.fix(), or simplify the model.",
         )
     reason = "the likelihood does not depend on it"
-    if flat.kind == "infinite":
+    if item.kind == "infinite":
         reason = f"it runs off to infinity, and {values[name]:.3g} is only where that ceases to matter"
     return "unidentified", [name], f"{name} is unidentified: {reason}. Hold it with model.fix(), or take it out."

@@ -44,12 +44,12 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     The sandwich's filling, the subjects' scores s, falls short where a subject has leverage: under the model,
     E[s s'] = H_i - H_i inv(H) H_i. "adjusted" adds the last term back, so an arm of one subject gets a true error.
     """
-    optimum, objective, coordinates = solution.optimum, solution.objective, solution.problem.coordinates
+    optimum, objective, coordinates = solution.optimum, solution.optimum.objective, solution.problem.coordinates
     if optimum.separated:
         return np.full((len(coordinates.model.estimated),) * 2, np.nan)
     point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
     guess, ordinary = Spectrum.of(optimum.curvature).positive(1e-8), optimum.determined()
-    if optimum.ragged:
+    if optimum.discontinuous:
         measured = point.gradients[ordinary] @ point.gradients[ordinary].T
     elif isinstance(objective, NodeSum) and solution.method == "importance":
         measured = _sampled_hessian(objective, point, guess + np.diag(1e-2 * coordinates.unitless), ordinary)
@@ -67,11 +67,11 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
 
     values, slopes = coordinates.natural(point.x)
     unknown = optimum.on_ridges() | (spectrum.eigenvalues <= 0).any()
-    for flat in optimum.flats:  # a correlation at the limit that the others set still moves with them
-        unknown[flat.index] |= not (
-            flat.kind == "bound"
-            and coordinates.angles[flat.index]
-            and abs(values[coordinates.names[flat.index]]) < 0.9999
+    for item in optimum.undetermined:  # a correlation at the limit that the others set still moves with them
+        unknown[item.index] |= not (
+            item.kind == "bound"
+            and coordinates.angles[item.index]
+            and abs(values[coordinates.names[item.index]]) < 0.9999
         )
     known = np.isin(list(values), np.array(coordinates.names, dtype=str)[~unknown])
     natural = np.where(np.outer(known, known), slopes.T @ matrix @ slopes, np.nan)

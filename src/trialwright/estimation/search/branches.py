@@ -65,6 +65,15 @@ def find_branches(laplace: Laplace, modes: Modes, main: Components, values: np.n
     return branches
 
 
+def far_modes(laplace: Laplace, modes: Modes) -> Iterator[Piece]:
+    """The modes that Newton's method reaches from far to each side, on each effect."""
+    mode = modes.normal(laplace.problem.layout.units)[0]
+    none = np.zeros_like(mode)
+    for axis in np.eye(mode.shape[1]):
+        for way in (1, -1):
+            yield laplace.piece(modes.shared, np.where(axis, way * _FAR, 0 * mode), none, none)
+
+
 def _pieces(laplace: Laplace, modes: Modes, active: np.ndarray) -> Iterator[Piece]:
     units = laplace.problem.layout.units
     mode = modes.normal(units)[0]

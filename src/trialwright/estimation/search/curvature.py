@@ -8,7 +8,12 @@ import numpy as np
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.problem import Objective, Point
 
-_STEP = 1e-4  # in standard errors
+TINY = 1e-200  # stands for 0 where that would be divided by
+EXACT_MODES = 1e-14  # the subjects' Newton decrements, for a gradient that is to be differenced
+_STEP = 1e-4  # of a difference, in standard errors
+_MOST_RESIZINGS = 8
+_LONGEST_IN_LOG = 10  # the standard error that a log, a logit or an angle is taken to have at most
+_FLATTEST_AXIS, _FLATTEST = 1e-5, 1e-8  # eigenvalues, without units: of an axis to difference along, and of a step
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,16 +27,16 @@ class Spectrum:
     @classmethod
     def of(cls, matrix: np.ndarray, diagonal: np.ndarray | None = None) -> "Spectrum":
         diagonal = np.abs(matrix.diagonal()) if diagonal is None else diagonal
-        scale = 1 / np.sqrt(np.where((diagonal > 1e-200) & (diagonal < math.inf), diagonal, 1))
+        scale = 1 / np.sqrt(np.where((diagonal > TINY) & (diagonal < math.inf), diagonal, 1))
         scaled = matrix * scale * scale[:, None]
         return cls(scale, *np.linalg.eigh(np.where(np.isfinite(scaled), scaled, 0)))
 
-    def directions(self, floor: float) -> np.ndarray:
+    def directions(self, floor: float = _FLATTEST**1.5) -> np.ndarray:
         """Columns that are each one standard error long, and whose errors are uncorrelated."""
         return self.scale[:, None] * self.vectors / np.sqrt(np.maximum(np.abs(self.eigenvalues), floor))
 
-    def positive(self, floor: float) -> np.ndarray:
-        """The matrix with each eigenvalue's size in its place."""
+    def positive(self, floor: float = _FLATTEST) -> np.ndarray:
+        """The matrix with each eigenvalue's size in its place, so that Newton's step goes downhill."""
         root = self.vectors * np.sqrt(np.maximum(np.abs(self.eigenvalues), floor)) / self.scale[:, None]
         return root @ root.T
 
@@ -39,13 +44,13 @@ class Spectrum:
 def gradient_changes(objective: Objective, point: Point, direction: np.ndarray) -> np.ndarray:
     """Each subject's Hessian times a direction about one standard error long: (coordinates, subjects)."""
     step = _STEP
-    for _ in range(8):
-        change = (objective(point.x + step * direction, point, 1e-14).gradients - point.gradients) / step
-        reach = abs(direction @ change.sum(axis=1)) * step**2
-        if reach < 100 * _STEP:
+    for _ in range(_MOST_RESIZINGS):
+        change = (objective(point.x + step * direction, point, EXACT_MODES).gradients - point.gradients) / step
+        length = abs(step) * math.sqrt(abs(direction @ change.sum(axis=1)))  # in standard errors, as it turns out
+        if length < 1000 * _STEP:
             break
         # The standard error was misjudged, or the likelihood is undefined on this side.
-        step *= -0.1 if not math.isfinite(reach) else max(_STEP / math.sqrt(reach), 1e-6)
+        step *= max(_STEP / length, _STEP / 100) if math.isfinite(length) else -1 / 10
     return change
 
 
@@ -54,11 +59,11 @@ def hessian(objective: Objective, coordinates: Coordinates, point: Point, guess:
 
     The point's gradient must be exact.
     """
-    spectrum = Spectrum.of(guess + np.diag(1e-2 * coordinates.unitless))
-    directions = spectrum.directions(1e-5)
+    spectrum = Spectrum.of(guess + np.diag(coordinates.unitless / _LONGEST_IN_LOG**2))
+    directions = spectrum.directions(_FLATTEST_AXIS)
     products = [gradient_changes(objective, point, direction).sum(axis=1) for direction in directions.T]
     matrix = np.linalg.solve(directions.T, np.nan_to_num(products).reshape(guess.shape))
     # Of an entry's two estimates, the one from the flatter coordinate's own gradient has the less rounding error.
-    size = np.abs(matrix.diagonal()) * spectrum.scale**2 + 1e-300
+    size = np.abs(matrix.diagonal()) * spectrum.scale**2 + TINY
     weights = size[:, None] / (size + size[:, None])
     return weights * matrix + weights.T * matrix.T

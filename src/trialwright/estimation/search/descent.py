@@ -1,4 +1,8 @@
-"""Downhill to a stationary point: the outer product of the subjects' scores (BHHH) at first, then BFGS."""
+"""Downhill to a stationary point, by a quasi-Newton method with a line search.
+
+The first curvature is the outer product of the subjects' gradients (Berndt, Hall, Hall and Hausman 1974), which makes
+the steps blind to units. Near the optimum it is updated by BFGS (Nocedal and Wright 2006, chapters 3, 6 and 18).
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,10 +11,18 @@ import numpy as np
 
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.problem import Objective, Point
+from trialwright.estimation.search.curvature import TINY
+from trialwright.estimation.search.roles import Roles
+from trialwright.estimation.search.separation import idle
 
-_LONGEST_STEP = 2.0  # in a log, a logit or (a quarter of it) an angle
-_DRAG = 1e-7  # keeps a log that has ceased to matter from drifting on
-_FAR = 0.25  # a Newton decrement per subject above which old curvature is of no use
+_LONGEST_IN_LOG, _LONGEST_ANGLE, _MOST_SD_GROWTH = 2.0, 0.5, 4  # of one step
+_DRAG = 1e-7  # a curvature that keeps a log that has ceased to matter from drifting on
+_FAR, _FEWEST_SUBJECTS = 0.25, 40  # the decrement for each subject above which old curvature is of no use
+_OFF_DIAGONAL = 0.8  # what is kept of the outer product's, since few subjects make it singular
+_DAMPING = 0.1  # Powell's: the least share of its curvature along a step that an update leaves
+_SUFFICIENT, _STILL_STEEP = 1e-4, 0.7  # Wolfe's conditions, as shares of the first slope
+_VALUE_NOISE = 3e-3  # for each standard error moved: how far an adaptive solver's value may stray from its gradient
+_ROUNDING, _LARGEST_JUMP, _MOST_TRIALS = 1e-13, 5, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +34,15 @@ class Descent:
 
 
 def outer_product(point: Point, coordinates: Coordinates) -> np.ndarray:
-    """Shrunk toward its diagonal, since few subjects make it singular.
+    """Near a bound the gradients vanish faster than the Hessian, which is then the bend times the slope.
 
-    Near a bound the scores vanish faster than the Hessian, which is then the coordinate's bend times the gradient.
+    So they do on a plateau. A coefficient there gets the bend that lets one step double the way that it has come.
     """
-    product = point.gradients @ point.gradients.T
-    diagonal = product.diagonal() + np.abs(point.gradient) * coordinates.bend(point.x)
-    product *= 0.8
-    np.fill_diagonal(product, np.where(diagonal > 1e-200, diagonal, 1))
+    product, bend = point.gradients @ point.gradients.T, coordinates.bend(point.x)
+    np.divide(1, np.abs(point.x - coordinates.start), out=bend, where=idle(coordinates, point))
+    diagonal = product.diagonal() + np.abs(point.gradient) * bend
+    product *= _OFF_DIAGONAL
+    np.fill_diagonal(product, np.where(diagonal > TINY, diagonal, 1))
     return product
 
 
@@ -42,28 +55,28 @@ def descend(
     iterations: int = 300,
 ) -> Descent:
     """Stops when the decrement is below the tolerance, when no step helps, or after so many iterations."""
-    limits = np.where(coordinates.unitless, np.where(coordinates.angles, _LONGEST_STEP / 4, _LONGEST_STEP), np.inf)
-    largest, drag = np.abs(point.x), np.diag(_DRAG * coordinates.unitless)
-    far, length = _FAR * max(len(point.values), 40), 1.0
+    limits = np.where(coordinates.unitless, np.where(coordinates.angles, _LONGEST_ANGLE, _LONGEST_IN_LOG), np.inf)
+    largest, drag = np.abs(point.x) + 2.5e-4, np.diag(_DRAG * coordinates.unitless)
+    far, length = _FAR * max(len(point.values), _FEWEST_SUBJECTS), 1.0
     fresh = curvature is None
     curvature = outer_product(point, coordinates) if curvature is None else curvature
     for remaining in range(iterations, -1, -1):
         largest = np.maximum(largest, np.abs(point.x))
-        limits = np.where(coordinates.sds, 4 * largest + 1e-3, limits)
-        step, decrement = _newton_step(curvature + drag, point.gradient, limits)
+        limits = np.where(coordinates.sds, _MOST_SD_GROWTH * largest, limits)
+        step, decrement = newton_step(curvature + drag, point.gradient, limits)
         if decrement <= tolerance or not remaining:
             break
-        longest = float((limits / np.maximum(np.abs(step), 1e-300)).min(initial=np.inf))
+        longest = float((limits / (np.abs(step) + TINY)).min(initial=np.inf))
         reached, length = line_search(objective, point, step, min(length if decrement > far else 1.0, longest), longest)
         if reached is point:
             if fresh:
                 break
             curvature, fresh, length = outer_product(point, coordinates), True, 1.0
             continue
-        if decrement * length > far:
-            curvature, fresh = outer_product(reached, coordinates), True
+        if fresh := decrement * length > far:
+            curvature = outer_product(reached, coordinates)
         else:
-            curvature, fresh = _updated(curvature, reached.x - point.x, reached.gradient - point.gradient), False
+            curvature = _updated(curvature, reached.x - point.x, reached.gradient - point.gradient)
         point = reached
     return Descent(point, curvature, decrement, decrement > tolerance and not remaining)
 
@@ -76,16 +89,17 @@ def descend_in_logs(
     Parameters that run off together, as Emax and ED50 may, grow in proportion. In their logs that valley is straight,
     and takes a few steps in place of hundreds.
     """
-    logs, knee = ~coordinates.unitless, np.abs(point.x) / 4 + curvature.diagonal() ** -0.5
+    logs, knee = (
+        ~coordinates.unitless & ~Roles.of(coordinates).scales,
+        np.abs(point.x) / 4 + curvature.diagonal() ** -0.5,
+    )
 
     def slope_at(x: np.ndarray) -> np.ndarray:
         return np.where(logs, np.hypot(1, x / knee), 1)
 
     def rescaled(whole: Point, y: np.ndarray) -> Point:
-        slope = slope_at(whole.x)
-        return replace(
-            whole, x=y, gradient=whole.gradient * slope, gradients=whole.gradients * slope[:, None], detail=whole
-        )
+        gradients = whole.gradients * slope_at(whole.x)[:, None]
+        return replace(whole, x=y, gradient=gradients.sum(axis=1), gradients=gradients, detail=whole)
 
     def in_logs(y: np.ndarray, near: Point | None, exactness: float) -> Point:
         return rescaled(objective(np.where(logs, knee * np.sinh(y / knee), y), near and near.detail, exactness), y)
@@ -96,18 +110,20 @@ def descend_in_logs(
     return replace(descent, point=descent.point.detail, curvature=descent.curvature / slope / slope[:, None])
 
 
-def _newton_step(curvature: np.ndarray, gradient: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, float]:
-    """A coordinate that would overstep its limit is made stiffer, so that it does not shorten the others' steps."""
-    scale = 1 / np.sqrt(curvature.diagonal())
+def newton_step(curvature: np.ndarray, gradient: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, float]:
+    """The step and the decrement.
+
+    A coordinate that would overstep its limit is made stiffer, so that it does not shorten the others' steps.
+    """
+    scale, diagonal = 1 / np.sqrt(curvature.diagonal()), slice(None, None, len(gradient) + 1)
     scaled, pull = curvature * scale * scale[:, None], -gradient * scale
-    scaled.flat[:: len(scale) + 1] += 1e-12
+    scaled.flat[diagonal] += 10 * _ROUNDING
     step = np.linalg.solve(scaled, pull) * scale
     decrement = float(-step @ gradient)
-    for _ in range(4):
-        excess = np.abs(step) / limits
-        if excess.max(initial=0) <= 1:
+    for _ in range(4):  # stiffening one may push another over; the line search keeps any that is left within its limit
+        if (excess := np.abs(step) / limits).max(initial=0) <= 1:
             break
-        scaled.flat[:: len(scale) + 1] += np.where(excess > 1, (1.2 * excess - 1) / np.linalg.inv(scaled).diagonal(), 0)
+        scaled.flat[diagonal] += np.where(excess > 1, (1.2 * excess - 1) / np.linalg.inv(scaled).diagonal(), 0)
         step = np.linalg.solve(scaled, pull) * scale
     return step, decrement if decrement >= 0 else math.inf
 
@@ -118,9 +134,9 @@ def _updated(curvature: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.
     planned, met = move @ expected, move @ change
     if not planned > 0:
         return curvature
-    if met < 0.1 * planned:
-        weight = 0.9 * planned / (planned - met)
-        change, met = weight * change + (1 - weight) * expected, 0.1 * planned
+    if met < _DAMPING * planned:
+        weight = (1 - _DAMPING) * planned / (planned - met)
+        change, met = weight * change + (1 - weight) * expected, _DAMPING * planned
     updated = curvature + change * (change / met)[:, None] - expected * (expected / planned)[:, None]
     return updated if (updated.diagonal() > 0).all() else curvature
 
@@ -128,24 +144,29 @@ def _updated(curvature: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.
 def line_search(
     objective: Objective, start: Point, direction: np.ndarray, length: float = 1.0, longest: float = math.inf
 ) -> tuple[Point, float]:
-    """A clearly lower point along the direction and how far along it is, or else the start itself."""
+    """A lower point along the direction and how far along it is, or else the start itself.
+
+    Where the gain is too small for the value to show, the slope decides (Hager and Zhang 2005).
+    """
     slope = float(start.gradient @ direction)
-    exactness = min(max(-1e-6 * slope, 1e-12), 1e-4)
-    best, best_length, shortened, rise = start, 0.0, False, math.inf
-    for _ in range(40):
-        trial = objective(start.x + length * direction, best, exactness)
-        if trial.value < min(best.value, start.value + 1e-4 * length * slope):
+    exactness = min(max(-1e-6 * slope, 1e-12), 1e-4)  # of the subjects' modes: far below what the step should gain
+    best, best_length, shortened, last_rise = start, 0.0, False, math.inf
+    for _ in range(_MOST_TRIALS):
+        trial, promised = objective(start.x + length * direction, best, exactness), -slope * length
+        rise, steepness = trial.value - start.value, trial.gradient @ direction / slope
+        noise = _VALUE_NOISE * math.sqrt(abs(promised))
+        by_slope = best is start and promised < 3 * noise and rise < noise and abs(steepness) < _STILL_STEEP
+        if by_slope or (trial.value < best.value and rise < -_SUFFICIENT * promised):
             best, best_length = trial, length
-            if shortened or length >= longest or trial.gradient @ direction >= 0.7 * slope:
+            if shortened or length >= longest or steepness <= _STILL_STEEP:
                 break
             length = min(3 * length, longest)
-        elif best is not start or -slope * length < 1e-13 * (1 + abs(start.value)):
+        elif best is not start or promised < _ROUNDING * (1 + abs(start.value)):
             break
-        elif not shortened or not rise / 2 < trial.value - start.value < 5:
-            rise = trial.value - start.value
-            parabola = -slope * length / (2 * (trial.value - start.value - slope * length))
-            length, shortened = length * min(max(parabola, 0.1), 0.5), True
-        elif -slope * length > 1e-3:  # the rise does not shrink with the step, so it is a jump; look short of it
+        elif not (shortened and last_rise / 2 < rise < _LARGEST_JUMP):
+            parabola = promised / (2 * (rise + promised))  # its lowest point, as a share of the length
+            length, shortened, last_rise = length * min(max(parabola, 1 / 10), 1 / 2), True, rise
+        elif promised > _VALUE_NOISE / 3:  # the rise does not shrink with the step, so it is a jump; look short of it
             length /= 10
         else:
             break

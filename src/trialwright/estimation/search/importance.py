@@ -12,12 +12,13 @@ import numpy as np
 from trialwright.estimation.likelihood.flows import Flow
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.lattices import Components, LatticeRule, lattice_rule
-from trialwright.estimation.likelihood.nodes import NodeSum, Refined
-from trialwright.estimation.likelihood.problem import Point
+from trialwright.estimation.likelihood.nodes import NodeSum
+from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import active_effects
 from trialwright.estimation.search.branches import Branches, find_branches
 from trialwright.estimation.search.curvature import Spectrum
 from trialwright.estimation.search.descent import descend
+from trialwright.estimation.search.optimum import Optimum
 
 SEED = 1
 FEWEST_LEVEL, _TOP_LEVEL = 6, 15  # a unit has about 2^level draws in each replicate
@@ -57,9 +58,11 @@ def redrawn(objective: NodeSum, levels: np.ndarray, round: int, replicates: int)
     return objective.by(lattice_rule(objective.problem, objective.rule.source, levels, [SEED, round], replicates))
 
 
-def coarser(objective: NodeSum) -> NodeSum:
-    """Few draws, for when only a large change in the likelihood matters."""
-    return redrawn(objective, np.full_like(objective.rule.levels, FEWEST_LEVEL + 1), 0, 1)
+def usual_error(problem: Problem) -> float:
+    layout, effects = problem.layout, sum(active_effects(problem))
+    size = max(len(layout.subjects) / 400, layout.observations / 3200)
+    price = 0.25 if effects <= 3 else min(max(1, effects / 5) ** 3, 5)
+    return 0.01 * min(1, size) ** (1 / 3) * price * math.sqrt(len(layout.subjects))
 
 
 def deviations(point: Point) -> np.ndarray:
@@ -137,16 +140,16 @@ def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
     return root @ root.T
 
 
-def refine(
-    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolerance: float, branches: bool = True
-) -> Refined:
+def maximise(
+    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, goal: float, branches: bool = True
+) -> Optimum:
     """Approaches the maximum on few draws, then adds draws until the error per subject is within the tolerance.
 
     It ends with a round whose fresh draws find little to gain, so that the search has not fed on their noise.
     """
     problem, units, size = laplace.problem, laplace.problem.layout.units, len(anchor.x)
     proposal, levels = _Proposal.of(anchor, units), np.full(units, FEWEST_LEVEL)
-    goal = tolerance * math.sqrt(len(anchor.values))
+    tolerance = goal / math.sqrt(len(anchor.values))
     little = max(0.05, 4 * min(max(size, 8) * tolerance, goal))  # a gain that the draws' noise could give
     approaching, enlargements, disappointments = True, 0, 0
     near, since_branches = 1 + size / 5, math.inf  # gains in log-likelihood
@@ -156,7 +159,7 @@ def refine(
         objective = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2)
         start = objective(anchor.x)
         if not math.isfinite(start.value):
-            return Refined(objective, start, np.eye(size), math.inf, False)
+            return Optimum("importance", objective, start, np.eye(size), False, math.inf)
         error = math.inf if approaching else float(np.linalg.norm(deviations(start)))
         enough = error < 1.3 * goal or enlargements >= 4 or levels.mean() > _TOP_LEVEL - 1
         closeness = 0.5 if approaching else little / (20 if enough else 5)
@@ -179,4 +182,4 @@ def refine(
             enlargements += 1
         approaching = approaching and round < 10 and max(gain, descent.decrement) > near
         anchor = laplace(descent.point.x, anchor)
-    return Refined(objective, descent.point, descent.curvature, final_error, settled)
+    return Optimum("importance", objective, descent.point, descent.curvature, settled, final_error)

@@ -8,11 +8,14 @@ import numpy as np
 from trialwright.errors import InputError
 from trialwright.estimation.likelihood.flows import Flow
 from trialwright.estimation.likelihood.laplace import Laplace
-from trialwright.estimation.likelihood.nodes import NodeSum, Refined
+from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import Rule, active_effects, as_table, node_width
 from trialwright.estimation.search.descent import descend
+from trialwright.estimation.search.optimum import Optimum
 
+MOST_EFFECTS = 3  # beyond which the default method samples
+_TOLERANCES = {1: 1e-6, 2: 2e-5}
 _ORDERS = (3, 5, 7, 11, 15, 23, 31, 47, 71, 111, 175)
 _MOST_NODES = 120_000
 _NODES_TO_APPROACH = 550
@@ -33,11 +36,6 @@ def _grids(active: tuple[bool, ...], levels: int, width: int) -> tuple[np.ndarra
 def _grid_rule(problem: Problem, levels: np.ndarray, wanted: np.ndarray | bool = True) -> Rule:
     table, offsets, sizes = _grids(active_effects(problem), int(levels.max()) + 1, node_width(problem))
     return Rule(levels, table, offsets[levels], sizes[levels] * wanted, np.arange(len(levels) + 1))
-
-
-def coarser(objective: NodeSum) -> NodeSum:
-    """Each unit one level down: the rule that `integrate` found to agree with this one, at a fraction of the cost."""
-    return objective.by(_grid_rule(objective.problem, objective.rule.levels - 1))
 
 
 def _top_level(problem: Problem, most_nodes: int) -> int:
@@ -67,12 +65,17 @@ def integrate(laplace: Laplace, anchor: Point, levels: np.ndarray, tolerance: fl
     return below.by(_grid_rule(problem, levels)), float(errors.sum())
 
 
-def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolerance: float, give_up: float) -> Refined:
+def maximise(
+    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, allowed: float | None, sampling: float | None
+) -> Optimum:
     """Maximises on nodes placed for the anchor, and places them again until that gains nothing.
 
     It approaches on few nodes. A finite `give_up` is the total error above which another method should take over.
     """
     problem, levels = laplace.problem, np.ones(laplace.problem.layout.units, dtype=int)
+    subjects = len(anchor.values)
+    tolerance = _TOLERANCES.get(sum(active_effects(problem)), 1e-3) if allowed is None else allowed / subjects
+    give_up = math.inf if sampling is None else max((8 if allowed is None else 2) * sampling, tolerance * subjects)
     if (top := _top_level(problem, _MOST_NODES if math.isinf(give_up) else _WORTHWHILE_NODES)) < 1:
         count = sum(active_effects(problem))
         raise InputError(f"Quadrature over {count} random effects needs too many nodes. Use method='importance'.")
@@ -82,7 +85,7 @@ def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolera
         levels, start = objective.rule.levels, objective(anchor.x)
         final = ceiling == top or levels.max() < ceiling
         if not math.isfinite(start.value) or (final and error > give_up):
-            return Refined(objective, start, np.eye(len(anchor.x)), math.inf, False)
+            return Optimum("quadrature", objective, start, np.eye(len(anchor.x)), False, math.inf)
         closeness = float(np.clip(error / 1000, 1e-6, 3e-4))
         descent = descend(objective, problem.coordinates, start, curvature, closeness, iterations=12)
         gain, curvature = start.value - descent.point.value, descent.curvature
@@ -92,4 +95,4 @@ def refine(laplace: Laplace, anchor: Point, curvature: np.ndarray | None, tolera
             ceiling = top
         earlier = start.value
         anchor = laplace(descent.point.x, anchor)
-    return Refined(objective, descent.point, descent.curvature, error, settled)
+    return Optimum("quadrature", objective, descent.point, descent.curvature, settled, error)

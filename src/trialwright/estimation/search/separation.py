@@ -53,7 +53,7 @@ def _halved(objective: Objective, point: Point, index: int, start: float) -> Poi
     return best
 
 
-def runaway(laplace: Objective, coordinates: Coordinates, point: Point, among: np.ndarray) -> np.ndarray | None:
+def runaway(laplace: Objective, point: Point, among: np.ndarray) -> np.ndarray | None:
     """A combination of these coefficients that runs off, as an intercept and an effect do if no control has events.
 
     It is the part of their values along which no subject has a slope. To go as far again costs nothing,
@@ -71,7 +71,7 @@ def runaway(laplace: Objective, coordinates: Coordinates, point: Point, among: n
 def is_complete(problem: Problem, laplace_point: Point) -> bool:
     """Whether each subject's scores are all but certain at its own mode, as the parameters can make them."""
     coordinates, modes, units = problem.coordinates, laplace_point.detail, problem.layout.units
-    if not all(family.discrete for family in coordinates.model.structure.endpoints.values()):
+    if not all(family.measure() == "probability" for family in coordinates.model.structure.endpoints.values()):
         return False
     surprise = (modes.joint - (modes.mode**2).sum(axis=0) / 2)[:units].reshape(laplace_point.shares.shape)
     can_grow = coordinates.sds.any() or (len(coordinates.names) > 0 and laplace_point.value < _CERTAIN)

@@ -1,8 +1,13 @@
-"""From a model and data to the maximum of the likelihood, by the method asked for."""
+"""From a model and data to the maximum of the likelihood, by the method asked for.
+
+Laplace's approximation is maximised first, since it is quick and needs no nodes. Unless it is exact, or was asked for,
+the true likelihood is then maximised from there. Both searches try other starts by the list in `strategies`.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,29 +16,25 @@ from trialwright.errors import InputError
 from trialwright.estimation.likelihood.binding import bind
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.laplace import Laplace
-from trialwright.estimation.likelihood.layout import Layout
-from trialwright.estimation.likelihood.nodes import Refined
-from trialwright.estimation.likelihood.problem import Objective, Point, Problem
+from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import active_effects
 from trialwright.estimation.search import importance, quadrature
-from trialwright.estimation.search.curvature import Spectrum
+from trialwright.estimation.search.climb import TOLERANCE, climb
+from trialwright.estimation.search.curvature import TINY, Spectrum
 from trialwright.estimation.search.cutpoints import settle_cutpoints
 from trialwright.estimation.search.descent import descend, outer_product
-from trialwright.estimation.search.flats import Flat, find_flats, off_flats, separated
-from trialwright.estimation.search.restarts import maximise
-from trialwright.estimation.search.search import Optimum
+from trialwright.estimation.search.optimum import Optimum
+from trialwright.estimation.search.record import RecordedProblem, SearchRecord
+from trialwright.estimation.search.roles import Roles
 from trialwright.estimation.search.separation import drawn_in, is_complete, runaway
-from trialwright.estimation.search.starts import untried_starts
+from trialwright.estimation.search.starts import defined_start, widened
+from trialwright.estimation.search.strategies import Search
+from trialwright.estimation.search.undetermined import Undetermined, at_edges, find_undetermined, separated
 from trialwright.modeling.model import Model
 
 METHODS = ("auto", "laplace", "focei", "quadrature", "importance")
-_MOST_FOR_QUADRATURE = 3
-# The integration error allowed for each subject's log-likelihood. Quadrature's bounds are summed; sampling errors
-# are independent, and add in squares.
-_QUADRATURE_TOLERANCE = {1: 1e-6, 2: 2e-5}
-_COARSE_QUADRATURE_TOLERANCE = 1e-3
-_SAMPLING_TOLERANCE = 0.01
-_CERTAINTY = 0.01  # a log-likelihood this near to 0 is at its highest, by any method
+_NEGLIGIBLE = 0.01  # in log-likelihood
+_STEPS_WITHOUT_FLOOR = 20  # a descent that takes more is going up a spike
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,9 @@ class Solution:
 
     method: str
     laplace: Laplace
-    objective: Objective
     optimum: Optimum
-    error: float
     correction: float = 0.0  # what the log-likelihood has more than the objective gives
+    record: SearchRecord | None = None
 
     @property
     def problem(self) -> Problem:
@@ -57,7 +57,7 @@ class Solution:
 
     def modes(self) -> Point:
         """Laplace's approximation at the estimates."""
-        return self.optimum.point if isinstance(self.objective, Laplace) else self.laplace(self.optimum.point.x)
+        return self.optimum.point if self.optimum.method == "laplace" else self.laplace(self.optimum.point.x)
 
 
 def pose(model: Model, data: Data, focei: bool = False) -> Problem:
@@ -66,19 +66,9 @@ def pose(model: Model, data: Data, focei: bool = False) -> Problem:
     return Problem(formula, layout, Coordinates(cutpoints.model, formula, cutpoints.anchors, cutpoints.pinned))
 
 
-def _sampling_tolerance(layout: Layout, effects: int) -> float:
-    """A small trial's likelihood is flat, so the same noise moves its estimates further; and draws cost it little.
-
-    With few random effects each further digit costs little, and with many it costs more.
-    """
-    size = max(len(layout.subjects) / 400, layout.observations / 3200)
-    price = 0.25 if effects <= _MOST_FOR_QUADRATURE else min(max(1, effects / 5) ** 3, 5)
-    return _SAMPLING_TOLERANCE * min(1, size) ** (1 / 3) * price
-
-
 def will_sample(problem: Problem, method: str) -> bool:
     effects = sum(active_effects(problem))
-    beyond_quadrature = effects > _MOST_FOR_QUADRATURE and not problem.formula.is_quadratic
+    beyond_quadrature = effects > quadrature.MOST_EFFECTS and not problem.formula.is_quadratic
     return bool(effects) and (method == "importance" or (method == "auto" and beyond_quadrature))
 
 
@@ -88,67 +78,68 @@ def solve(model: Model, data: Data, method: str, tolerance: float | None = None)
 
 @np.errstate(all="ignore")  # a trial step may go where the likelihood is undefined, and is then taken back
 def solve_problem(
-    problem: Problem, data: Data, method: str, tolerance: float | None = None, branches: bool = True
+    problem: Problem, data: Data, method: str, tolerance: float | None = None, thorough: bool = True
 ) -> Solution:
-    """Without `branches`, sampling may miss thin parts of the posteriors. That is for when its error cancels."""
+    """Unless `thorough`, it looks for further maxima, and further modes of the posteriors, only when it has cause."""
     if method not in METHODS:
         raise InputError(f"method= is one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
-    laplace, effects = Laplace(problem), sum(active_effects(problem))
-    rough = _with_runaway(laplace, maximise(laplace, data))
-    if problem.coordinates.names and is_complete(problem, rough.point):
-        rough = replace(rough, separated=True, converged=rough.point.value < _CERTAINTY, flats=())
-    if not effects or (problem.formula.is_quadratic and method in ("auto", "laplace")):
-        return Solution("exact", laplace, laplace, _at_rest(laplace, rough), 0.0)
-    if rough.separated and rough.converged and method != "laplace":
-        return Solution("exact", laplace, laplace, rough, 0.0)
-    if method in ("laplace", "focei"):
-        return _unsmoothed(method, laplace, rough)
+    problem, roles = RecordedProblem.of(problem), Roles.of(problem.coordinates)
+    laplace, approximate = Laplace(problem), method in ("laplace", "focei")
+    start = defined_start(laplace, data, roles)
+    search = Search(laplace, data, roles, problem.record, start, thorough and not approximate)
+    rough = search.improve(climb(laplace, widened(laplace, start, roles)), partial(climb, laplace))
+    rough = _with_runaway(laplace, rough)
+    if is_complete(problem, rough.point):  # no likelihood is above 0, so one that reaches it is a maximum by any method
+        rough = replace(rough, separated=True, converged=rough.point.value < _NEGLIGIBLE, undetermined=())
 
-    moved, curvature = _handed_over(laplace, rough)
-    used, best = _refine(laplace, moved, curvature, method, tolerance, branches)
-    if not best.converged or best.point.value > rough.point.value + 1 + len(rough.point.values) / 100:
-        # Laplace's optimum may be made of its own error, as when one item seems to tell the trait exactly.
-        for start in untried_starts(laplace, data):
-            other_used, other = _refine(laplace, start, None, method, tolerance, branches)
-            if other.converged and (not best.converged or other.point.value < best.point.value + 3 * best.error + 0.01):
-                again = abs(other.point.value - best.point.value) < 3 * best.error + 0.01
-                used, best = other_used, other
-                if again or used == "quadrature":
-                    break
-    if not math.isfinite(best.point.value):
-        return Solution("laplace", laplace, laplace, replace(rough, converged=False), math.nan)
-    if rough.separated and is_complete(problem, laplace(best.point.x)):  # by the random effects, without end
-        return Solution("laplace", laplace, laplace, rough, math.nan)
-    move, x = best.point.x - rough.point.x, rough.point.x
-    outward = ~problem.coordinates.unitless & (move * x > 0)
-    left_behind = rough.on_ridges() & (np.abs(move) > 0.5 * np.abs(x) + 1) & ~outward
-    return refined_solution(
-        used, laplace, best, rough.ridges[:, :0] if left_behind.any() else rough.ridges, rough.flats
-    )
+    exact = not any(active_effects(problem)) or (problem.formula.is_quadratic and method in ("auto", "laplace"))
+    if exact or (rough.separated and rough.converged and method != "laplace"):
+        solution = Solution("exact", laplace, _at_rest(rough))
+    elif approximate:
+        solution = _without_floor(method, laplace, rough)
+    else:
+        solution = _true_maximum(search, rough, method, tolerance)
+    return replace(solution, record=problem.record)
 
 
-def _with_runaway(laplace: Laplace, optimum: Optimum) -> Optimum:
-    coordinates, determined = laplace.problem.coordinates, optimum.determined()
-    way = runaway(laplace, coordinates, optimum.point, determined[coordinates.kinds[determined] == "plain"])
-    return optimum if way is None else replace(optimum, ridges=np.column_stack([optimum.ridges, way]))
-
-
-def _unsmoothed(method: str, laplace: Laplace, rough: Optimum) -> Solution:
-    """The floor on the curvature only steers the search. The log-likelihood is always without it.
+def _without_floor(method: str, laplace: Laplace, rough: Optimum) -> Solution:
+    """The floor on a subject's curvature (see `Laplace`) only steers the search. The log-likelihood is without it.
 
     So are the estimates, unless the way on leads up a spike, where a Hessian turns singular and there is no maximum.
     """
     plain = Laplace(laplace.problem, smoothed=False)
-    if len(rough.point.detail.floored) and rough.converged and not rough.ragged:
-        curvature = Spectrum.of(rough.curvature).positive(1e-8)
-        descent = descend(plain, plain.problem.coordinates, plain(rough.point.x, rough.point), curvature, 1e-6, 20)
-        if descent.decrement <= 1e-6:
-            return Solution(method, laplace, plain, _at_rest(plain, replace(rough, point=descent.point)), math.nan)
-    optimum = _at_rest(laplace, rough)
+    if len(rough.point.detail.floored) and rough.converged and not rough.discontinuous:
+        start, curvature = plain(rough.point.x, rough.point), Spectrum.of(rough.curvature).positive()
+        descent = descend(plain, plain.problem.coordinates, start, curvature, TOLERANCE, _STEPS_WITHOUT_FLOOR)
+        if descent.decrement <= TOLERANCE:
+            return Solution(method, laplace, _at_rest(replace(rough, objective=plain, point=descent.point)))
+    optimum = _at_rest(rough)
     point = plain(optimum.point.x, optimum.point) if len(optimum.point.detail.floored) else optimum.point
-    return Solution(method, laplace, laplace, optimum, math.nan, optimum.point.value - point.value)
+    return Solution(method, laplace, optimum, optimum.point.value - point.value)
+
+
+def _true_maximum(search: Search, rough: Optimum, method: str, tolerance: float | None) -> Solution:
+    laplace, problem = search.laplace, search.laplace.problem
+    sampling = importance.usual_error(problem) if tolerance is None else tolerance
+
+    def maximise(start: Point, known: np.ndarray | None = None) -> Optimum:
+        if not will_sample(problem, method):
+            found = quadrature.maximise(laplace, start, known, tolerance, None if method == "quadrature" else sampling)
+            if found.converged or method == "quadrature":
+                return found
+        return importance.maximise(laplace, start, known, sampling, search.thorough)
+
+    search.rough, best = rough, maximise(*_handed_over(laplace, rough))
+    best = search.improve(best, lambda start, _: maximise(start))
+    if not math.isfinite(best.point.value) or (rough.separated and is_complete(problem, laplace(best.point.x))):
+        return Solution("laplace", laplace, replace(rough, converged=False))
+    # Sampling noise hides a ridge, so the ridges are Laplace's; unless the search has come far back along them.
+    move, x = best.point.x - rough.point.x, rough.point.x
+    outward = ~problem.coordinates.unitless & (move * x > 0)
+    left_behind = rough.on_ridges() & (np.abs(move) > np.abs(x) / 2 + 1) & ~outward
+    return examined(laplace, replace(best, ridges=() if left_behind.any() else rough.ridges), rough.undetermined)
 
 
 def _handed_over(laplace: Laplace, rough: Optimum) -> tuple[Point, np.ndarray | None]:
@@ -157,61 +148,40 @@ def _handed_over(laplace: Laplace, rough: Optimum) -> tuple[Point, np.ndarray | 
     A bound or a plateau may be Laplace's error, so it starts off them. A separated coefficient stays. It is given a
     curvature, as are those that it leaves without effect, since their vanishing gradients give none.
     """
+    if not rough.undetermined:
+        return rough.point, Spectrum.of(rough.curvature).positive() if rough.converged else None
     coordinates = laplace.problem.coordinates
-    gone = [flat.index for flat in separated(rough.flats, coordinates)]
-    gone += [
-        flat.index for flat in rough.flats if gone and flat.edge is None and coordinates.kinds[flat.index] == "plain"
-    ]
-    moved = laplace(off_flats(rough.point.x, [flat for flat in rough.flats if flat.index not in gone]), rough.point)
-    moved = moved if math.isfinite(moved.value) else rough.point
-    if rough.converged and not rough.flats:
-        return moved, Spectrum.of(rough.curvature).positive(1e-8)
-    if not gone:
-        return moved, None
+    gone = [item.index for item in separated(rough.undetermined, coordinates)]
+    plain = [item for item in rough.undetermined if coordinates.kinds[item.index] == "plain"]
+    gone += [item.index for item in plain if gone and item.edge is None]
+    x = at_edges(rough.point.x, [item for item in rough.undetermined if item.index not in gone])
+    moved = moved if math.isfinite((moved := laplace(x, rough.point)).value) else rough.point
     curvature = outer_product(moved, coordinates)
-    curvature[gone, gone] += 1 / (moved.x[gone] ** 2 + 1e-100)
-    return moved, curvature
+    curvature[gone, gone] += 1 / (moved.x[gone] ** 2 + math.sqrt(TINY))
+    return moved, curvature if gone else None
 
 
-def _refine(
-    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, method: str, tolerance: float | None, branches: bool
-) -> tuple[str, Refined]:
-    subjects, effects = len(anchor.values), sum(active_effects(laplace.problem))
-    layout = laplace.problem.layout
-    sampling = _sampling_tolerance(layout, effects) if tolerance is None else tolerance / math.sqrt(subjects)
-    if not will_sample(laplace.problem, method):
-        allowed = _QUADRATURE_TOLERANCE.get(effects, _COARSE_QUADRATURE_TOLERANCE)
-        allowed = allowed if tolerance is None else tolerance / subjects
-        by_sampling = 8 * sampling * math.sqrt(subjects) if tolerance is None else 2 * tolerance
-        give_up = math.inf if method == "quadrature" else max(by_sampling, allowed * subjects)  # its bound is loose
-        refined = quadrature.refine(laplace, anchor, curvature, allowed, give_up)
-        if method == "quadrature" or refined.converged:
-            return "quadrature", refined
-    return "importance", importance.refine(laplace, anchor, curvature, sampling, branches)
+def examined(laplace: Laplace, optimum: Optimum, known: Sequence[Undetermined]) -> Solution:
+    """A maximum of the true likelihood, with what it leaves open. `known` is what another search left open."""
+    point = drawn_in(optimum.objective, laplace.problem.coordinates, optimum.point)
+    undetermined = find_undetermined(optimum.objective, laplace, point, optimum.curvature, known=known)
+    explained = optimum.on_ridges()[[item.index for item in undetermined]].any()
+    optimum = replace(optimum, point=point, undetermined=undetermined, ridges=() if explained else optimum.ridges)
+    bias = optimum.error**2 / 2 if optimum.method == "importance" else 0  # of the log of an unbiased estimate
+    return Solution(optimum.method, laplace, _at_rest(_with_runaway(laplace, optimum)), bias)
 
 
-def refined_solution(
-    method: str, laplace: Laplace, refined: Refined, ridges: np.ndarray, known: Sequence[Flat]
-) -> Solution:
-    """Sampling noise hides a ridge, so the ridges and the separated coefficients are those that Laplace showed."""
-    nodes = refined.objective
-    coarse = importance.coarser(nodes) if method == "importance" else quadrature.coarser(nodes)
-    coordinates = laplace.problem.coordinates
-    point = drawn_in(nodes, coordinates, refined.point)
-    flats = find_flats(nodes, coordinates, point, refined.curvature, coarse=coarse, known=separated(known, coordinates))
-    optimum = Optimum(point, refined.curvature, refined.converged, flats, ridges)
-    if optimum.on_ridges()[[flat.index for flat in flats]].any():  # the flat parameter explains it
-        optimum = replace(optimum, ridges=ridges[:, :0])
-    bias = refined.error**2 / 2 if method == "importance" else 0  # the log of an unbiased estimate is too low by it
-    return Solution(method, laplace, nodes, _at_rest(nodes, _with_runaway(laplace, optimum)), refined.error, bias)
+def _with_runaway(laplace: Laplace, optimum: Optimum) -> Optimum:
+    determined = optimum.determined()
+    way = runaway(laplace, optimum.point, determined[laplace.problem.coordinates.kinds[determined] == "plain"])
+    return optimum if way is None else replace(optimum, ridges=[*optimum.ridges, way])
 
 
-def _at_rest(objective: Objective, optimum: Optimum) -> Optimum:
+def _at_rest(optimum: Optimum) -> Optimum:
     """Puts each parameter that has all but reached its bound on it."""
-    if not optimum.flats:
-        return optimum
     x = optimum.point.x.copy()
-    for flat in optimum.flats:
-        x[flat.index] = flat.rest
-    point = objective(x, optimum.point, 1e-12)
-    return replace(optimum, point=point) if point.value < optimum.point.value + 0.01 else optimum
+    x[[item.index for item in optimum.undetermined]] = [item.rest for item in optimum.undetermined]
+    if np.array_equal(x, optimum.point.x):
+        return optimum
+    point = optimum.objective(x, optimum.point, 1e-12)
+    return replace(optimum, point=point) if point.value < optimum.point.value + _NEGLIGIBLE else optimum

@@ -12,6 +12,7 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.errors import InputError
 from trialwright.estimation.comparison.common_basis import on_common_draws
+from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.columns import Input, Membership, Number
 from trialwright.expressions.functions import where
@@ -26,7 +27,6 @@ from trialwright.studies.analyses.analysis import Finding, sides, tail
 from trialwright.studies.analyses.model_tests import ModelTest
 from trialwright.studies.analyses.nulls import live_leaves
 from trialwright.studies.analyses.visit_scores import arms_of
-from trialwright.studies.refitting import refit
 
 _CLASS, _WEIGHT, _SHARE, _TREATED = "drug model", "arm weight", "treated share", "treated by allocation"
 
@@ -57,11 +57,11 @@ class ModelAveraging(ModelTest):
         # The weights stay probabilities down to this w. It is rounded so that trials of like shares compile once.
         least = min(share / (1 - share), (1 - share) / share)
         structure = _mixed(self.model.structure, self._by_arm(data), -(math.floor(20 * least) / 20 or least))
-        plain = refit(self.model, data, "laplace")
+        plain = fit_model(self.model, data, "laplace")
         start = Model(structure, {**plain.values, _WEIGHT: 0.8, _SHARE: share}, self.model.fixed | {_SHARE})
 
         def best(*starts: Model) -> Fit:
-            return max((refit(own, data, "laplace") for own in starts), key=_merit)
+            return max((fit_model(own, data, "laplace") for own in starts), key=_merit)
 
         # Under the null the drug model can explain either side of the placebo model, so there are two maxima.
         limits = structure.parameters
@@ -74,7 +74,7 @@ class ModelAveraging(ModelTest):
         full = best(start, null.model.free(_WEIGHT))
         null = max(null, best(full.model.fix({_WEIGHT: 0})), key=_merit)
         if self.method != "laplace":
-            null, full = (refit(own.model, data, self.method) for own in (null, full))
+            null, full = (fit_model(own.model, data, self.method) for own in (null, full))
         if not (null.converged and full.converged):
             return Finding.failed(title, str((null if full.converged else full).status))
         common = on_common_draws({"full": full, "null": null})

@@ -13,6 +13,7 @@ from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.estimation.comparison.likelihood_ratio import QUICK_TOLERANCE, NestedFits, fit_nested
+from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import check_errors
 from trialwright.estimation.search.solving import METHODS, pose, will_sample
@@ -30,7 +31,6 @@ from trialwright.studies.analyses.analysis import (
 )
 from trialwright.studies.analyses.nulls import hypothesis, vanishing
 from trialwright.studies.arguments import check_count
-from trialwright.studies.refitting import refit, retried
 from trialwright.studies.running.runner import generator_for, run, study_seed
 
 
@@ -126,7 +126,7 @@ class LikelihoodRatio(ModelTest):
         return self._finding(self._fits(data, precise=False))
 
     def _fits(self, data: Data, precise: bool) -> NestedFits:
-        return retried(lambda start: fit_nested(start, self.null, data, self.method, precise), self.model)
+        return fit_nested(self.model, self.null, data, self.method, precise)
 
     def _finding(self, fits: NestedFits) -> Finding:
         title, full = self.title("Likelihood-ratio test") + sides(self.alternative), fits.full
@@ -179,7 +179,7 @@ class Wald(ModelTest):
 
     def analyse(self, data: Data, tolerance: float | None = None) -> Finding:
         title = self.title("Wald test") + sides(self.alternative, self.margin)
-        full = refit(self.model, data, self.method, self.errors, tolerance)
+        full = fit_model(self.model, data, self.method, self.errors, tolerance)
         errors, names = full.standard_errors if full.converged else {}, list(self.null)
         if not all(errors.get(name, math.nan) > 0 for name in names):
             return Finding.failed(title, f"{listed(names)} has no standard error. {full.status}")

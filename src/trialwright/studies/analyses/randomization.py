@@ -16,6 +16,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.comparison.likelihood_ratio import wald_statistic
 from trialwright.estimation.comparison.nearby import Nearby
 from trialwright.estimation.comparison.restrictions import Restriction
+from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.sensitivity import dependent_subjects
 from trialwright.modeling.model import Model
@@ -23,7 +24,6 @@ from trialwright.studies.analyses.analysis import Finding, monte_carlo_p, sides
 from trialwright.studies.analyses.model_tests import ModelTest
 from trialwright.studies.analyses.nulls import columns_among, live_leaves
 from trialwright.studies.analyses.permutations import Permuter
-from trialwright.studies.refitting import refit
 from trialwright.studies.running.checkpoints import FilePath
 from trialwright.studies.running.runner import generator_for, run, study_seed
 
@@ -141,7 +141,7 @@ class RandomizationTest(ModelTest):
                 "A randomisation test needs a null under which the arms do not differ, such as an effect of 0."
             )
         held = held.fix(*self.vanishing)
-        statistics = _Statistics(self, permuter, held, refit(held, data, self.method), blind, {})
+        statistics = _Statistics(self, permuter, held, fit_model(held, data, self.method), blind, {})
         null, full = statistics.searched(data)
         if not (null.converged and full.converged):
             return statistics, null if full.converged else full, statistics.of(null, full)
@@ -172,8 +172,8 @@ class _Statistics:
     def searched(self, data: Data) -> tuple[Fit, Fit]:
         """The null fit and the full one."""
         test = self.test
-        null = self.null if self.blind else refit(self.held, data, test.method)
-        return null, refit(null.model.free(*test.null, *test.vanishing), data, test.method)
+        null = self.null if self.blind else fit_model(self.held, data, test.method)
+        return null, fit_model(null.model.free(*test.null, *test.vanishing), data, test.method)
 
     def fits(self, data: Data) -> tuple[Fit, Fit]:
         if self.nearby is not None and (full := self.nearby.fit(data, measure=bool(self.arms))):

@@ -18,7 +18,7 @@ from trialwright.estimation.results.uncertainty import check_level
 from trialwright.modeling.model import Model
 from trialwright.simulation.trials import simulate
 from trialwright.studies.arguments import check_count, converged_fit
-from trialwright.studies.refitting import method_for, refit
+from trialwright.studies.refitting import method_for
 from trialwright.studies.running.runner import generator_for, run, study_seed
 from trialwright.studies.subjects import scored_rows, subject_codes
 from trialwright.studies.uncertainty.samples import Sample
@@ -111,7 +111,7 @@ class _Replicate:
         else:
             data = simulate(self.model, self.data, seed=generator)
         try:
-            fit = refit(self.model, data, self.method)
+            fit = fit_model(self.model, data, self.method)
         except InputError as error:  # such as a level that no resampled subject has
             return str(error), None
         if not fit.converged:

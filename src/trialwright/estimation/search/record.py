@@ -1,0 +1,75 @@
+"""What a search did: every evaluation of the likelihood, and every attempt at its maximum."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trialwright.estimation.likelihood.coordinates import Coordinates
+from trialwright.estimation.likelihood.laplace import Modes
+from trialwright.estimation.likelihood.problem import Point, Problem
+from trialwright.estimation.search.optimum import Optimum
+from trialwright.output.text import Printed, printable
+
+_log = logging.getLogger("trialwright.search")
+
+
+class SearchRecord(Printed):
+    """`fit.search`. The logger "trialwright.search" gets each attempt at INFO, and each evaluation at DEBUG."""
+
+    def __init__(self, coordinates: Coordinates) -> None:
+        self._coordinates, self._counted = coordinates, 0
+        self._points: list[tuple[str, float, np.ndarray]] = []
+        self._attempts: list[tuple[str, str, float, bool, bool, int]] = []
+
+    @property
+    def evaluations(self) -> int:
+        """Of the likelihood with its gradient."""
+        return len(self._points)
+
+    @property
+    def attempts(self) -> pd.DataFrame:
+        """A row for each start that was followed to its end. The last one accepted gave the result."""
+        columns = ["strategy", "method", "loglik", "converged", "accepted", "evaluations"]
+        return pd.DataFrame(self._attempts, columns=columns).rename_axis("attempt")
+
+    @cached_property
+    def path(self) -> pd.DataFrame:
+        """A row for each evaluation: the parameters' values, by `evaluation`, `likelihood` and `loglik`."""
+        keys = [(k, likelihood, loglik) for k, (likelihood, loglik, _) in enumerate(self._points)]
+        index = pd.MultiIndex.from_tuples(keys, names=["evaluation", "likelihood", "loglik"])
+        return pd.DataFrame([self._coordinates.natural(x)[0] for _, _, x in self._points], index)
+
+    def add_point(self, point: Point) -> None:
+        self._points.append(("laplace" if isinstance(point.detail, Modes) else "true", -point.value, point.x))
+        _log.debug("%s log-likelihood %.6f at %s", *self._points[-1])
+
+    def add_attempt(self, strategy: str, optimum: Optimum, accepted: bool) -> None:
+        spent, self._counted = self.evaluations - self._counted, self.evaluations
+        self._attempts.append((strategy, optimum.method, -optimum.point.value, optimum.converged, accepted, spent))
+        _log.info("%s, by %s: log-likelihood %.3f; converged %s; accepted %s; %d evaluations", *self._attempts[-1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"path": self.path, "_coordinates": None}
+
+    def __str__(self) -> str:
+        attempts = self.attempts.to_string(float_format="{:.3f}".format, index=False)
+        return printable(f"{attempts}\n{self.evaluations:,} evaluations in all")
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedProblem(Problem):
+    """Every approximation ends an evaluation by making a point, so none escapes the record."""
+
+    record: SearchRecord = field(kw_only=True)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "RecordedProblem":
+        return cls(problem.formula, problem.layout, problem.coordinates, record=SearchRecord(problem.coordinates))
+
+    def point(self, *parts: Any, **named: Any) -> Point:
+        self.record.add_point(point := super().point(*parts, **named))
+        return point
