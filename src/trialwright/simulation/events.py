@@ -18,6 +18,7 @@ from trialwright.expressions.graph import Expression, leaves
 from trialwright.families.event import EventRecord
 from trialwright.modeling.evaluation import structure_roots
 from trialwright.modeling.hazards.accumulation import events_of, record_of, risk_start, row_hazard, waiting_state
+from trialwright.modeling.hazards.records import up_to_last_record
 from trialwright.modeling.history import Subjects, along_rows
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import TIME, Structure
@@ -121,7 +122,7 @@ def _with_next_events(
     )
     candidates = []
     for kind, (name, event) in enumerate(events.items()):
-        at_risk = state.open & _up_to_last(~np.isnan(state.uniforms[name]), state.subjects.starts)
+        at_risk = state.open & up_to_last_record(state.subjects.starts, state.uniforms[name])
         if event.interval:
             rows = _firsts(np.flatnonzero(at_risk & (scores[name] == 1) & (not event.repeated)), owners)
             times = clock[rows]
@@ -161,7 +162,7 @@ def _with_next_events(
     ended = after(ends)
     uniforms = {name: np.where(new, np.nan, values[source]) for name, values in state.uniforms.items()}
     for kind, (name, event) in enumerate(events.items()):
-        own, at_risk = uniforms[name], _up_to_last(~np.isnan(uniforms[name]), starts)
+        own, at_risk = uniforms[name], up_to_last_record(starts, uniforms[name])
         if not event.interval:
             own[places[ends & at_risk[places] & np.isnan(own[places])]] = 0  # a competing cause is censored there
             own[places[kinds == kind]] = 1
@@ -272,8 +273,3 @@ def _part(subjects: Subjects, who: np.ndarray, starts: np.ndarray, rows: np.ndar
 def _firsts(rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """Each subject's first among these rows."""
     return rows[np.diff(owners[rows], prepend=-1) != 0]
-
-
-def _up_to_last(marked: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(marked))
-    return rows <= np.repeat(np.maximum.reduceat(np.where(marked, rows, -1), starts[:-1]), np.diff(starts))

@@ -19,13 +19,14 @@ from trialwright.decision.draws import chunks
 from trialwright.errors import InputError, suggestion
 from trialwright.expressions.columns import Elapsed, FirstRow, Input, Level, Membership, Number, OfEndpoint, Time
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, leaf, leaves, walk
+from trialwright.expressions.graph import Expression, Value, leaf, leaves, walk
 from trialwright.families.family import arguments_of
 from trialwright.modeling.evaluation import structure_roots
 from trialwright.modeling.hazards.accumulation import events_of, record_of
+from trialwright.modeling.hazards.past_events import past_of, remembered
 from trialwright.modeling.history import Subjects, along_rows
 from trialwright.modeling.model import Model
-from trialwright.modeling.structure import RandomEffect, Structure
+from trialwright.modeling.structure import RandomEffect, Structure, column
 from trialwright.modeling.substitution import substituted
 from trialwright.modeling.tracing import with_endpoints
 from trialwright.studies.effects.averages import even_normals
@@ -146,6 +147,15 @@ def _accumulated(
     return along_rows(Model(structure, {}), subjects, [wanted])[wanted].reshape(count, -1)
 
 
+def _with_past_as_columns(structure: Structure, event: str) -> Structure:
+    """A state of health is one in which an earlier event has happened, at the curve's time 0, or has not."""
+    past: dict[Expression, Value] = {}
+    for name in remembered(structure):
+        happened, last = past_of(name)
+        past |= {happened: 0 if name == event else column(Number(name)), last: 0}
+    return substituted(structure, past)
+
+
 @lru_cache(maxsize=32)
 def _alone(structure: Structure, wanted: str | None) -> Structure:
     """Only what one event needs. Its effects are the model's own, and then one for each parameter, named in `sd`."""
@@ -154,13 +164,15 @@ def _alone(structure: Structure, wanted: str | None) -> Structure:
         raise InputError(
             f"Name one of the model's events first, as in .survival('death'). {suggestion(str(wanted), events)}"
         )
-    name, event = found[0], replace(events[found[0]], entry=None)
+    name = found[0]
+    structure = _with_past_as_columns(structure, name)
+    event = replace(events_of(structure)[name], entry=None)
     sources = {**structure.following(), **{item.amount: item for item in structure.compartments}}
     used = set(walk(arguments_of(event)))
     while more := set(walk(arguments_of([sources[state] for state in sources if state in used]))) - used:
         used |= more
     labels = [item.label for item in used if item.operation == "column"]
-    scores = set(map(fold, structure.endpoints)) - {fold(name)}
+    scores = set(map(fold, structure.endpoints.keys() - events.keys()))
     compartments = tuple(item for item in structure.compartments if item.amount in used)
     reads_scores = any(isinstance(label, OfEndpoint | Number) and fold(label.name) in scores for label in labels)
     effects = tuple(effect for effect in structure.effects if effect.leaf in used)

@@ -29,6 +29,7 @@ class Parameters(dict[str, np.ndarray]):
         """An event's curve for patients with these values of the model's columns, each one value or one for each draw.
 
         It is averaged over any random effects and hidden classes. `event` may be left out if the model has one.
+        Another event that the hazard reads is given like a column: 1 if it happened at the curve's time 0, else 0.
         """
         if self.per_year is None:
             raise InputError('A curve needs the unit of the fit\'s times, as in Estimates(fit, time_unit="days").')

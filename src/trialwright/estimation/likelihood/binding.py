@@ -2,11 +2,11 @@
 
 from trialwright.data import Data
 from trialwright.estimation.likelihood.formula import Formula, formula_of
+from trialwright.estimation.likelihood.hazard_signs import check_signs
 from trialwright.estimation.likelihood.layout import Layout, arrange
 from trialwright.kernels.machine import vector_width
 from trialwright.modeling.dynamics.regimens import regimen_of
 from trialwright.modeling.evaluation import roots_of, with_occasions
-from trialwright.modeling.hazard_signs import check_signs
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 

@@ -15,8 +15,9 @@ from trialwright.expressions.graph import Expression, Value, as_expression, leaf
 from trialwright.expressions.rewriting import prepared
 from trialwright.expressions.stages import Stage
 from trialwright.families.event import Event, EventRecord
-from trialwright.modeling.hazards.closed_forms import NoClosedForm, integral
+from trialwright.modeling.hazards.closed_forms import NoClosedForm, difference, integral
 from trialwright.modeling.hazards.forms import BETWEEN, CLOCK, Piecewise, folded, runs
+from trialwright.modeling.hazards.past_events import past_of, remembered, with_past_events
 from trialwright.modeling.hazards.quadrature import may_be_singular, quadrature
 from trialwright.modeling.structure import ELAPSED, FIRST_ROW, OF_HAZARD, ROW_TIME, TIME, Compartment, Structure, column
 
@@ -64,7 +65,7 @@ def row_hazard(structure: Structure, endpoint: str) -> tuple[Expression, Express
 
 def with_hazards(structure: Structure) -> Structure:
     """The structure with what its events need, in the place of what any earlier ones did."""
-    structure = replace(structure, compartments=structure.declared_compartments)
+    structure = with_past_events(replace(structure, compartments=structure.declared_compartments))
     parts = {name: _accumulation(name, event, structure) for name, event in events_of(structure).items()}
     solved = [compartment for part in parts.values() for compartment in part.compartments]
     return replace(
@@ -93,7 +94,7 @@ def _accumulation(name: str, event: Event, structure: Structure) -> _Accumulatio
         if not runs(cumulative):
             raise InputError(f"The cumulative hazard of {name} does not depend on time. Give the hazard instead.")
         before, now = (folded(cumulative, {CLOCK: where(time > 0, time, 1)}) for time in (start, TIME))
-        increment = now - where(start > 0, before, 0)
+        increment = difference(now, where(start > 0, before, 0))
         increment = _undefined_if(increment < -_ROUNDING, increment)
     elif dependents([hazard.formula], amounts):
         compartments = [_as_compartment(name, hazard, start, reduce(np.maximum, ages.values()))]
@@ -112,7 +113,8 @@ def _accumulation(name: str, event: Event, structure: Structure) -> _Accumulatio
 def _clocks(roots: list[Expression], structure: Structure) -> tuple[dict[Expression, Value], dict[Expression, Value]]:
     """What runs on between rows, in terms of the clock; and the ages among those, each with the time of its 0."""
     clocks: dict[Expression, Value] = {TIME: CLOCK, ELAPSED: where(FIRST_ROW, 0, CLOCK - _PREVIOUS_TIME)}
-    ages: dict[Expression, Value] = {}
+    lasts = {past_of(name)[1] for name in remembered(structure)}
+    ages: dict[Expression, Value] = {CLOCK - last: last for last in leaves(roots, "state") if last in lasts}
     for item in leaves(roots, "column"):
         if isinstance(item.label, Since):
             seen = column(Seen(item.label.name))

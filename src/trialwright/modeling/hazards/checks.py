@@ -32,7 +32,8 @@ def check_events(structure: Structure, data: Data, entries: Mapping[str, np.ndar
         check_at_risk(data, name, (records == 1) & (data.times <= begins), "the entry" if name in entries else "time 0")
         if event.is_terminal:
             _check_follow_up(structure, name, data, records)
-    if events_of(structure) and (resets := np.setdiff1d(np.flatnonzero(data.dosing.reset), data.starts)).size:
+    resets = np.flatnonzero(data.dosing.reset) if events_of(structure) else np.empty(0, dtype=int)
+    if (resets := resets[~np.isin(resets, data.starts)]).size:
         raise data.error(
             lambda place: (
                 f"There is a reset in {place(int(resets[0]))}, but an event's time at risk cannot start again. Make "
@@ -59,7 +60,7 @@ def _check_columns(structure: Structure, name: str, event: Event, data: Data, re
                 f"The hazard of {name} reads {own}, which is known only at its visits. Use its last value, "
                 f"m.previous({item.label.name!r}), or its latent value."
             )
-        data.require(own, up_to_last_record(data, records) & (data.times > 0))
+        data.require(own, up_to_last_record(data.starts, records) & (data.times > 0))
 
 
 def _check_follow_up(structure: Structure, name: str, data: Data, records: np.ndarray) -> None:

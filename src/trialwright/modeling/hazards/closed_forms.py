@@ -5,14 +5,25 @@ from collections.abc import Collection
 import numpy as np
 
 from trialwright.expressions.calculus import ONE
-from trialwright.expressions.functions import where
+from trialwright.expressions.functions import held, where
 from trialwright.expressions.graph import Expression, Value
 from trialwright.modeling.decays import relative_expm1
 from trialwright.modeling.hazards.forms import CLOCK, folded, is_number, product_of, runs, shape_of, terms_of
 
+_ROUNDING = 1e-15
+
 
 class NoClosedForm(Exception):
     pass
+
+
+def difference(upper: Value, lower: Value) -> Value:
+    """Of a cumulative hazard at two times, rounded up.
+
+    With delayed entry both can be so great that they round to one number. A search would be drawn there, where
+    time at risk seems to cost nothing.
+    """
+    return upper - lower + _ROUNDING * abs(held(lower))
 
 
 def integral(hazard: Expression, start: Value, end: Value, ages: Collection[Expression]) -> Value:
@@ -59,7 +70,7 @@ def _of_power(
     logs = [(at > 0, np.log(where(at > 0, at, 1))) for at in (folded(age, {CLOCK: time}) for time in (start, end))]
     if not others and not is_number(power, -1):
         lower, upper = (where(positive, np.exp(constant + (power + 1) * log), 0) for positive, log in logs)
-        return (upper - lower) / (power + 1)
+        return difference(upper / (power + 1), lower / (power + 1))
     if len(others) == 1 and is_number(power, -1):
         ((other, exponent),) = others.items()
         if other.operation == "log" and is_number(exponent, 1) and (shape := shape_of(other.arguments[0])):
@@ -68,5 +79,6 @@ def _of_power(
             offset, slope = terms.pop(ONE, 0.0), terms.pop(np.log(age), None)
             if slope is not None and not terms:
                 lower, upper = (where(positive, primitive(offset + slope * log), 0) for positive, log in logs)
-                return np.exp(constant) * (upper - lower) / slope
+                factor = np.exp(constant) / slope
+                return difference(factor * upper, factor * lower)
     raise NoClosedForm

@@ -20,7 +20,7 @@ def event_records(data: Data, endpoint: str) -> np.ndarray:
             f"{name} is usually 0 for an event, but an event's column is 1 there. Add one, and name that in its place: "
             f"data.with_columns(event=1.0 * (data.numbers({name!r}) == 0))."
         )
-    records = data.observed(name)
+    records = _as_numbers(data, name)
     known = ~np.isnan(records)
     if (wrong := known & (records != 0) & (records != 1)).any():
         row, codes = int(wrong.argmax()), np.unique(records[known]).tolist()
@@ -51,13 +51,41 @@ def event_records(data: Data, endpoint: str) -> np.ndarray:
                     f"at the end of each such subject's follow-up, as in {place(row)}."
                 )
             )
+    if (early := known & (data.times < 0)).any():
+        _check_last_records(data, name, early, known)
     return records
 
 
-def up_to_last_record(data: Data, records: np.ndarray) -> np.ndarray:
+def _as_numbers(data: Data, name: str) -> np.ndarray:
+    try:
+        return data.observed(name)
+    except InputError as error:
+        if len(levels := data.labels(name)[1]) != 2:
+            raise
+        raise InputError(
+            f"{name} is {levels[0]!r} or {levels[1]!r}, but must be 1 for an event, or 0 where the subject is free of "
+            f"it. Say which is which with recode= in tw.read (--recode), as in recode={{{name!r}: {{'dead': 1, "
+            "'alive': 0}}."
+        ) from error
+
+
+def _check_last_records(data: Data, name: str, early: np.ndarray, known: np.ndarray) -> None:
+    """A follow-up that ends before it begins is most often a wrong date, and would silently count for nothing."""
+    reaches_zero = np.logical_or.reduceat(known & ~early, data.starts[:-1])[data.row_subjects]
+    if (wrong := early & ~reaches_zero).any():
+        row = int(np.flatnonzero(wrong & (data.row_subjects == data.row_subjects[wrong.argmax()]))[-1])
+        raise data.error(
+            lambda place: (
+                f"The follow-up for {name} ends in {place(row, name)}, before time 0, when risk begins. Correct the "
+                "time, or leave that subject out."
+            )
+        )
+
+
+def up_to_last_record(starts: np.ndarray, records: np.ndarray) -> np.ndarray:
     """The rows whose intervals are part of an event's follow-up."""
-    rows = np.arange(len(data))
-    return rows <= np.maximum.reduceat(np.where(np.isnan(records), -1, rows), data.starts[:-1])[data.row_subjects]
+    rows = np.arange(len(records))
+    return rows <= np.repeat(np.maximum.reduceat(np.where(np.isnan(records), -1, rows), starts[:-1]), np.diff(starts))
 
 
 def first_events(data: Data, records: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from trialwright.errors import InputError
 from trialwright.expressions.columns import Membership, OfEndpoint
 from trialwright.expressions.graph import leaves
 from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, roots_of
+from trialwright.modeling.hazards.past_events import remembered
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 from trialwright.simulation.cohorts import Recruiter
@@ -62,8 +63,9 @@ class Averages:
     def _drawn(self) -> list[tuple[np.ndarray, Recruiter]]:
         """For each arm: the rows of the visits, and what draws the scores."""
         structure = self.patients.model.structure
+        recruiter = partial(Recruiter, structure, recorded=False, draws_events=bool(remembered(structure)))
         return [
-            (own.visits, Recruiter(structure, data_template(own.data, list(structure.endpoints)), recorded=False))
+            (own.visits, recruiter(data_template(own.data, list(structure.endpoints))))
             for own in self._cohorts(_SIMULATED * self.size // self._rounds)
         ]
 
@@ -97,8 +99,8 @@ class Averages:
     def _simulate(self, model: Model, visits: np.ndarray, recruiter: Recruiter) -> tuple[np.ndarray, np.ndarray]:
         """The scores, (patients, visits): as drawn, for the model's own mean; and as a trial would record them."""
         generator, everyone = np.random.default_rng(0), np.arange(len(visits))
-        rounds = (recruiter.recruit(model, everyone, generator)[0].scores for _ in range(self._rounds))
-        at_visits = [[scores[name][visits] for name in self.endpoints] for scores in rounds]
+        rounds = (recruiter.recruit(model, everyone, generator)[0] for _ in range(self._rounds))
+        at_visits = [[own.scores[name][~own.added][visits] for name in self.endpoints] for own in rounds]
         raw = dict(zip(self.endpoints, np.concatenate(at_visits, axis=1), strict=True))
         recorded = [model.structure.endpoints[name].record(own) for name, own in raw.items()]
         return np.sum(list(raw.values()), axis=0), np.sum(recorded, axis=0)

@@ -1,6 +1,6 @@
 """The picture of a treatment effect."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,35 +8,39 @@ from matplotlib.ticker import PercentFormatter
 
 from trialwright.output.figures import COLORS, label, panels
 
-if TYPE_CHECKING:
-    from trialwright.studies.effects.treatment import TreatmentEffect
-
 _MARKERS = "osD^vP*X"
 
 
-def effect_over_time(result: "TreatmentEffect") -> Figure:
-    rules = list(dict.fromkeys(result.responders["responder"]))
-    count, arms = 2 + len(rules), list(dict.fromkeys(result.means["arm"]))
+class Names(NamedTuple):
+    score: str
+    arm: str
+    control: str
+    time: str
+
+
+def effect_over_time(
+    means: pd.DataFrame, differences: pd.DataFrame, responders: pd.DataFrame, names: Names, level: float
+) -> Figure:
+    rules = list(dict.fromkeys(responders["responder"]))
+    count, arms = 2 + len(rules), list(dict.fromkeys(means["arm"]))
     columns = 3 if count == 3 else 2
     figure, axes = panels(-(-count // columns), columns, size=(4.4, 3.4), sharex=True)
-    _by_arm(axes[0], result.means, arms, "estimate", "lower", "upper")
-    axes[0].set(title="Mean score", ylabel=label(result.score))
-    axes[0].legend(title=label(result.arm), frameon=False)
-    _by_arm(axes[1], result.table, arms, "estimate", "lower", "upper")
-    control = result.control if result.control[:1].isalpha() else f"{result.arm} {result.control}"
+    _by_arm(axes[0], means, arms, "estimate", "lower", "upper")
+    axes[0].set(title="Mean score", ylabel=label(names.score))
+    axes[0].legend(title=label(names.arm), frameon=False)
+    _by_arm(axes[1], differences, arms, "estimate", "lower", "upper")
+    control = names.control if names.control[:1].isalpha() else f"{names.arm} {names.control}"
     axes[1].axhline(0, color="black", linewidth=0.8)
     axes[1].set(
         title=label(f"Difference from {control}"),
-        ylabel=f"Points, with {100 * result.level:g}% interval",
+        ylabel=f"Points, with {100 * level:g}% interval",
     )
     for panel, rule in zip(axes[2:], rules, strict=False):
-        _by_arm(
-            panel, result.responders[result.responders["responder"] == rule], arms, "rate", "rate_lower", "rate_upper"
-        )
+        _by_arm(panel, responders[responders["responder"] == rule], arms, "rate", "rate_lower", "rate_upper")
         panel.set(title=label(rule), ylabel="Share of patients", ylim=(0, None))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
     for panel in axes[:count]:
-        panel.set_xlabel(label(result.time))
+        panel.set_xlabel(label(names.time))
         panel.tick_params(labelbottom=True)
     for panel in axes[count:]:
         panel.remove()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,19 +13,22 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import counted, fold, listed
 from trialwright.errors import InputError, suggestion
+from trialwright.expressions.graph import as_expression
 from trialwright.modeling.evaluation import with_occasions
 from trialwright.modeling.hazards.accumulation import events_of, row_hazard
+from trialwright.modeling.hazards.past_events import remembered
 from trialwright.modeling.history import Subjects
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
-from trialwright.modeling.structure import TIME
-from trialwright.modeling.tracing import with_endpoints
+from trialwright.modeling.structure import TIME, Structure
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.added_rows import insertion, rearranged
+from trialwright.simulation.events import draw_events
 from trialwright.simulation.scores import draw_subjects, given_leaves, score_leaves, scores_at, square_root
 from trialwright.studies.arguments import check_count, fit_behind, reach
 from trialwright.studies.effects.averages import even_normals
 from trialwright.studies.effects.counterfactual import MOST_VISITS, Counterfactual
+from trialwright.studies.effects.events import from_time_zero
 from trialwright.studies.effects.treatment import compared_arms
 from trialwright.studies.uncertainty.derived import delta_errors, method_of
 from trialwright.studies.uncertainty.samples import Sample, percentiles
@@ -88,7 +91,8 @@ def survival_effect(
 ) -> SurvivalEffect:
     """Survival, its restricted mean and the hazard ratio, had all the trial's patients been in each arm.
 
-    event: the endpoint, if the model has several events.
+    event: the endpoint, if the model has several events. Others that its hazard reads, such as a progression, happen
+        as the model has them.
     times: by default the latest time to which every arm was followed. Later ones extrapolate.
 
     The other options are those of `tw.treatment_effect`. The hazard ratio is the geometric mean, over patients, of each
@@ -101,10 +105,7 @@ def survival_effect(
     recorded, codes = ~np.isnan(data.observed(name)), data.labels(arm)[0]
     followed = min(data.times[recorded & (codes == code)].max(initial=0) for code in levels)
     chosen = _times(followed if times is None else times)
-    events = {own: replace(family, entry=None) for own, family in events_of(fit.model.structure).items()}
-    model = replace(
-        fit.model, structure=with_endpoints(fit.model.structure, {**fit.model.structure.endpoints, **events})
-    )
+    model, events = from_time_zero(fit.model), events_of(fit.model.structure)
     patients = Counterfactual.of(model, data, arm, next(iter(levels)), columns, _visits(model, data, chosen[-1]))
     competing = [own for own, family in events.items() if family.is_terminal and own != name]
     edges = np.union1d(chosen[-1] * np.linspace(0, 1, _PANELS + 1) ** 2, chosen)
@@ -117,9 +118,7 @@ def survival_effect(
         sampled = np.array(list(map(coarse, source.values()))) + estimates - coarse(fit.values)
         (se, lower, upper), notes = percentiles(sampled, level), list(source.notes)
     else:
-        se, notes = delta_errors(
-            fit, coarse, 1.0 if score_leaves(model.structure) or model.structure.mixtures else 0.01
-        )
+        se, notes = delta_errors(fit, coarse, 1.0 if coarse.moves_in_jumps else 0.01)
         lower, upper = estimates - radius * se, estimates + radius * se
     cells = np.stack([estimates, se, lower, upper], axis=-1).reshape(2, len(MEASURES), len(levels), len(edges) - 1, 4)
     if not isinstance(source, Sample):
@@ -170,63 +169,108 @@ class _Curves:
         """The edges after 0, and the middle of each panel before its end."""
         return np.ravel([(self.edges[:-1] + self.edges[1:]) / 2, self.edges[1:]], "F")
 
+    @property
+    def moves_in_jumps(self) -> bool:
+        """As it does where scores, events or classes are drawn. Only a long step then gives a slope."""
+        structure = self.patients.model.structure
+        return bool(
+            structure.mixtures
+            or self._intermediate
+            or set(score_leaves(structure).values()) - set(events_of(structure))
+        )
+
     @cached_property
-    def _cohorts(self) -> list[tuple[Subjects, dict[str, np.ndarray], np.ndarray]]:
-        """For each arm: the rows; the uniform numbers that give scores and no events; and the rows of the grid."""
+    def _intermediate(self) -> list[str]:
+        """The events, such as a progression, that can happen meanwhile and change the hazard."""
+        return [name for name in remembered(self.patients.model.structure) if name not in (self.event, *self.competing)]
+
+    @cached_property
+    def _structure(self) -> Structure:
+        """Its outputs are the event's hazard on each row, and since the row before; and that of its competitors."""
+        structure = self.patients.model.structure
+        own, hazard = row_hazard(structure, self.event)
+        others = as_expression(sum(row_hazard(structure, name)[0] for name in self.competing))
+        return replace(structure, outputs={"own": own, "hazard": hazard, "others": others})
+
+    @cached_property
+    def _cohorts(self) -> list["_Arm"]:
         structure, pairs, count = self.patients.model.structure, self.size // 2, self.patients.patients
-        is_random = bool(structure.effects or structure.mixtures or score_leaves(structure))
+        is_random = bool(structure.effects) or self.moves_in_jumps
         pairs = pairs if count > 4 * pairs else count * (max(round(pairs / count), 1) if is_random else 1)
         cohorts = []
         for arm in self.arms:
             data = self.patients.cohort(arm, 2 * pairs).data
-            given = column_values([*given_leaves(structure), TIME], data)
+            data, shares = (data, np.full(2 * pairs, 0.5 / pairs)) if is_random else _distinct(data)
+            given, size = column_values([*given_leaves(structure), TIME], data), len(shares)
             grid = np.unique(np.append(data.times, self._grid))
             keys = data.row_subjects * len(grid) + np.searchsorted(grid, data.times)
-            wanted = np.arange(2 * pairs)[:, None] * len(grid) + np.searchsorted(grid, self._grid)
+            wanted = np.arange(size)[:, None] * len(grid) + np.searchsorted(grid, self._grid)
             starts, source, new = insertion(data.starts, np.searchsorted(keys, wanted.ravel()))
             observed = {name: ~np.isnan(data.observed(name))[source] & ~new for name in structure.endpoints}
-            blank = Subjects(data.starts, given, np.empty((0, 2 * pairs)), np.empty((0, 2 * pairs)))
-            subjects = rearranged(blank, starts, source, new, np.tile(self._grid, 2 * pairs), observed)
+            for name in events_of(structure).keys() - self._intermediate:
+                observed[name][:] = False
+            blank = Subjects(data.starts, given, np.empty((0, size)), np.empty((0, size)))
+            subjects = rearranged(blank, starts, source, new, np.tile(self._grid, size), observed)
             uniforms = {}
             for number, (name, rows) in enumerate(observed.items()):
                 # A patient has the same noise at each visit in every arm.
-                noise = np.random.default_rng(number).random((2 * pairs, len(grid))).ravel()[keys[source]]
-                uniforms[name] = np.where(rows, 0 if name in events_of(structure) else noise, np.nan)
-            cohorts.append((subjects, uniforms, np.flatnonzero(new).reshape(2 * pairs, -1)))
+                noise = np.random.default_rng(number).random((size, len(grid))).ravel()[keys[source]]
+                uniforms[name] = np.where(rows, noise, np.nan)
+            cohorts.append(_Arm(subjects, uniforms, np.flatnonzero(new).reshape(size, -1), shares))
         return cohorts
 
     @np.errstate(all="ignore")
     def __call__(self, values: Mapping[str, float]) -> np.ndarray:
-        levels = np.array([self._of_arm(self.patients.model.update(values), *own) for own in self._cohorts])
-        levels = levels.swapaxes(0, 1)
+        model = replace(self.patients.model.update(values), structure=self._structure)
+        levels = np.array([self._of_arm(model, arm) for arm in self._cohorts]).swapaxes(0, 1)
         return np.stack([levels, levels - levels[:, :1]]).ravel()
 
-    def _of_arm(self, model: Model, rows: Subjects, uniforms: Mapping[str, np.ndarray], grid: np.ndarray) -> np.ndarray:
-        model = with_occasions(model, rows.columns)
-        structure = model.structure
-        subjects = draw_subjects(model, rows.starts, dict(rows.columns), np.random.default_rng(0))
-        normals = even_normals(len(structure.effects), len(grid))
-        subjects = replace(subjects, effects=square_root(model.covariance()) @ normals)
-        extras = [*row_hazard(structure, self.event), *(row_hazard(structure, name)[0] for name in self.competing)]
-        own, hazard, *others = scores_at(model, subjects, uniforms, True, extras)[1]
+    def _of_arm(self, model: Model, arm: "_Arm") -> np.ndarray:
+        model, generator = with_occasions(model, arm.rows.columns), np.random.default_rng(0)
+        starts, grid, structure = arm.rows.starts, arm.grid, model.structure
+        subjects = draw_subjects(model, starts, dict(arm.rows.columns), generator)
+        if structure.effects:
+            normals = even_normals(len(structure.effects), len(grid))
+            subjects = replace(subjects, effects=square_root(model.covariance()) @ normals)
+        if self._intermediate:
+            drawn = draw_events(model, subjects, arm.uniforms, generator, True)
+            starts, grid = drawn.starts, np.flatnonzero(~drawn.added)[grid]
+            own, hazard, others = drawn.outputs.values()
+        else:
+            own, hazard, others = scores_at(model, subjects, arm.uniforms, True, list(structure.outputs.values()))[1]
 
         def accumulated(increments: np.ndarray) -> np.ndarray:
             """On the grid, from time 0."""
-            sums = np.add.reduceat(increments, np.column_stack([rows.starts[:-1], grid + 1]).ravel())
+            sums = np.add.reduceat(increments, np.column_stack([starts[:-1], grid + 1]).ravel())
             return np.pad(sums.reshape(len(grid), -1)[:, :-1].cumsum(axis=1), ((0, 0), (1, 0)))
 
         total = accumulated(own)
-        survival = np.exp(-total).mean(axis=0)
+        survival = arm.shares @ np.exp(-total)
         area = np.diff(self.edges) * (survival[:-1:2] + 4 * survival[1::2] + survival[2::2]) / 6
         incidence = 1 - survival
-        if others:  # the causes share each step's events in proportion to their hazards
-            every = total + accumulated(np.sum(others, axis=0))
+        if self.competing:  # the causes share each step's events in proportion to their hazards
+            every = total + accumulated(others)
             steps = -np.diff(np.exp(-every)) * np.diff(total) / np.maximum(np.diff(every), 1e-300)
-            incidence = np.append(0, steps.mean(axis=0).cumsum())
+            incidence = np.append(0, (arm.shares @ steps).cumsum())
         logs = np.log(hazard[grid[:, 1::2]])
         at_risk = np.isfinite(logs)  # a patient who is cured has no ratio
-        mean_log = np.where(at_risk, logs, 0).sum(axis=0) / at_risk.sum(axis=0)
+        mean_log = arm.shares @ np.where(at_risk, logs, 0) / (arm.shares @ at_risk)
         return np.array([survival[2::2], area.cumsum(), incidence[2::2], mean_log])
+
+
+class _Arm(NamedTuple):
+    rows: Subjects
+    uniforms: dict[str, np.ndarray]  # which give the scores, and say when intermediate events are at risk
+    grid: np.ndarray  # (patients, times): the row of each
+    shares: np.ndarray  # of the arm, that each patient stands for
+
+
+def _distinct(data: Data) -> tuple[Data, np.ndarray]:
+    """One of each kind of patient, and the share of that kind."""
+    rows = pd.util.hash_pandas_object(data.frame.drop(columns=list(data.subject)), index=False).to_numpy()
+    kinds = pd.factorize(np.add.reduceat(rows, data.starts[:-1]))[0]
+    firsts, counts = np.unique(kinds, return_index=True, return_counts=True)[1:]
+    return data.take_rows(np.flatnonzero(np.isin(data.row_subjects, firsts))), counts / len(kinds)
 
 
 def _event(model: Model, wanted: str | None) -> str:

@@ -16,12 +16,14 @@ from trialwright.data.names import as_list, counted, fold, listed
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.hazards.accumulation import events_of
+from trialwright.modeling.hazards.past_events import remembered
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.controls import usual_control
 from trialwright.studies.arguments import check_count, fit_behind, reach
 from trialwright.studies.effects.averages import Averages, Rule, needs_baseline
 from trialwright.studies.effects.counterfactual import MOST_VISITS, Counterfactual
+from trialwright.studies.effects.events import from_time_zero
 from trialwright.studies.subjects import scored_rows
 from trialwright.studies.uncertainty.derived import delta_errors, method_of
 from trialwright.studies.uncertainty.samples import Sample, percentiles
@@ -79,9 +81,10 @@ class TreatmentEffect(Printed):
 
     def plot(self) -> "Figure":
         """The mean scores, their differences from the control, and any responder rates, over time."""
-        from trialwright.studies.effects.plots import effect_over_time
+        from trialwright.studies.effects.plots import Names, effect_over_time
 
-        return effect_over_time(self)
+        names = Names(self.score, self.arm, self.control, self.time)
+        return effect_over_time(self.means, self.table, self.responders, names, self.level)
 
     def __str__(self) -> str:
         lines = [f"Difference in {self.what} from {self.arm} {self.control}{', in points' * self.in_points}"]
@@ -129,7 +132,8 @@ def treatment_effect(
     visits = np.append(baseline, later)
     if not baseline and any(needs_baseline(rule) for rule in rules.values()):
         data.require_baseline(endpoints[0])
-    patients = Counterfactual.of(fit.model, data, arm, next(iter(levels)), columns, visits)
+    model = from_time_zero(fit.model, all_stay=True) if remembered(fit.model.structure) else fit.model
+    patients = Counterfactual.of(model, data, arm, next(iter(levels)), columns, visits)
 
     def averages(size: int) -> Averages:
         return Averages(patients, list(levels), size, endpoints, list(rules.values()), len(baseline))

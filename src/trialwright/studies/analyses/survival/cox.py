@@ -148,7 +148,7 @@ class Cox(SurvivalAnalysis):
             if constant := is_per_subject(data, name):  # it may be written on one of the subject's rows alone
                 own = {key: np.fmax.reduceat(item, data.starts[:-1])[data.row_subjects] for key, item in own.items()}
             else:
-                data.require(name, up_to_last_record(data, data.observed(self.event)) & (data.times > 0))
+                data.require(name, up_to_last_record(data.starts, data.observed(self.event)) & (data.times > 0))
             varying += [not constant] * len(own.keys() - terms.keys())
             terms |= own
         return list(terms), np.column_stack(list(terms.values())), np.array(varying)

@@ -35,7 +35,7 @@ def check_signs(model: Model, data: Data) -> None:
             subjects = Subjects(data.starts, column_values(roots_of(model), data), effects, classes)
             given |= along_rows(model, subjects, leaves([hazard], "state"))
         values = np.broadcast_to(compute([hazard], given)[0], len(data))
-        if (negative := (values < 0) & up_to_last_record(data, data.observed(name))).any():
+        if (negative := (values < 0) & up_to_last_record(data.starts, data.observed(name))).any():
             raise _refusal(name, data, int(negative.argmax()), float(values[negative][0]))
 
 
