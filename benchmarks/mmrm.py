@@ -49,7 +49,9 @@ def main():
         seconds = cpu_seconds(tw.Imputation("CHANGE", covariates="BASVAL", imputations=imputations, **JUMP), data)[0]
         print(f"{name:27} {1000 * seconds:8.2f} {seconds / fit:8.2f}   at most {target}")
     small, large = (cpu_seconds(tw.Imputation("y", **JUMP), simulated(n), 5)[0] for n in (1000, 10_000))
-    print(f"\nThe jackknife of 10,000 patients takes {large:.2f} s, {large / small:.1f} times that of 1,000 (at most 20)")
+    print(
+        f"\nThe jackknife of 10,000 patients takes {large:.2f} s, {large / small:.1f} times that of 1,000 (at most 20)"
+    )
 
 
 if __name__ == "__main__":

@@ -108,7 +108,10 @@ def mmrm(count):
         result = tw.MMRM("y", df="kenward-roger", adjust="dunnett")(data)
         together = result.contrast([{arm: 1, 0: -1} for arm in (1, 2, 3)])
         interaction = result.subgroups("group").tests["p_value"][0]
-        return [*map(rejects, (result, together, result.trend())), np.where(interaction >= 0, interaction < 0.05, np.nan)]
+        return [
+            *map(rejects, (result, together, result.trend())),
+            np.where(interaction >= 0, interaction < 0.05, np.nan),
+        ]
 
     names = [f"{name}; four arms of 25" for name in ("Dunnett", "F", "trend", "interaction with a subgroup")]
     show(names, list(map(several, Trials((25,) * 4, UNSTRUCTURED).draw(count))))
@@ -131,7 +134,9 @@ def imputation(count):
     trials = Trials((100, 100), UNSTRUCTURED, effect=EFFECT, after="jump-to-reference", followed=0.5)
     each("treatment-policy, half followed", trials, trials.truth(), strategy="treatment-policy")
     trials = Trials((100, 100), UNSTRUCTURED, effect=EFFECT)
-    share = Trials(**vars(trials) | {"sizes": (1_000_000,) * 2}).scores(np.random.default_rng(0))[3][1_000_000:, -1].mean()
+    share = (
+        Trials(**vars(trials) | {"sizes": (1_000_000,) * 2}).scores(np.random.default_rng(0))[3][1_000_000:, -1].mean()
+    )
     each("a shift of 1", trials, EFFECT[-1] + share, shift=1)
     at_baseline = trials.truth(lambda y, off: np.where(off[:, -1], y[:, 0], y[:, -1]))
     each("non-responder", trials, at_baseline, [None], strategy="non-responder")

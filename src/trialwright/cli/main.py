@@ -1,7 +1,9 @@
 """The `trialwright` command."""
 
 import argparse
+import atexit
 import errno
+import gc
 import io
 import os
 import sys
@@ -31,6 +33,10 @@ COMMANDS = {
 
 def main(words: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status: 2 for a user's mistake."""
+    if words is None:  # the process is the command's own
+        # The libraries make many objects as they load, and going through them for garbage takes a tenth of a run.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     words = sys.argv[1:] if words is None else list(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

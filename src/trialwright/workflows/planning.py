@@ -20,12 +20,10 @@ from trialwright.studies.analyses.visit_analysis import VisitAnalysis
 from trialwright.studies.power.results import PowerStudy
 from trialwright.studies.power.study import power
 from trialwright.studies.subjects import is_per_subject
-from trialwright.workflows.outcomes import COUNTS
 from trialwright.workflows.pilot.basis import Basis, columns_read, of_model, of_visits
 from trialwright.workflows.pilot.likeness import Likeness, likeness
-from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit
-from trialwright.workflows.visit_fit import VisitFit, suits, visit_fit
+from trialwright.workflows.visit_fit import VisitFit, visit_fit_if_suited
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -160,13 +158,11 @@ def plan_trial(
 
 def _by_visit(pilot: StandardFit, visit: str | None) -> StandardFit | VisitFit:
     """The visit model of the same scores, where it can stand in."""
-    terms, family = pilot.terms, pilot.family if "family" in pilot.stated or pilot.family in COUNTS else None
+    terms, family = pilot.terms, pilot.family if "family" in pilot.stated else None
     if pilot.scale is None or not terms.drugs or pilot.stated & {"course", "effect"}:
         return pilot
-    schedule = Schedule.of(pilot.fit.data, pilot.scale.name, visit, terms.exposure)
-    if schedule is None or not suits(schedule, family):
-        return pilot
-    return visit_fit(schedule, pilot.scale, family, terms.control, terms.columns, pilot.fit.errors)
+    options = {"control": terms.control, "covariates": terms.columns, "errors": pilot.fit.errors}
+    return visit_fit_if_suited(pilot.fit.data, pilot.scale, family, terms.exposure, visit, **options) or pilot
 
 
 def _allocated(design: Design, fit: Fit, allocation: Mapping[str, float] | None) -> Design:

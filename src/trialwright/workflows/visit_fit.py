@@ -19,7 +19,16 @@ from trialwright.modeling.model import Model
 from trialwright.modeling.tracing import Tracer
 from trialwright.output.text import Printed, printable
 from trialwright.studies.subjects import subject_codes
-from trialwright.workflows.outcomes import COUNTS, OUTCOMES, UNBENT, Scale, bent_cutpoints, can_bend, with_whole_scores
+from trialwright.workflows.outcomes import (
+    COUNTS,
+    OUTCOMES,
+    UNBENT,
+    Scale,
+    bent_cutpoints,
+    can_bend,
+    family_for,
+    with_whole_scores,
+)
 from trialwright.workflows.progress import Progress, teller
 from trialwright.workflows.ranking import by_aic
 from trialwright.workflows.schedule import Schedule
@@ -54,9 +63,15 @@ class VisitFit(Printed):
         return printable(str(self.fit))
 
 
-def suits(schedule: Schedule, family: str | None) -> bool:
-    """A diary's scores, and a family that has no normal latent value, need the standard model."""
-    return not schedule.is_diary and family in (None, *FAMILIES)
+def visit_fit_if_suited(
+    data: Data, scale: Scale, family: str | None, exposure: str | None, visit: str | None, **options: Any
+) -> VisitFit | None:
+    """None for a diary, and for a family that has no normal latent value: those need the standard model."""
+    usual, schedule = family_for(scale, family, exposure), Schedule.of(data, scale.name, visit, exposure)
+    family = usual if family or usual in COUNTS else None
+    if schedule is None or schedule.is_diary or family not in (None, *FAMILIES):
+        return None
+    return visit_fit(schedule, scale, family, **options)
 
 
 def visit_fit(

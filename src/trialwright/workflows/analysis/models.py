@@ -11,12 +11,10 @@ from trialwright.errors import InputError
 from trialwright.modeling.scales import find_scale
 from trialwright.workflows.analysis.choice import choose_model
 from trialwright.workflows.joint import joint_fit
-from trialwright.workflows.outcomes import COUNTS, family_for
 from trialwright.workflows.progress import Progress
-from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit, prepared
 from trialwright.workflows.terms import MOST_LEVELS
-from trialwright.workflows.visit_fit import VisitFit, suits, visit_fit
+from trialwright.workflows.visit_fit import VisitFit, visit_fit_if_suited
 
 
 @dataclass(frozen=True)
@@ -63,9 +61,6 @@ def by_visit(data: Data, score: str, ends: Any, asked: Asked) -> VisitFit | None
         return None
     family, exposure = fitting.get("family"), fitting.get("exposure")
     data, scale = prepared(data, score, ends[0], ends[1], exposure)
-    usual = family_for(scale, family, exposure)
-    family = usual if family or usual in COUNTS else None
-    if (schedule := Schedule.of(data, score, asked.visit, exposure)) is None or not suits(schedule, family):
-        return None
     options = {name: fitting[name] for name in ("covariates", "errors") if name in fitting}
-    return visit_fit(schedule, scale, family, asked.control, progress=asked.progress, **options)
+    options |= {"control": asked.control, "progress": asked.progress}
+    return visit_fit_if_suited(data, scale, family, exposure, asked.visit, **options)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
 
 from trialwright.data.names import as_list, listed
 from trialwright.errors import InputError
@@ -119,10 +118,12 @@ def tipping_point(
 
 def _nearest_root(function: Callable[[float], float], unit: float) -> float:
     """Outward from 0 on both sides, in steps that double."""
+    from scipy.optimize import brentq  # which is slow to load
+
     at_zero, inner, outer = function(0), 0.0, unit / 4
     while outer <= _FURTHEST * unit:
         crossed = [side for side in (1, -1) if function(side * outer) * at_zero <= 0]
-        if roots := [optimize.brentq(function, side * inner, side * outer, xtol=1e-6 * unit) for side in crossed]:
+        if roots := [brentq(function, side * inner, side * outer, xtol=1e-6 * unit) for side in crossed]:
             return float(min(roots, key=abs))
         inner, outer = outer, 2 * outer
     return math.nan

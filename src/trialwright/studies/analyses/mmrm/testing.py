@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from trialwright.studies.analyses.analysis import tail
 from trialwright.studies.analyses.mmrm.inference import LEAST_DEGREES, Estimates
+from trialwright.studies.analyses.multiplicity.maximum import Maximum
 
 
 @dataclass(frozen=True)
@@ -42,19 +42,19 @@ class Test:
 
     def dunnett_columns(self, found: Estimates) -> dict[str, np.ndarray]:
         """With intervals that all cover together."""
+        from scipy.optimize import brentq  # which is slow to load
+
         alone = 1 - self.level
         if (known := found.degrees > LEAST_DEGREES).sum() > 1:
             maximum, degrees = _maximum(found, known, True), found.degrees[known].min()
             ends = -special.stdtrit(degrees, np.array([alone, alone / 4 / known.sum()]))
-            limit = optimize.brentq(lambda t: maximum.tail(np.array([t]), degrees)[0] - alone, *ends, xtol=1e-8)
+            limit = brentq(lambda t: maximum.tail(np.array([t]), degrees)[0] - alone, *ends, xtol=1e-8)
             alone = 2 * special.stdtr(degrees, -limit)
         wider = Test(level=1 - alone).intervals(found)
         return {f"adjusted_{end}": wider[end] for end in ("lower", "upper")} | {"adjusted_p_value": self.dunnett(found)}
 
 
-def _maximum(found: Estimates, known: np.ndarray, two_sided: bool) -> Any:
-    from trialwright.studies.analyses.multiplicity.maximum import Maximum
-
+def _maximum(found: Estimates, known: np.ndarray, two_sided: bool) -> Maximum:
     errors = found.standard_errors[known]
     return Maximum.of(found.covariance[np.ix_(known, known)] / errors / errors[:, None], two_sided)
 
