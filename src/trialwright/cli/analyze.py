@@ -43,10 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trialwright.workflows.analysis.analysis import analyze
+    from trialwright.workflows.analysis.analysis import analyze, report
 
     if arguments.report is not None:
-        from trialwright.workflows.report.report import check_destination, report
+        from trialwright.workflows.report.report import check_destination
 
         check_destination(arguments.report)
     null, request = _null(arguments), _request(arguments)

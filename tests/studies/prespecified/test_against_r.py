@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from pytest import approx
 
 import trialwright as tw
 from trialwright.studies.analyses.mmrm.covariances import STRUCTURES
@@ -13,7 +12,9 @@ PLAN = {"control": "TAU", "formula": "baseline + drug + length + treatment * mon
 
 def assert_rows(table, expected):
     for name, values in expected.items():
-        assert table[name].tolist() == approx(np.atleast_1d(values), rel=1e-3 if name == "df" else 1e-4, abs=1e-4)
+        assert table[name].tolist() == pytest.approx(
+            np.atleast_1d(values), rel=1e-3 if name == "df" else 1e-4, abs=1e-4
+        )
 
 
 @pytest.fixture(scope="module")
@@ -28,27 +29,27 @@ def test_every_covariance_by_every_method(trial, from_r, covariance, by):
         result = tw.MMRM("bdi", **PLAN, covariance=covariance, covariance_by_arm=by == "by-arm", df=df)(trial)
         estimate, se, degrees, deviance, aic = from_r[f"{covariance} {by} {df}"]
         assert_rows(result.table[-1:], {"estimate": estimate, "se": se, "df": degrees})
-        assert [-2 * result.loglik, result.aic] == approx([deviance, aic], abs=1e-3)
+        assert [-2 * result.loglik, result.aic] == pytest.approx([deviance, aic], abs=1e-3)
 
 
 @pytest.mark.parametrize("weights", ["equal", "observed"])
 def test_least_squares_means(trial, from_r, weights):
     result = tw.MMRM("bdi", **PLAN, df="kenward-roger", weights=weights)(trial)
     assert_rows(result.means, from_r[weights])
-    assert result.covariance_matrix.to_numpy() == approx(np.array(from_r["matrix"]), rel=1e-4)
+    assert result.covariance_matrix.to_numpy() == pytest.approx(np.array(from_r["matrix"]), rel=1e-4)
 
 
 def test_the_change_in_a_mean_is_the_mean_of_the_change(blues):
     later = blues.query("month > 0").eval("gain = bdi - before").drop(columns="bdi")
     change = tw.MMRM("gain", control="TAU", formula=PLAN["formula"].replace("baseline", "before"))(later)
-    assert tw.MMRM("bdi", **PLAN)(blues).means["change"].tolist() == approx(change.means["estimate"].tolist())
+    assert tw.MMRM("bdi", **PLAN)(blues).means["change"].tolist() == pytest.approx(change.means["estimate"].tolist())
 
 
 def test_subgroups(trial, from_r):
     result = tw.MMRM("bdi", **PLAN, df="kenward-roger")(trial)
     found = result.subgroups("length", "before >= 25")
     assert found.table["subgroup"].tolist() == ["", "<6m", ">6m", "< 25", ">= 25"]
-    assert found.table["estimate"][0] == approx(result.estimate)
+    assert found.table["estimate"][0] == pytest.approx(result.estimate)
     assert_rows(found.table[1:3], from_r["subgroups"]["within"])
     assert_rows(found.tests[:1], from_r["subgroups"]["interaction"])
     assert found.table.groupby("by")[["n", "control_n"]].sum().to_numpy().tolist() == [[52, 45]] * 3
@@ -66,14 +67,14 @@ def test_four_arms(chicks, from_r, df):
     assert_rows(result.contrast({(3, 21): 1, (1, 21): -1, (3, 6): -1, (1, 6): 1}).table, expected["growth"])
 
     together = result.contrast([{arm: 1, 1: -1} for arm in (2, 3, 4)])
-    assert {**together.extras, "p_value": together.p_value} == approx(expected["together"], rel=1e-3)
-    assert result.p_value == approx(together.p_value)
+    assert {**together.extras, "p_value": together.p_value} == pytest.approx(expected["together"], rel=1e-3)
+    assert result.p_value == pytest.approx(together.p_value)
 
     # emmeans rounds the degrees of freedom down, and integrates to about 0.001.
     dunnett = analysed(adjust="dunnett")
     rows = dunnett.table.query("visit == '21'")
-    assert rows["adjusted_p_value"].tolist() == approx(expected["dunnett"]["p_value"], abs=1e-3)
-    assert rows["adjusted_lower"].tolist() == approx(expected["dunnett"]["lower"], abs=0.01 * rows["se"].max())
+    assert rows["adjusted_p_value"].tolist() == pytest.approx(expected["dunnett"]["p_value"], abs=1e-3)
+    assert rows["adjusted_lower"].tolist() == pytest.approx(expected["dunnett"]["lower"], abs=0.01 * rows["se"].max())
     assert dunnett.p_value == rows["adjusted_p_value"].min()
 
 
@@ -98,9 +99,9 @@ def test_fev(trial_file, covariance, estimate, se, df, deviance):
     result = tw.MMRM("FEV1", **plan, covariance_by_arm=bool(by_arm))(data)
     assert_rows(result.table[-1:], {"estimate": estimate, "se": se, "df": df})
     if deviance:
-        assert -2 * result.loglik == approx(deviance, abs=1e-3)
+        assert -2 * result.loglik == pytest.approx(deviance, abs=1e-3)
     else:
-        assert tw.MMRM("FEV1", **plan, df="kenward-roger")(data).se == approx(1.693408, rel=1e-4)
+        assert tw.MMRM("FEV1", **plan, df="kenward-roger")(data).se == pytest.approx(1.693408, rel=1e-4)
 
 
 def test_the_cdisc_pilot(trial_file):
@@ -109,13 +110,13 @@ def test_the_cdisc_pilot(trial_file):
     rows = tw.MMRM("ACTOT", **plan)(data).table.query("visit == 'Week 24'").sort_values("arm")
     assert_rows(rows, {"estimate": [-0.828198, -0.593896], "se": [1.070692, 1.016785], "df": [167.45, 166.15]})
     means = tw.MMRM("ACTOT", **plan, at="average")(data).means.query("visit == 'average'").sort_values("arm")
-    assert means["change"].tolist() == approx([1.55, 1.13, 1.51], abs=0.005)
-    assert means["se"].tolist() == approx([0.493, 0.555, 0.524], abs=0.0005)
+    assert means["change"].tolist() == pytest.approx([1.55, 1.13, 1.51], abs=0.005)
+    assert means["se"].tolist() == pytest.approx([0.493, 0.555, 0.524], abs=0.0005)
 
 
 def test_the_cdisc_pilots_own_table(trial_file):
     """Its Table 14-3.02, with the last score carried forward."""
     data = tw.read(trial_file("cdisc_cibic.xpt"), population="EFFFL", factors="SITEGR1", imputed=True)
     rows = tw.ANCOVA("CIBICVAL", formula="SITEGR1 + TRTP", at=24)(data).table.sort_values("arm")
-    assert rows["p_value"].tolist() == approx([0.799, 0.489], abs=5e-4)
-    assert rows["df"].tolist() == approx([221, 221])
+    assert rows["p_value"].tolist() == pytest.approx([0.799, 0.489], abs=5e-4)
+    assert rows["df"].tolist() == pytest.approx([221, 221])

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 from scipy import stats
 
 import trialwright as tw
@@ -10,7 +9,7 @@ STRATEGIES = ["at-random", "jump-to-reference", "copy-reference", "copy-incremen
 
 
 def drawn(n, seed, leaving=0.15):
-    """Simulated: the arms, the scores at weeks 0 to 3 with gaps and dropout, and the position of each first lost visit."""
+    """Simulated: the arms, the scores at weeks 0 to 3 with gaps and dropout, and each first lost visit."""
     rng, arm = np.random.default_rng(seed), np.arange(n) % 2
     y = 20 + rng.normal(0, 3, (n, 1)) + rng.normal(0, 2, (n, 4)).cumsum(axis=1) - np.outer(arm, [0, 2, 3, 4])
     y[np.arange(4) >= rng.geometric(leaving, (n, 1))] = np.nan
@@ -76,7 +75,7 @@ def test_conditional_means_by_brute_force(strategy, by_arm):
     arm, y, firsts = drawn(80, 1)
     expected = ancova(arm, y, completed(arm, y, firsts, np.full(80, strategy), by_arm)[0])
     found = tw.Imputation("y", strategy=strategy, covariance_by_arm=by_arm)(as_trial(arm, y))
-    assert found.estimate == approx(expected, abs=1e-4)
+    assert found.estimate == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_jackknife_by_brute_force_with_reasons_shifts_and_scores_seen_afterwards():
@@ -91,7 +90,7 @@ def test_the_jackknife_by_brute_force_with_reasons_shifts_and_scores_seen_afterw
     trial = as_trial(arm, y, stop=firsts + 0.5, why=np.char.add("for ", reasons))
     plan = {"events": tw.Intercurrent("stop", "why"), "strategy": {f"for {name}": name for name in STRATEGIES}}
     found = tw.Imputation("y", **plan, shift={"drug": 1.5, "placebo": -0.5})(trial)
-    assert [found.estimate, found.se] == approx(jackknife(estimate, 48), rel=2e-4)
+    assert [found.estimate, found.se] == pytest.approx(jackknife(estimate, 48), rel=2e-4)
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -100,8 +99,8 @@ def test_rubins_rules_centre_on_the_conditional_means_and_keep_the_information(s
     arm, y, firsts = drawn(400, 3)
     trial, expected = as_trial(arm, y), ancova(arm, y, completed(arm, y, firsts, np.full(400, strategy))[0])
     found, mmrm = tw.Imputation("y", strategy=strategy, imputations=2000)(trial), tw.MMRM("y")(trial)
-    assert found.estimate == approx(expected, abs=4 * found.se * np.sqrt(0.4 / 2000))
-    assert found.se == approx(mmrm.se, rel=0.03 if strategy == "at-random" else 0.08)
+    assert found.estimate == pytest.approx(expected, abs=4 * found.se * np.sqrt(0.4 / 2000))
+    assert found.se == pytest.approx(mmrm.se, rel=0.03 if strategy == "at-random" else 0.08)
 
 
 def test_rubins_rules_are_those_of_the_completed_trials():
@@ -114,8 +113,10 @@ def test_rubins_rules_are_those_of_the_completed_trials():
     within, between = squares.mean() / 57 * np.linalg.inv(x.T @ x)[-1, -1], beta[-1].var(ddof=1) * 8 / 7
     share = between / (within + between)
     degrees = 1 / (share**2 / 6 + 1 / (58 / 60 * 57 * (1 - share)))
-    assert [found.estimate, found.se**2, found.extras["df"]] == approx([beta[-1].mean(), within + between, degrees])
-    assert found.p_value == approx(2 * stats.t.sf(abs(found.estimate) / found.se, degrees))
+    assert [found.estimate, found.se**2, found.extras["df"]] == pytest.approx(
+        [beta[-1].mean(), within + between, degrees]
+    )
+    assert found.p_value == pytest.approx(2 * stats.t.sf(abs(found.estimate) / found.se, degrees))
 
 
 def test_responders_are_counted_by_their_chance_of_responding():
@@ -124,9 +125,9 @@ def test_responders_are_counted_by_their_chance_of_responding():
     chances = stats.norm.cdf((y[:, 0] - 3 - mean) / np.sqrt(np.maximum(variance, 1e-12)))
     trial, plan = as_trial(arm, y), {"responder": "change <= -3"}
     found = tw.Imputation("y", **plan, strategy="jump-to-reference")(trial)
-    assert found.estimate == approx(ancova(arm, y, chances), abs=0.1 * found.se)
+    assert found.estimate == pytest.approx(ancova(arm, y, chances), abs=0.1 * found.se)
     failing = tw.Imputation("y", **plan, strategy="non-responder")(trial)
-    assert failing.estimate == approx(ancova(arm, y, y[:, 3] - y[:, 0] <= -3))
+    assert failing.estimate == pytest.approx(ancova(arm, y, y[:, 3] - y[:, 0] <= -3))
 
 
 def test_the_treatment_policy_imputes_from_those_seen_after_stopping():
@@ -138,7 +139,7 @@ def test_the_treatment_policy_imputes_from_those_seen_after_stopping():
     y[stops & (np.arange(4000) % 4 < 2), 2:] = np.nan
     trial = as_trial(arm, y, stop=np.where(stops, 1.5, np.nan))
     found = tw.Imputation("y", events=tw.Intercurrent("stop"), strategy="treatment-policy")(trial)
-    assert found.estimate == approx(whole, abs=0.25)
+    assert found.estimate == pytest.approx(whole, abs=0.25)
     assert tw.MMRM("y")(trial).estimate < whole - 0.5
     y[stops, 3] = np.nan
     lost = as_trial(arm, y, stop=np.where(stops, 1.5, np.nan))
@@ -158,18 +159,20 @@ def test_the_tipping_point_is_where_a_shifted_analysis_tips(imputations):
 
     tipping = shifted(0, 0).tipping_point([0, 3, 6], [-2, 0])
     assert tipping.significant
-    assert shifted(tipping.shift, 0).p_value == approx(0.05, rel=1e-4)
-    assert shifted(tipping.boundary["shift"][0], -2).p_value == approx(0.05, rel=1e-4)
+    assert shifted(tipping.shift, 0).p_value == pytest.approx(0.05, rel=1e-4)
+    assert shifted(tipping.boundary["shift"][0], -2).p_value == pytest.approx(0.05, rel=1e-4)
     cell = tipping.table.set_index(["shift", "control_shift"]).loc[(6, -2)]
-    assert cell["p_value"] == approx(shifted(6, -2).p_value)
-    assert cell["estimate"] - shifted(0, 0).estimate == approx(ancova(arm, y, np.where(arm, 6, -2) * np.isnan(y[:, 3])))
+    assert cell["p_value"] == pytest.approx(shifted(6, -2).p_value)
+    assert cell["estimate"] - shifted(0, 0).estimate == pytest.approx(
+        ancova(arm, y, np.where(arm, 6, -2) * np.isnan(y[:, 3]))
+    )
     assert len(tipping.plot().axes[0].texts) == 6
 
 
 def test_with_nothing_missing_nothing_tips():
     arm, y, _ = drawn(60, 8, leaving=1e-9)
     found = tw.sensitivity(as_trial(arm, y), "y")
-    assert found.table["estimate"].tolist() == approx([ancova(arm, y, y[:, 3])] * 5)
+    assert found.table["estimate"].tolist() == pytest.approx([ancova(arm, y, y[:, 3])] * 5)
     assert "no shift of its missing scores changes that" in str(found)
 
 
@@ -182,7 +185,7 @@ def test_the_antidepressant_trial(trial_file, strategy, estimate, se):
     data = tw.read(trial_file("antidepressant.csv"), subject="PATIENT", time="VISIT")
     plan = {"arm": "THERAPY", "covariates": ["BASVAL"], "strategy": strategy}
     found = tw.Imputation("CHANGE", **plan)(data)
-    assert [found.estimate, found.se] == approx([estimate, se], abs=1e-4)
+    assert [found.estimate, found.se] == pytest.approx([estimate, se], abs=1e-4)
     if strategy == "jump-to-reference":
         found = tw.Imputation("CHANGE", **plan, imputations=5000)(data)
-        assert [found.estimate, found.se] == approx([-2.126, 1.123], abs=0.02)
+        assert [found.estimate, found.se] == pytest.approx([-2.126, 1.123], abs=0.02)

@@ -1,12 +1,10 @@
-"""`tw.analyze`: from a trial's data to its model, treatment effect, test and checks."""
+"""`tw.analyze` and `tw.report`: from a trial's data to its model, treatment effect, test and checks."""
 
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-
-import pandas as pd
 
 from trialwright.data import Data, read
 from trialwright.data.names import as_list, listed
@@ -16,22 +14,21 @@ from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
-from trialwright.estimation.storage.patients import fingerprint
 from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed
 from trialwright.simulation.dropout import Rule
-from trialwright.studies.analyses.analysis import Finding
-from trialwright.studies.analyses.imputation.sensitivity import Sensitivity
 from trialwright.studies.analyses.visit_scores import Arms, arms_of
 from trialwright.studies.arguments import check_count, fit_behind
 from trialwright.studies.subjects import is_per_subject, subject_codes
 from trialwright.workflows.analysis import testing
 from trialwright.workflows.analysis.characteristics import characteristics
-from trialwright.workflows.analysis.checks import Checks, checks_of
+from trialwright.workflows.analysis.checks import checks_of
 from trialwright.workflows.analysis.effects import Comparison, Effects
 from trialwright.workflows.analysis.missing import sensitivity_of
 from trialwright.workflows.analysis.models import Asked, fitted_for
+from trialwright.workflows.analysis.parts import AnalysisParts, Choice
+from trialwright.workflows.analysis.text import as_text
 from trialwright.workflows.progress import Progress, teller
 from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit, prepared
@@ -41,41 +38,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _FITTING = ("family", "covariates", "exposure", "course", "effect", "method", "errors")
-Choice = StandardFit | VisitFit
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TrialAnalysis(Printed):
+class TrialAnalysis(AnalysisParts, Printed):
     """Mappings are by endpoint. A part that could not be done is absent, and `omitted` says why."""
-
-    data: Data
-    fit: Fit
-    choice: Choice | None  # None for the user's own model
-    arms: Arms | None
-    characteristics: pd.DataFrame  # at baseline, by arm
-    observed: dict[str, pd.DataFrame]  # by arm and visit
-    dropout: pd.DataFrame | None  # by arm
-    effects: dict[str, Effects]
-    sensitivity: dict[str, Sensitivity]  # to dropout that is not at random, where over a tenth leave
-    test: Finding | None  # of no difference at any time
-    checks: Checks
-    observational: bool
-    seed: int
-    omitted: tuple[str, ...]
-
-    @property
-    def p_value(self) -> float | None:
-        """That of the primary contrast in the first score, adjusted for the number of active arms.
-
-        The contrast of a model of your own presumes that model, so there it is the randomisation test's.
-        """
-        if self.choice is None:
-            return self.test.p_value if self.test else None
-        return next((own.p_value for own in self.effects.values()), None)
-
-    @property
-    def data_hash(self) -> str:
-        return fingerprint(self.fit.model, self.fit.data)
 
     def plot(self, score: str | None = None) -> "Figure":
         """The mean scores, and each arm's difference from the control beside MMRM's."""
@@ -85,30 +51,11 @@ class TrialAnalysis(Printed):
 
     def report(self, path: str | os.PathLike[str], *, title: str | None = None, patients: bool = False) -> None:
         """Writes one self-contained HTML file; see `tw.report`."""
-        from trialwright.workflows.report.report import report
+        from trialwright.workflows.report.report import write_report
 
-        report(self, path, title=title, patients=patients)
-
-    def summary(self) -> dict[str, Any]:
-        """The analysis as plain values."""
-        return (self.choice or self.fit).summary() | {
-            "p_value": self.p_value,
-            "test": self.test and self.test.summary(),
-            "effects": {name: own.summary() for name, own in self.effects.items()},
-            "sensitivity": {name: own.summary() for name, own in self.sensitivity.items()},
-            "population": list(self.data.population),
-            "characteristics": self.characteristics.to_dict("records"),
-            "observed": {name: own.to_dict("records") for name, own in self.observed.items()},
-            "dropout": None if self.dropout is None else self.dropout.to_dict("index"),
-            "checks": self.checks.summary(),
-            "omitted": list(self.omitted),
-            "seed": self.seed,
-            "data_hash": self.data_hash,
-        }
+        write_report(self, path, title, patients, None)
 
     def __str__(self) -> str:
-        from trialwright.workflows.analysis.text import as_text
-
         return as_text(self)
 
 
@@ -230,6 +177,33 @@ def analyze(
         seed,
         tuple(omitted),
     )
+
+
+def report(
+    fit: Any,
+    path: str | os.PathLike[str],
+    *,
+    title: str | None = None,
+    patients: bool = False,
+    command: str | None = None,
+    **options: Any,
+) -> TrialAnalysis:
+    """Writes the report of an analysis; or of a fit, after `tw.analyze(fit, **options)`. Returns the analysis.
+
+    patients: also show the figures and notes that have a single subject's scores or label. A report gets passed on,
+        so by default it has none.
+    command: what made the report, to be shown with the versions.
+    """
+    from trialwright.workflows.report.report import check_destination, write_report
+
+    check_destination(path)
+    if not isinstance(fit, TrialAnalysis | Fit | StandardFit | VisitFit):
+        raise InputError(f"tw.report takes the result of tw.analyze or tw.fit first, not {type(fit).__name__}.")
+    if isinstance(fit, TrialAnalysis) and options:
+        raise InputError(f"This analysis is done already. Pass {next(iter(options))}= to tw.analyze.")
+    analysis = fit if isinstance(fit, TrialAnalysis) else analyze(fit, **options)
+    write_report(analysis, path, title, patients, command)
+    return analysis
 
 
 def _data_of(given: Fit | Choice) -> Data:

@@ -157,10 +157,14 @@ class Comparison:
         tables = primary, pd.DataFrame(rows), pd.DataFrame(average), means
         return self._effects(self.panel.measure, *tables, adjusted, self._gaps(differences))
 
-    def with_informative_dropout(self, effects: Effects) -> Effects:
-        """Where more than a tenth of the patients left."""
+    @cached_property
+    def many_left(self) -> bool:
+        """More than a tenth of the patients, so that an analysis shows what other assumptions about them give."""
         left = self.schedule.dropout(self.arms)[["left", "subjects"]].sum()
-        if not left["left"] > LEAST_SHARE * left["subjects"]:
+        return bool(left["left"] > LEAST_SHARE * left["subjects"])
+
+    def with_informative_dropout(self, effects: Effects) -> Effects:
+        if not self.many_left:
             return effects
         try:
             found = informative_dropout(self.schedule, self.arms, self.positions, self.covariates, effects.measure)

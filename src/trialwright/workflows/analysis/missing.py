@@ -12,10 +12,9 @@ _COVARIANCES = ("unstructured", "heterogeneous-toeplitz", "heterogeneous-ar1", "
 
 def sensitivity_of(comparison: Comparison, omitted: list[str]) -> Sensitivity | None:
     """At random and by jump to reference, with the tipping point; None unless over a tenth of the subjects leave."""
-    schedule, arms = comparison.schedule, comparison.arms
-    dropout, data = schedule.dropout(arms), schedule.by_visit
-    if 10 * dropout["left"].sum() <= dropout["subjects"].sum():
+    if not comparison.many_left:
         return None
+    schedule, arms, data = comparison.schedule, comparison.arms, comparison.schedule.by_visit
     lacking = f"No jump to reference or tipping point for {schedule.score}."
     if schedule.exposure is not None:
         omitted.append(f"{lacking} They take no exposure.")

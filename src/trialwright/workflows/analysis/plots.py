@@ -1,6 +1,6 @@
 """The picture of an analysis: the mean scores, and the treatment effect beside MMRM's."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,15 @@ from matplotlib.ticker import LogLocator, NullLocator
 from trialwright.diagnostics.arguments import chosen_endpoint
 from trialwright.diagnostics.panels import grid, title
 from trialwright.output.figures import COLORS
+from trialwright.workflows.analysis.parts import AnalysisParts
 from trialwright.workflows.analysis.text import arm_name
-
-if TYPE_CHECKING:
-    from trialwright.workflows.analysis.analysis import TrialAnalysis
 
 _MARKERS = "os^Dv"
 _MOST_TICKS = 8
 _DIFFERENCES = {"risk": "Risk difference, in percentage points", "rate": "Rate difference"}
 
 
-def headline_figure(analysis: "TrialAnalysis", score: str | None) -> Figure:
+def headline_figure(analysis: AnalysisParts, score: str | None) -> Figure:
     name = chosen_endpoint(analysis.fit.model.structure.endpoints, score)
     if name not in analysis.effects or analysis.arms is None:
         return analysis.checks.predictive[name][0].plot()

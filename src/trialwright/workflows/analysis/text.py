@@ -1,22 +1,19 @@
 """What an analysis found, in the sentences and tables that the terminal and the page share."""
 
 import math
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from trialwright.data.names import counted, listed
 from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.output.text import decimals, fixed, interval_text, number, p_clause, p_text, printable
+from trialwright.studies.analyses.imputation.sensitivity import Sensitivity
 from trialwright.workflows.analysis.choice import ChosenFit
+from trialwright.workflows.analysis.effects import Effects
+from trialwright.workflows.analysis.parts import AnalysisParts
 from trialwright.workflows.informative_dropout import sensitivity_sentences
 from trialwright.workflows.joint import JointFit
 from trialwright.workflows.visit_fit import VisitFit
-
-if TYPE_CHECKING:
-    from trialwright.studies.analyses.imputation.sensitivity import Sensitivity
-    from trialwright.workflows.analysis.analysis import TrialAnalysis
-    from trialwright.workflows.analysis.effects import Effects
 
 FAMILY_WORDS = {
     "bounded-integer": "bounded integer",
@@ -29,7 +26,7 @@ _DIFFERENCES = {"risk": "Risk difference", "rate": "Rate difference"}
 _RATIOS = {"risk": "Odds ratio", "rate": "Rate ratio"}
 
 
-def _shown(effects: "Effects", rows: pd.DataFrame, prefix: str = "") -> tuple[list[str], list[str]]:
+def _shown(effects: Effects, rows: pd.DataFrame, prefix: str = "") -> tuple[list[str], list[str]]:
     """Differences and their intervals. Those of risks are in percentage points."""
     unit = 100 if effects.measure == "risk" else 1
     places = decimals(unit * effects.table["se"]) - (effects.measure == "risk")
@@ -43,7 +40,7 @@ def _ratios(rows: pd.DataFrame) -> tuple[list[str], list[str]]:
     return ratios, [interval_text(*ends, 2, 1) for ends in zip(rows["ratio_lower"], rows["ratio_upper"], strict=True)]
 
 
-def effect_title(effects: "Effects") -> str:
+def effect_title(effects: Effects) -> str:
     against = f"{effects.arm} {effects.control}"
     if effects.measure == "risk":
         return f"Risk of {effects.score} against {against}; differences are in percentage points"
@@ -52,7 +49,7 @@ def effect_title(effects: "Effects") -> str:
     return f"Difference in mean {effects.score} from {against}, in points"
 
 
-def effect_table(effects: "Effects") -> pd.DataFrame:
+def effect_table(effects: Effects) -> pd.DataFrame:
     """Text for each arm: its visits, then the average over them."""
     averages = [effects.average.assign(visit="average")] if effects.table["visit"].nunique() > 1 else []
     when = f"{effects.primary['visit'].iloc[0]}, informative dropout"
@@ -71,7 +68,7 @@ def effect_table(effects: "Effects") -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(cells for _, cells in columns))).set_axis([name for name, _ in columns], axis=1)
 
 
-def primary_sentences(effects: "Effects", role: str = "Primary contrast") -> list[str]:
+def primary_sentences(effects: Effects, role: str = "Primary contrast") -> list[str]:
     """What is compared, and then a sentence for each active arm."""
     rows, when = effects.primary, effects.primary["visit"].iloc[0]
     one_visit = when in set(effects.table["visit"])
@@ -100,7 +97,7 @@ def arm_name(column: str, label: str) -> str:
     return label if label[:1].isalpha() else f"{column} {label}"
 
 
-def method_sentences(effects: "Effects") -> list[str]:
+def method_sentences(effects: Effects) -> list[str]:
     """What the estimates are, and what they assume."""
     compared = "" if "ratio" in effects.table else " MMRM, beside them, has an unstructured covariance."
     if effects.model is not None:
@@ -122,7 +119,7 @@ def method_sentences(effects: "Effects") -> list[str]:
     return sentences
 
 
-def model_sentence(analysis: "TrialAnalysis") -> str:
+def model_sentence(analysis: AnalysisParts) -> str:
     choice = analysis.choice
     if choice is None:
         return f"Model: {analysis.fit.model.name}, as given."
@@ -142,11 +139,11 @@ def model_sentence(analysis: "TrialAnalysis") -> str:
     return sentence
 
 
-def rests_on_model(analysis: "TrialAnalysis") -> bool:
+def rests_on_model(analysis: AnalysisParts) -> bool:
     return not analysis.effects or any(own.model for own in analysis.effects.values())
 
 
-def test_sentences(analysis: "TrialAnalysis") -> list[str]:
+def test_sentences(analysis: AnalysisParts) -> list[str]:
     test, arms = analysis.test, analysis.arms
     if arms is None:
         return ["There are no arms, so there is no treatment effect."] if not analysis.omitted else []
@@ -173,7 +170,7 @@ def test_sentences(analysis: "TrialAnalysis") -> list[str]:
     ]
 
 
-def dropout_sentence(analysis: "TrialAnalysis") -> list[str]:
+def dropout_sentence(analysis: AnalysisParts) -> list[str]:
     if analysis.dropout is None:
         return []
     if not analysis.dropout["left"].sum():
@@ -192,11 +189,11 @@ def dropout_sentence(analysis: "TrialAnalysis") -> list[str]:
     ]
 
 
-def missing_title(effects: "Effects") -> str:
-    return f"{effects.score} if dropout is not at random"
+def missing_title(effects: Effects) -> str:
+    return f"Difference in {effects.score} if dropout is not at random"
 
 
-def missing_table(effects: "Effects", missing: "Sensitivity") -> pd.DataFrame:
+def missing_table(effects: Effects, missing: Sensitivity) -> pd.DataFrame:
     """The primary contrast, by imputation at random and by jump to reference."""
     rows = missing.table.sort_values("arm", key=lambda arms: arms.map(list(arms).index), kind="stable")
     estimates, intervals = _shown(effects, rows)
@@ -205,13 +202,13 @@ def missing_table(effects: "Effects", missing: "Sensitivity") -> pd.DataFrame:
     return pd.DataFrame(dict(enumerate(map(list, columns)))).set_axis(names, axis=1)
 
 
-def tipping_sentences(missing: "Sensitivity") -> list[str]:
+def tipping_sentences(missing: Sensitivity) -> list[str]:
     return [f"Tipping point: {own.sentence}" for own in missing.tipping_points.values()]
 
 
-def missing_method(missing: "Sensitivity") -> str:
+def missing_method(missing: Sensitivity) -> str:
     covariance = [note for note in missing.notes if note.startswith("The covariance is") and "unstructured" not in note]
-    failures = [note for note in missing.notes if "has no result" in note]
+    failures = [note for note in missing.notes if "has no result" in note or note.startswith("Left out")]
     method = (
         "Over a tenth of the subjects left. Here their scores are imputed by conditional means from an MMRM, and the "
         "intervals are the jackknife's. Jump to reference supposes that they lost the drug's whole effect on leaving. "
@@ -220,7 +217,7 @@ def missing_method(missing: "Sensitivity") -> str:
     return " ".join([method, *covariance, *failures])
 
 
-def cautions(analysis: "TrialAnalysis") -> list[str]:
+def cautions(analysis: AnalysisParts) -> list[str]:
     """What a reader must know before trusting the estimates."""
     found = [*analysis.omitted, *(model_remarks(analysis) if rests_on_model(analysis) else ())]
     if analysis.test and (lost := analysis.test.extras["failed"]):
@@ -228,7 +225,7 @@ def cautions(analysis: "TrialAnalysis") -> list[str]:
     return found
 
 
-def model_remarks(analysis: "TrialAnalysis") -> list[str]:
+def model_remarks(analysis: AnalysisParts) -> list[str]:
     """What is wrong with the model."""
     fit, found = analysis.fit, []
     kinds = {fit.model.structure.parameters[name].kind for name in fit.status.parameters.get("unidentified", ())}
@@ -245,30 +242,30 @@ def model_remarks(analysis: "TrialAnalysis") -> list[str]:
     return found
 
 
-def title_of(analysis: "TrialAnalysis") -> str:
+def title_of(analysis: AnalysisParts) -> str:
     return f"Analysis of {listed(map(analysis.data.title, analysis.fit.model.structure.endpoints), 4)}"
 
 
-def size_of(analysis: "TrialAnalysis") -> str:
+def size_of(analysis: AnalysisParts) -> str:
     return f"{counted(analysis.fit.observations, 'score')} of {counted(analysis.fit.subjects, 'subject')}"
 
 
-def population_sentence(analysis: "TrialAnalysis") -> str:
+def population_sentence(analysis: AnalysisParts) -> str:
     chosen = " ".join(analysis.data.population) or f"All {counted(len(analysis.data.subjects), 'subject')} in the data."
     return f"Population: {chosen}"
 
 
-def roles(analysis: "TrialAnalysis") -> list[str]:
+def roles(analysis: AnalysisParts) -> list[str]:
     """Of each score's contrast."""
     return ["Primary contrast", *["Further contrast"] * len(analysis.effects)][: len(analysis.effects)]
 
 
-def effect_lines(effects: "Effects") -> list[str]:
+def effect_lines(effects: Effects) -> list[str]:
     notes = [note for note in effects.notes if effects.model is None or note not in effects.model.notes]
     return [effect_title(effects), effect_table(effects).to_string(index=False), *method_sentences(effects), *notes]
 
 
-def as_text(analysis: "TrialAnalysis") -> str:
+def as_text(analysis: AnalysisParts) -> str:
     blocks = [[f"{title_of(analysis)}: {size_of(analysis)}", population_sentence(analysis)]]
     for effects, role in zip(analysis.effects.values(), roles(analysis), strict=True):
         opening, *arms = primary_sentences(effects, role)

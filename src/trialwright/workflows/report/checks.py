@@ -9,8 +9,8 @@ from trialwright.data.names import counted
 from trialwright.diagnostics.patients.agreement import goodness_of_fit
 from trialwright.diagnostics.patients.fits import individual_fits, simulated_patients
 from trialwright.output.text import fixed, p_text
-from trialwright.workflows.analysis.analysis import TrialAnalysis
 from trialwright.workflows.analysis.checks import FAILING
+from trialwright.workflows.analysis.parts import AnalysisParts
 from trialwright.workflows.report.markup import heading, paragraphs, picture, table
 
 MOST_DRAWN = 4  # endpoints
@@ -36,7 +36,7 @@ _RESIDUALS = {
 }
 
 
-def checks_section(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
+def checks_section(analysis: AnalysisParts, patients: bool) -> Iterator[str]:
     checks, fit = analysis.checks, analysis.fit
     rows, names = checks.table, list(checks.predictive)[:MOST_DRAWN]
     replicates = checks.predictive[names[0]][0].replicates

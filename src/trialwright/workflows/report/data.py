@@ -9,11 +9,11 @@ from trialwright.data.names import counted, listed
 from trialwright.data.tidy.summary import dose_lines
 from trialwright.output.text import decimals, fixed
 from trialwright.workflows.analysis import text as words
-from trialwright.workflows.analysis.analysis import TrialAnalysis
+from trialwright.workflows.analysis.parts import AnalysisParts
 from trialwright.workflows.report.markup import heading, paragraphs, table
 
 
-def data_section(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
+def data_section(analysis: AnalysisParts, patients: bool) -> Iterator[str]:
     data, arm = analysis.data, analysis.arms.column if analysis.arms else "Arm"
     start = ", with treatment from 0" if analysis.arms else ""
     start = ", and are counted from each subject's first row" if data.origin.from_first_row else start
@@ -42,7 +42,7 @@ def data_section(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
         yield table(shown.set_axis([arm, "Subjects", "No score after baseline", "Left early, in all", "Share"], axis=1))
 
 
-def _characteristics(analysis: TrialAnalysis) -> str:
+def _characteristics(analysis: AnalysisParts) -> str:
     rows = analysis.characteristics
     places = rows.groupby("characteristic")["sd"].transform(_places)
     cells = [
@@ -56,7 +56,7 @@ def _characteristics(analysis: TrialAnalysis) -> str:
     return table(_by_arm(wide, analysis).rename_axis("").reset_index(allow_duplicates=True))
 
 
-def _by_arm(wide: pd.DataFrame, analysis: TrialAnalysis) -> pd.DataFrame:
+def _by_arm(wide: pd.DataFrame, analysis: AnalysisParts) -> pd.DataFrame:
     """With the arms' columns in order."""
     if analysis.arms is None:
         return wide.fillna("-")

@@ -1,25 +1,25 @@
-"""`tw.report`: an analysis as one HTML file that needs nothing else."""
+"""An analysis as one HTML file that needs nothing else."""
 
 import os
 import platform
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from trialwright import __version__
 from trialwright.data.names import listed
 from trialwright.errors import InputError
-from trialwright.estimation.results.fit import METHOD_NAMES, Fit
+from trialwright.estimation.results.fit import METHOD_NAMES
 from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.modeling.description import equations
 from trialwright.output.files import check_folder, whole_file
 from trialwright.output.text import fixed, number
 from trialwright.workflows.analysis import text as words
-from trialwright.workflows.analysis.analysis import TrialAnalysis, analyze
 from trialwright.workflows.analysis.choice import ChosenFit
+from trialwright.workflows.analysis.parts import AnalysisParts
+from trialwright.workflows.analysis.plots import headline_figure
 from trialwright.workflows.joint import JointFit
 from trialwright.workflows.outcomes import OUTCOMES
 from trialwright.workflows.report.checks import MOST_DRAWN, checks_section
@@ -31,27 +31,10 @@ from trialwright.workflows.visit_fit import VisitFit
 _LIBRARIES = ("numpy", "scipy", "pandas", "casadi", "llvmlite", "matplotlib")
 
 
-def report(
-    fit: Any,
-    path: str | os.PathLike[str],
-    *,
-    title: str | None = None,
-    patients: bool = False,
-    command: str | None = None,
-    **options: Any,
-) -> TrialAnalysis:
-    """Writes the report of an analysis; or of a fit, after `tw.analyze(fit, **options)`. Returns the analysis.
-
-    patients: also show the figures and notes that have a single subject's scores or label. A report gets passed on,
-        so by default it has none.
-    command: what made the report, to be shown with the versions.
-    """
+def write_report(
+    analysis: AnalysisParts, path: str | os.PathLike[str], title: str | None, patients: bool, command: str | None
+) -> None:
     check_destination(path)
-    if not isinstance(fit, TrialAnalysis | Fit | StandardFit | VisitFit):
-        raise InputError(f"tw.report takes the result of tw.analyze or tw.fit first, not {type(fit).__name__}.")
-    if isinstance(fit, TrialAnalysis) and options:
-        raise InputError(f"This analysis is done already. Pass {next(iter(options))}= to tw.analyze.")
-    analysis = fit if isinstance(fit, TrialAnalysis) else analyze(fit, **options)
     sections = {
         "Summary": _summary(analysis),
         "Data": data_section(analysis, patients),
@@ -65,7 +48,6 @@ def report(
     text = page(title or words.title_of(analysis), " ".join([size, *simulated]), sections)
     with whole_file(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
-    return analysis
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -75,7 +57,7 @@ def check_destination(path: str | os.PathLike[str]) -> None:
     check_folder(target)
 
 
-def _summary(analysis: TrialAnalysis) -> Iterator[str]:
+def _summary(analysis: AnalysisParts) -> Iterator[str]:
     for effects, role in zip(analysis.effects.values(), words.roles(analysis), strict=True):
         yield key_lines(words.primary_sentences(effects, role))
     yield paragraphs(words.cautions(analysis), "caution")
@@ -88,7 +70,7 @@ def _summary(analysis: TrialAnalysis) -> Iterator[str]:
                 "First, each arm's course: the estimated one is of all subjects as if none had left, and the observed "
                 "one of those who stayed. Then each arm against the control."
             )
-            yield picture(analysis.plot(name), caption)
+            yield picture(headline_figure(analysis, name), caption)
         shown = words.effect_table(effects)
         yield table(shown, 2, shown.iloc[:, 1] == effects.primary["visit"].iloc[0])
         yield paragraphs([" ".join([*words.method_sentences(effects), *effects.notes])], "note")
@@ -140,7 +122,7 @@ def _ranking(candidates: pd.DataFrame, what: str, chosen: str | None) -> str:
     return table(pd.DataFrame(columns), 2, candidates.index == (chosen or candidates.index[0]))
 
 
-def _model(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
+def _model(analysis: AnalysisParts, patients: bool) -> Iterator[str]:
     fit, choice = analysis.fit, analysis.choice
     remarks = [] if words.rests_on_model(analysis) else words.model_remarks(analysis)
     yield paragraphs([" ".join([words.model_sentence(analysis), *remarks])])
@@ -184,7 +166,7 @@ def _model(analysis: TrialAnalysis, patients: bool) -> Iterator[str]:
     yield paragraphs([about, *(fit.notes if patients else ())], "note")
 
 
-def _reproduction(analysis: TrialAnalysis, command: str | None) -> Iterator[str]:
+def _reproduction(analysis: AnalysisParts, command: str | None) -> Iterator[str]:
     versions = [f"trialwright {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _LIBRARIES]
     yield verbatim(
