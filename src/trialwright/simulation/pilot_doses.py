@@ -70,12 +70,18 @@ def regimens_in(pilot: Data, subjects: np.ndarray, amounts: np.ndarray) -> dict[
     items |= {name: values for name, values in further.items() if values.any()}
     items |= {name.upper(): own.to_numpy() for name, own in pilot.frame.items() if name.upper() in ("CMT", "ADM")}
     table = pd.DataFrame(items)
-    ends = np.maximum.reduceat(np.where(events, pilot.times, -np.inf), pilot.starts[:-1])[subjects]
-    planned = np.quantile(ends, _COMPLETE, method="lower")
-    stayed = subjects[(ends >= planned) | (pilot.times[pilot.starts[1:] - 1][subjects] > planned)]
+    stayed = stayed_for_dosing(pilot, subjects)
     table.index = pd.Index(np.zeros(len(table), dtype=np.int64))
     rows = {subject: slice(*pilot.starts[subject : subject + 2]) for subject in stayed.tolist()}
     return {subject: table.iloc[own][events[own]] for subject, own in rows.items()}
+
+
+def stayed_for_dosing(data: Data, subjects: np.ndarray) -> np.ndarray:
+    """Those of these subjects who had the last of their planned doses, or were still in the trial after its time."""
+    events = data.dosing.is_dose | data.dosing.reset
+    ends = np.maximum.reduceat(np.where(events, data.times, -np.inf), data.starts[:-1])[subjects]
+    planned = np.quantile(ends, _COMPLETE, method="lower")
+    return subjects[(ends >= planned) | (data.times[data.starts[1:] - 1][subjects] > planned)]
 
 
 def dose_columns(data: Data) -> list[str]:

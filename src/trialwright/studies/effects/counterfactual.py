@@ -11,13 +11,14 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import as_list, fold
 from trialwright.errors import InputError
-from trialwright.expressions.columns import Elapsed, FirstRow, Input, Level, Number, OfEndpoint
+from trialwright.expressions.columns import Elapsed, FirstRow, Input, Level, Number, Occasion, OfEndpoint
 from trialwright.expressions.graph import Expression, leaves
 from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import column
 from trialwright.modeling.substitution import substituted
+from trialwright.studies.effects.regimens import Regimens
 from trialwright.studies.subjects import scored_rows, subject_codes
 
 MOST_VISITS = 25
@@ -34,6 +35,7 @@ class Track:
     data: Data
     arms: np.ndarray  # each subject's
     is_event: bool  # such as a dose, which is 0 between the rows that have one
+    is_occasion: bool = False
 
     @cached_property
     def _known(self) -> pd.DataFrame:
@@ -65,6 +67,8 @@ class Track:
             return "constant"
         if self.is_event:
             return "event"
+        if self.is_occasion:
+            return "carried"
         if self._follows("time"):
             return "clock"
         if self._follows("arm", "time"):
@@ -132,6 +136,7 @@ class Counterfactual:
     treatment: tuple[str, ...]  # the data's columns that go with the arm
     visits: np.ndarray
     remembers: bool  # whether a row depends on the rows before it
+    regimens: Regimens | None
 
     @classmethod
     def of(
@@ -147,7 +152,12 @@ class Counterfactual:
         carried = set(leaves(structure.carried(), "column"))
         tracks = {
             f"column {k}": Track(
-                data.column(item.label.name), own, data, arms, item in carried and np.mean(own[observed] > 0) < 0.5
+                data.column(item.label.name),
+                own,
+                data,
+                arms,
+                is_event=item in carried and np.mean(own[observed] > 0) < 0.5 and not isinstance(item.label, Occasion),
+                is_occasion=isinstance(item.label, Occasion),
             )
             for k, (item, own) in enumerate(values.items())
         }
@@ -157,8 +167,17 @@ class Counterfactual:
         remembers = bool(structure.states) or any(
             isinstance(item.label, Elapsed | FirstRow | OfEndpoint) for item in used
         )
-        treatment = _treatment(list(tracks.values()), data, arm, control, columns)
-        return cls(replace(model, structure=renamed), data, arms, tracks, treatment, visits, remembers)
+        own = [track for track in tracks.values() if not track.is_occasion]
+        treatment = _treatment(own, data, arm, control, columns)
+        covariates = [track.name for track in own if track.kind == "constant" and track.name not in treatment]
+        if regimens := Regimens.of(structure, data, arm, covariates):
+            treatment = tuple(dict.fromkeys([*treatment, data.column("AMT")]))
+        if not treatment:
+            raise InputError(
+                f"The model uses neither {arm} nor a column that is seen to go with it, so the arms would not differ. "
+                "If it acts through a dose or an exposure, name that with columns=[...]."
+            )
+        return cls(replace(model, structure=renamed), data, arms, tracks, treatment, visits, remembers, regimens)
 
     @property
     def patients(self) -> int:
@@ -172,15 +191,14 @@ class Counterfactual:
     def notes(self) -> list[str]:
         kinds = {track.name: track.kind for track in self.tracks.values()}
         sentences = {"carried": "keeps its last value", "event": "is 0"}
-        return [
-            f"Where a patient has no row, {name} {sentences[kind]}."
-            for name, kind in kinds.items()
-            if kind in sentences
-        ]
+        filled = [(name, sentences[kind]) for name, kind in kinds.items() if kind in sentences]
+        notes = [f"Where a patient has no row, {name} {how}." for name, how in filled]
+        return [*notes, self.regimens.note()] if self.regimens else notes
 
     def cohort(self, arm: int, size: int) -> Cohort:
         """Patients 2k and 2k + 1 are alike. Cohorts of one size have the same covariates in every arm."""
         everyone, members = np.flatnonzero(self.arms >= 0), np.flatnonzero(self.arms == arm)
+        members = self.regimens.lenders(members) if self.regimens else members
         pairs, shuffle = np.arange(size) // 2, np.random.default_rng(0).permutation
         patients = shuffle(everyone)[pairs * len(everyone) // (size // 2)]
         treated = shuffle(members)[pairs % len(members)]
@@ -192,8 +210,9 @@ class Counterfactual:
         times, source = calendar["time"].to_numpy(), calendar["row"].to_numpy()
 
         frame = {_SUBJECT: virtual, _TIME: times[rows]}
+        frame |= self.regimens.columns(source[rows], patients[virtual]) if self.regimens else {}
         for name, track in self.tracks.items():
-            if track.name in self.treatment or track.kind == "event":
+            if track.name in self.treatment or track.is_occasion or track.kind == "event":
                 own = np.where(source >= 0, track.values[source], np.nan)
                 frame[name] = np.where(np.isnan(own), track.at(owners, times), own)[rows]
             else:
@@ -216,7 +235,8 @@ class Counterfactual:
         added = pd.DataFrame({"subject": members.repeat(len(grid)), "time": np.tile(grid, len(members)), "row": -1})
         able = own[data.observation_rows[own["row"]]]
         added = added[~pd.MultiIndex.from_frame(added.iloc[:, :2]).isin(pd.MultiIndex.from_frame(able.iloc[:, :2]))]
-        calendar = pd.concat([own, added.assign(scored=True)]).sort_values(["subject", "time"], kind="stable")
+        parts = [own, added.assign(scored=True)]  # Where there are dose records, a visit comes before that time's dose.
+        calendar = pd.concat(parts[::-1] if self.regimens else parts).sort_values(["subject", "time"], kind="stable")
         calendar = calendar.reset_index(drop=True)
         source = calendar["row"].to_numpy()
         candidates = calendar[calendar["time"].isin(grid) & ((source < 0) | data.observation_rows[source])]
@@ -251,9 +271,4 @@ def _treatment(
                 f"{unclear[0]} differs between the arms by far more than chance, but also among the controls, so it "
                 "may be a treatment or a covariate. List those that go with the arm: columns=[...], or [] for none."
             )
-    if not chosen.intersection(used):
-        raise InputError(
-            f"The model uses neither {arm} nor a column that is seen to go with it, so the arms would not differ. If "
-            "it acts through a dose or an exposure, name that with columns=[...]."
-        )
     return tuple(name for name in used if name in chosen)
