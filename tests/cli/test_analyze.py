@@ -1,7 +1,10 @@
 import json
+import re
+import sys
 
 import pytest
 
+import trialwright as tw
 from trialwright.cli.main import main
 
 QUICK = ["--permutations", "19", "--replicates", "50", "--workers", "1"]
@@ -52,3 +55,20 @@ def test_a_model_of_ones_own_as_json(tmp_path, capsys, option, p_value):
 def test_a_mistake_is_one_message_and_status_2(capsys, options, message):
     assert main(["analyze", "example", *options]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_report_shows_its_command_without_any_subjects_label(tmp_path, monkeypatch):
+    frame = tw.example_trial().frame
+    frame.assign(id="P-" + frame["id"].astype(str), name="Smith " + frame["id"].astype(str)).to_csv(
+        "t.csv", index=False
+    )
+    (tmp_path / "own.py").write_text(MODEL)
+    private = ["--recode", "id:P-77=1", "--recode=name:Smith 77=0", "--missing", "name:Smith 78", "--missing=Smith 79"]
+    words = ["analyze", "t.csv", "--model", "own.py", "--observational", "--report", "r.html", *QUICK]
+    for given in (private[:5], private[5:]):
+        monkeypatch.setattr("sys.argv", ["trialwright", *words, *given, "--recode", "week:24=26"])
+        assert main(sys.argv[1:]) == 0
+        page = re.sub('src="[^"]*"', "", (tmp_path / "r.html").read_text("utf-8"))
+        assert "--recode week:24=26" in page
+        assert "P-77" not in page
+        assert "Smith" not in page

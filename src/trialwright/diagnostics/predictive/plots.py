@@ -166,7 +166,8 @@ def _name_lines(panel: Any, rows: pd.DataFrame, names: list[str], prefix: str = 
     shown, last = (
         scale.transform(np.maximum(own.to_numpy().ravel(), floor)) for own in (rows[_VALUES], ends["observed"])
     )
-    gaps = 0.07 * np.ptp(shown) * np.arange(len(ends))
+    span = np.ptp(scale.transform(panel.get_ylim()) if panel.get_yscale() == "log" else shown)
+    gaps = 0.07 * span * np.arange(len(ends))
     heights = scale.inverted().transform(np.maximum.accumulate(last - gaps) + gaps)
     for name, x, height in zip(ends["statistic"], ends["x"], heights, strict=True):
         place = {"xytext": (6, 0), "textcoords": "offset points", "annotation_clip": False}

@@ -13,6 +13,7 @@ from scipy import special
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Membership, OfEndpoint
 from trialwright.expressions.graph import leaves
+from trialwright.families.censored import Mark
 from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, roots_of
 from trialwright.modeling.hazards.past_events import remembered
 from trialwright.modeling.inputs import column_values
@@ -45,7 +46,7 @@ class Averages:
     def by_simulation(self) -> bool:
         """Whether a row's mean depends on earlier scores or a hidden class, and not on the random effects alone."""
         model = self.patients.model
-        used = leaves(roots_of(model), "column")
+        used = [item for item in leaves(roots_of(model), "column") if not isinstance(item.label, Mark)]
         return any(isinstance(item.label, Membership | OfEndpoint) or is_score(item, model) for item in used)
 
     def _cohorts(self, size: int) -> list[Cohort]:
