@@ -82,8 +82,9 @@ def power(
     for truth_name, own_truth in truths.items():
         kinds = {"effect": Truth(own_truth.model)} | ({"null": Truth(nulls[truth_name])} if nulls else {})
         for kind, source in (kinds | ({"uncertain": own_truth} if own_truth.uncertain else {})).items():
+            identity = fingerprint(source) if len(truths) > 1 else ""  # the truths of a sweep share their null trials
             for design_name, own_design in designs[truth_name].items():
-                key = kind, fingerprint(source), own_design  # the truths of a sweep share their null trials
+                key = kind, identity, own_design
                 scenarios.setdefault(key, Scenario(kind, source, own_design))
                 cells.setdefault((truth_name, design_name), {})[kind] = list(scenarios).index(key)
     if (total := len(scenarios) * len(sizes) * replicates) > MOST_TRIALS:

@@ -1,6 +1,7 @@
 """Shows how far trials simulated at a pilot's size are like it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +14,10 @@ from trialwright.output.text import Printed, number, printable, table
 from trialwright.simulation.design import Design
 from trialwright.simulation.trials import simulate
 from trialwright.studies.analyses.mmrm import MMRM
-from trialwright.studies.analyses.visit_scores import Visits
 from trialwright.workflows.schedule import Schedule
 
-_TRIALS, _LEAST_TRIALS = 100, 10
+_MEASURES = ["mean", "sd", "left"]
+_TRIALS, _LEAST_TRIALS = 50, 10
 _ROWS = 100_000  # in all the trials, unless the least number of them has more
 _FAR = 0.1  # a relative difference in the standard error, which is twice that in the sample size
 
@@ -43,7 +44,7 @@ class Likeness(Printed):
 
     def __str__(self) -> str:
         shown = self.table[["arm", "visit"]].copy()
-        for name in ("mean", "sd", "left"):
+        for name in _MEASURES:
             text = "{:.0%}".format if name == "left" else lambda value: number(value, 3)
             shown[name] = self.table[name].map(text) + " (" + self.table[f"simulated_{name}"].map(text) + ")"
         lines = [f"The pilot, and in brackets {self.trials} simulated trials of its size", table(shown, index=False)]
@@ -56,39 +57,37 @@ def likeness(truth: Model, design: Design, pilot: Data, schedule: Schedule, mmrm
     """`pilot` has the rows that the design's trials copy, and `schedule` the visits that they are grouped by."""
     count = int(np.clip(_ROWS // len(pilot), _LEAST_TRIALS, _TRIALS))
     trials = [simulate(truth, design, len(pilot.subjects), seed=[1, k]) for k in range(count)]
-    simulated = pd.concat(_by_visit(trial, schedule) for trial in trials).groupby(level=[0, 1]).mean()
-    both = _by_visit(pilot, schedule).join(simulated.add_prefix("simulated_")).reset_index()
-    both = both.sort_values("arm", key=lambda arms: arms.map(lambda arm: [*design.arms, arm].index(arm)), kind="stable")
-    both["visit"] = np.array(["baseline", *schedule.labels])[both["visit"]]
+    arms = list(dict.fromkeys([*design.arms, *_arms(pilot)[1]])) if pilot.arm else ["all"]
+    cells = pd.MultiIndex.from_product([arms, ["baseline", *schedule.labels]], names=["arm", "visit"])
+    seen = pd.DataFrame(_by_visit(pilot, schedule, arms), cells, _MEASURES)
+    simulated = np.ma.masked_invalid([_by_visit(trial, schedule, arms) for trial in trials]).mean(axis=0).filled(np.nan)
+    both = seen.join(pd.DataFrame(simulated, cells, _MEASURES).add_prefix("simulated_")).dropna(subset="mean")
 
     def error(trial: Data) -> float:
         if mmrm is None or (found := mmrm(trial)).failure:
             return math.nan
-        if not math.isnan(found.se):
-            return found.se
-        labels = Visits.of(trial, mmrm.score, mmrm.visit)
-        tested = labels.find(mmrm.at)
-        return found.table["se"][
-            found.table["visit"] == (labels.labels[tested[0]] if len(tested) == 1 else "average")
-        ].mean()
+        return float(np.nanmean(np.sqrt(found.by_arm().covariance.diagonal())))
 
-    return Likeness(both.reset_index(drop=True), error(pilot), float(pd.Series(map(error, trials)).mean()), count)
+    return Likeness(both.reset_index(), error(pilot), float(pd.Series(map(error, trials)).mean()), count)
 
 
-def _by_visit(data: Data, schedule: Schedule) -> pd.DataFrame:
-    """Each score counts for the visit whose usual time is nearest, and those up to time 0 for visit 0."""
+def _arms(data: Data) -> tuple[np.ndarray, Sequence[str]]:
+    return data.labels(data.arm) if data.arm else (np.zeros(len(data), dtype=int), ("all",))
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # a cell may be empty
+def _by_visit(data: Data, schedule: Schedule, arms: Sequence[str]) -> np.ndarray:
+    """(arms x visits, measures). A score counts for the visit that is nearest; up to time 0, for the baseline."""
     rows = np.flatnonzero(~np.isnan(scores := data.observed(schedule.score)))
-    times, subjects = data.times[rows], data.row_subjects[rows]
+    times, scores, (codes, labels) = data.times[rows], scores[rows], _arms(data)
     visits = np.where(times > 0, 1 + ((schedule.times[1:] + schedule.times[:-1]) / 2).searchsorted(times), 0)
-    codes, labels = data.labels(data.arm) if data.arm else (np.zeros(len(data), dtype=int), ("all",))
-    last = np.zeros(len(data.subjects), dtype=int)
-    np.maximum.at(last, subjects, visits)
-    arms, cells = np.array(labels), pd.Series(scores[rows]).groupby([codes[rows], visits]).agg(["mean", "std"])
-    own = codes[data.starts[:-1]]
-    left = [np.mean(last[own == code] < visit) if (own == code).any() else 0 for code, visit in cells.index]
-    keys = [arms[cells.index.get_level_values(0)], cells.index.get_level_values(1)]
-    return (
-        cells.set_axis(["mean", "sd"], axis=1)
-        .assign(left=left)
-        .set_axis(pd.MultiIndex.from_arrays(keys, names=["arm", "visit"]))
-    )
+    width, codes = len(schedule.times) + 1, np.array([arms.index(own) if own in arms else 0 for own in labels])[codes]
+    cells, size = codes[rows] * width + visits, len(arms) * width
+    counts = np.bincount(cells, minlength=size)
+    means = np.bincount(cells, scores, size) / counts
+    sds = np.sqrt(np.bincount(cells, (scores - means[cells]) ** 2, size) / np.maximum(counts - 1, 0))
+    last = np.zeros(len(data.starts) - 1, dtype=int)
+    np.maximum.at(last, data.row_subjects[rows], visits)
+    ending = np.bincount(codes[data.starts[:-1]] * width + last, minlength=size).reshape(len(arms), width)
+    left = (ending.cumsum(axis=1) - ending) / np.maximum(ending.sum(axis=1, keepdims=True), 1)
+    return np.column_stack([means, sds, np.where(counts > 0, left.ravel(), np.nan)])

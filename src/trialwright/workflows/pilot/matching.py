@@ -15,6 +15,7 @@ from trialwright.studies.analyses.visit_scores import Visits, arms_of, baselines
 from trialwright.workflows.visit_fit import VisitFit
 
 _ROWS = 60_000  # of each simulation
+_ROUGH_ROWS = 10_000  # for means that only bring the last round near, and for their slopes
 _LEAST_TRIALS, _MOST_TRIALS = 30, 300
 _ROUNDS = 6
 _MOST_WIDENING = 1.5  # by this factor a noise may change, either way: on a short scale it has little say in the spread
@@ -41,9 +42,9 @@ def matched(chosen: VisitFit, means: pd.DataFrame, complete: Design, like_pilot:
         pairs = zip(plan.names(stem), to.tolist(), strict=True)
         return model.update({name: own for name, own in pairs if np.isfinite(own) and name not in model.fixed})
 
-    def mean_scores(model: Model, arm: int) -> np.ndarray:
+    def mean_scores(model: Model, arm: int, rows: int = _ROUGH_ROWS) -> np.ndarray:
         """Every arm gets the same random numbers."""
-        counts = _ROWS // len(plan.times) * (np.arange(len(levels)) == arm)
+        counts = rows // len(plan.times) * (np.arange(len(levels)) == arm)
         trial = simulate_arms(model, complete, counts, np.random.default_rng(0))
         rates = trial.observed(plan.score) / (trial.numbers(plan.terms.exposure) if plan.terms.exposure else 1)
         return rates.reshape(-1, len(plan.times))[:, plan.has_baseline :].mean(axis=0)
@@ -54,7 +55,10 @@ def matched(chosen: VisitFit, means: pd.DataFrame, complete: Design, like_pilot:
         nudged = mean_scores(moved("mean", values("mean") + _NUDGE * noise), 0)
         latent_a_point = _NUDGE * noise / np.where(nudged > control, nudged - control, np.nan)
         longest = 2 * _NUDGE * noise
-        steps = [(wanted[arm] - (mean_scores(model, arm) if arm else control)) for arm in range(len(levels))]
+        if turn == _ROUNDS - 1:
+            steps = [own - mean_scores(model, arm, _ROWS) for arm, own in enumerate(wanted)]
+        else:
+            steps = [own - (mean_scores(model, arm) if arm else control) for arm, own in enumerate(wanted)]
         steps = [np.nan_to_num(np.clip(step * latent_a_point, -longest, longest)) for step in steps]
         if turn < _ROUNDS - 2:  # the last rounds settle the means alone
             counts = like_pilot.allocate(len(data.subjects)) * trials
