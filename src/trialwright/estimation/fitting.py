@@ -14,6 +14,9 @@ from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.status import EVALUATED, status_of
 from trialwright.estimation.results.uncertainty import check_errors
 from trialwright.estimation.search.solving import Solution, solve
+from trialwright.modeling.dynamics.mirror import flip_flops
+from trialwright.modeling.evaluation import roots_of
+from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 
 
@@ -24,7 +27,8 @@ def fit(model: Model, data: Any, method: str = "auto", errors: str = "hessian", 
     method: "auto" maximises the true likelihood, by whichever of "quadrature" and "importance" suits the model.
         "laplace" and "focei" are NONMEM's approximations, which can be biased.
     errors: "hessian"; "sandwich", which holds if the model is wrong; or "adjusted", a sandwich for small trials.
-    tolerance: the integration error to aim for in the log-likelihood.
+    tolerance: the integration error to aim for in the log-likelihood. The error from the steps of differential
+        equations is kept below it too.
     """
     check_errors(errors)
     data = _checked("tw.fit", model, data)
@@ -41,7 +45,8 @@ def evaluate(model: Model, data: Any, method: str = "auto", tolerance: float | N
     if unset := [name for name, value in model.values.items() if math.isnan(value)]:
         raise InputError(f"{unset[0]} has no value yet. Fit the model, or give its cutpoints values.")
     solution = solve(model.fix(*model.values), data, method, tolerance)
-    model = replace(model, structure=solution.problem.coordinates.model.structure)  # with the data's occasions
+    if model.structure.occasions:  # it has been given as many as the data have
+        model = replace(model, structure=solution.problem.coordinates.model.structure)
     result = replace(fit_of(solution, data), model=model, status=EVALUATED)
     vars(result)["solution"] = solution
     return result
@@ -55,8 +60,9 @@ def _checked(caller: str, model: Model, data: Any) -> Data:
 
 def fit_of(solution: Solution, data: Data, errors: str = "hessian") -> Fit:
     layout, coordinates = solution.problem.layout, solution.problem.coordinates
+    model = coordinates.model.update(coordinates.natural(solution.optimum.point.x)[0])
     result = Fit(
-        model=coordinates.model.update(coordinates.natural(solution.optimum.point.x)[0]),
+        model=model,
         data=data,
         method=solution.method,
         errors=errors,
@@ -65,7 +71,8 @@ def fit_of(solution: Solution, data: Data, errors: str = "hessian") -> Fit:
         integration_error=math.nan if solution.method in ("laplace", "focei") else solution.optimum.error,
         subjects=len(layout.subjects),
         observations=layout.observations,
-        notes=tuple(_notes(solution, data)),
+        notes=(*_notes(solution, data), *_mirror_images(model, data)),
+        solver_error=solution.solver_error,
         search=solution.record,
     )
     vars(result)["solution"] = solution
@@ -97,6 +104,12 @@ def _notes(solution: Solution, data: Data) -> Iterator[str]:
             "The approximation jumps near this optimum, as a subject's mode vanishes. The estimates are good to a "
             "fraction of a standard error, and the outer product of the gradients stands in for the Hessian."
         )
+
+
+def _mirror_images(model: Model, data: Data) -> list[str]:
+    if not (model.structure.compartments and model.estimated):
+        return []
+    return flip_flops(model.structure, model.values, column_values(roots_of(model), data))
 
 
 def _named(data: Data, positions: np.ndarray) -> str:

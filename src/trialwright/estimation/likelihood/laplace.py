@@ -77,7 +77,6 @@ class Laplace:
 
     def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 1e-12) -> Point:
         problem, layout, size = self.problem, self.problem.layout, self.problem.formula.effects
-        problem.evaluations["laplace"] += 1
         shared, slopes = problem.coordinates.shared(x)
         modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
         modes[:size] = 0 if near is None else self.predicted(near.detail, shared)

@@ -36,6 +36,7 @@ class Layout:
     lengths: np.ndarray
     observations: int
     tolerance: float
+    slots: int = 0  # the formula's room for doses that are under way at once
 
     @property
     def units(self) -> int:

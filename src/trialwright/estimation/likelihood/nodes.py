@@ -114,7 +114,6 @@ class NodeSum:
         return rows[:size], rows[size]
 
     def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None) -> Sums:
-        self.problem.evaluations["nodes"] += 1
         factor = shared[len(self.problem.formula.shared) :, None]
         stretch = 1 / np.sqrt(self._prior_share + self._membership @ (self._information * factor**2))
         centre = self._centre + stretch * np.tensordot(self._travel(shared)[0], self._motion, 1)

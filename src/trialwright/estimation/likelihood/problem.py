@@ -1,7 +1,6 @@
 """A model bound to data, and what any approximation of its likelihood gives the optimiser."""
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -36,7 +35,7 @@ class Problem:
     formula: Formula
     layout: Layout
     coordinates: Coordinates
-    evaluations: Counter[str] = field(default_factory=Counter, init=False)  # so far, by the kind of objective
+    watcher: Callable[[Point], None] = lambda point: None  # is shown each evaluation, by any approximation
 
     def with_model(self, model: Model) -> "Problem":
         """The same data with other values, or with other parameters held."""
@@ -55,4 +54,5 @@ class Problem:
             gradients = np.where(shares > 0, gradients.reshape(len(x), *shares.shape) * shares, 0).sum(axis=2)
         value, gradient = float(values.sum()), gradients.sum(axis=1)
         defined = math.isfinite(value + gradient @ gradient)
-        return Point(x, value if defined else math.inf, gradient, values, gradients, shares, detail)
+        self.watcher(point := Point(x, value if defined else math.inf, gradient, values, gradients, shares, detail))
+        return point

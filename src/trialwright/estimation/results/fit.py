@@ -61,6 +61,7 @@ class Fit(Printed):
     subjects: int
     observations: int
     notes: tuple[str, ...]
+    solver_error: float = 0.0  # of loglik, from the steps of differential equations; 0 if there are none to take
     search: SearchRecord | None = None  # its attempts, evaluations and path; None for a loaded fit
 
     @cached_property
@@ -166,17 +167,24 @@ class Fit(Printed):
 
     @property
     def individuals(self) -> pd.DataFrame:
-        """By subject: each individual parameter at its mode, each eta_<name>, and each mixture's p_<name>."""
+        """By subject: each individual parameter at its mode, each eta_<name>, and each mixture's p_<name>.
+
+        An effect that varies between occasions has eta_<name>[1], [2] and so on, in the order in which the subject has
+        them, and NaN for those that it lacks.
+        """
         return individuals.individuals_table(self.model, self.data, self.empirical_bayes)
 
     @property
     def shrinkage(self) -> pd.Series:
-        """For each random effect, 1 - the standard deviation of the subjects' estimates over the model's."""
+        """For each random effect, 1 - the standard deviation of the subjects' estimates over the model's.
+
+        The occasions of an effect are pooled.
+        """
         return self._shrinkage.copy()
 
     @cached_property
     def _shrinkage(self) -> pd.Series:
-        return individuals.shrinkage(self.model, self.empirical_bayes)
+        return individuals.shrinkage(self.model, self.data, self.empirical_bayes)
 
     @property
     def predictions(self) -> pd.DataFrame:
@@ -191,6 +199,7 @@ class Fit(Printed):
             "status": str(self.status),
             "status_kind": self.status.kind,
             **{name: getattr(self, name) for name in names},
+            "solver_error": self.solver_error,
             "values": dict(self.values),
             "errors": self.errors,
             "estimates": self.estimates.to_dict("index"),
@@ -207,7 +216,9 @@ class Fit(Printed):
             }
             estimates["shrinkage"] = [shares.get(name, "") for name in estimates.index]
         estimates.index = [f"{name} (fixed)" if name in self.model.fixed else name for name in estimates.index]
-        error = f" (integration error {number(self.integration_error, 1)})" if self.integration_error > 0 else ""
+        sizes = {"integration": self.integration_error, "solver": self.solver_error}
+        error = ", ".join(f"{source} error {number(size, 1)}" for source, size in sizes.items() if size > 0)
+        error = error and f" ({error})"
         lines = [
             f"Fit of {self.model.name} to {counted(self.observations, 'observation')} of "
             f"{counted(self.subjects, 'subject')}, by {METHOD_NAMES[self.method]}",

@@ -7,6 +7,7 @@ import pandas as pd
 
 from trialwright.data import Data
 from trialwright.estimation.search.solving import Solution
+from trialwright.expressions.columns import Occasion
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import leaf
 from trialwright.families.family import Family
@@ -14,6 +15,7 @@ from trialwright.modeling.evaluation import Subjects, distributions, leaf_values
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.limits import limits_of
 from trialwright.modeling.model import Model
+from trialwright.modeling.structure import RandomEffect, column
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +51,34 @@ def individuals_table(model: Model, data: Data, estimates: EmpiricalBayes) -> pd
     effects = dict(zip(structure.effect_names, estimates.effects, strict=True))
     given = parameter_values(model) | {leaf("effect", name): values for name, values in effects.items()}
     columns = dict(zip(structure.individuals, compute(list(structure.individuals.values()), given), strict=True))
-    columns |= {f"eta_{name}": values for name, values in effects.items()}
+    for effect, own in _by_occasion(model, data, estimates).items():
+        columns |= {f"eta_{effect.name}" + f"[{k + 1}]" * bool(effect.per): values for k, values in enumerate(own)}
     columns |= {f"p_{name}": values for name, values in zip(structure.mixtures, estimates.probabilities, strict=True)}
     return pd.DataFrame(columns, index=data.subjects).iloc[estimates.fitted]
 
 
-def shrinkage(model: Model, estimates: EmpiricalBayes) -> pd.Series:
-    sds = pd.Series({effect.name: model.values[effect.sd] for effect in model.structure.effects}, dtype=float)
-    spread = pd.DataFrame(estimates.effects.T, columns=sds.index).std()
-    return (1 - spread / sds.where(sds > 0)).rename("shrinkage")
+def shrinkage(model: Model, data: Data, estimates: EmpiricalBayes) -> pd.Series:
+    shares = {
+        effect.name: 1 - pd.Series(own.ravel()).std() / (model.values[effect.sd] or np.nan)
+        for effect, own in _by_occasion(model, data, estimates).items()
+    }
+    return pd.Series(shares, dtype=float, name="shrinkage")
+
+
+def declared_effects(model: Model) -> list[RandomEffect]:
+    """Without the copies for later occasions."""
+    return [effect for effect in model.structure.effects if not effect.occasion]
+
+
+def _by_occasion(model: Model, data: Data, estimates: EmpiricalBayes) -> dict[RandomEffect, np.ndarray]:
+    """The modes of each effect as declared, (occasions, subjects), with NaN for an occasion that a subject lacks."""
+    effects, found = model.structure.effects, {}
+    for effect in declared_effects(model):
+        found[effect] = own = estimates.effects[[other.sd == effect.sd for other in effects]]
+        if effect.per:
+            (occasions,) = column_values([column(Occasion(effect.per))], data).values()
+            own[np.arange(len(own))[:, None] > np.fmax.reduceat(occasions, data.starts[:-1])] = np.nan
+    return found
 
 
 def fitted_subjects(model: Model, data: Data, estimates: EmpiricalBayes) -> Subjects:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from trialwright.estimation.results.individuals import declared_effects
 from trialwright.expressions.graph import Expression, as_expression, is_constant, leaves
 from trialwright.families.censored import uncensored
 from trialwright.families.family import arguments_of
@@ -10,18 +11,21 @@ from trialwright.modeling.model import Model
 
 
 def nonmem_table(model: Model, covariance: pd.DataFrame) -> pd.DataFrame:
-    """THETA in the order of declaration, OMEGA and SIGMA as variances and covariances; errors by the delta method."""
+    """THETA in the order of declaration, OMEGA and SIGMA as variances and covariances; errors by the delta method.
+
+    An effect that varies between occasions has one OMEGA, which NONMEM would repeat as SAME.
+    """
     structure, values = model.structure, model.values
     sigmas = _residual_sds(model)
     thetas = [name for name, item in structure.parameters.items() if item.kind in ("population", "cutpoint")]
     thetas = [name for name in thetas if name not in sigmas]
     # Each entry is a product of parameters.
     products = {f"THETA({k})": (name, [name]) for k, name in enumerate(thetas, start=1)}
-    for i, row in enumerate(structure.effects, start=1):
-        for j, other in enumerate(structure.effects[: i - 1], start=1):
+    for i, row in enumerate(declared_effects(model), start=1):
+        for j, other in enumerate(declared_effects(model)[: i - 1], start=1):
             if correlation := structure.correlations.get((other.name, row.name)):
                 products[f"OMEGA({i},{j})"] = f"{other.name}, {row.name}", [other.sd, row.sd, correlation]
-        products[f"OMEGA({i},{i})"] = row.name, [row.sd] * 2
+        products[f"OMEGA({i},{i})"] = f"{row.name}, per {row.per}" if row.per else row.name, [row.sd] * 2
     products |= {f"SIGMA({k},{k})": (name, [name] * 2) for k, name in enumerate(sigmas, start=1)}
 
     rows = {}

@@ -1,7 +1,6 @@
 """What a search did: every evaluation of the likelihood, and every attempt at its maximum."""
 
 import logging
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.laplace import Modes
-from trialwright.estimation.likelihood.problem import Point, Problem
+from trialwright.estimation.likelihood.problem import Point
 from trialwright.estimation.search.optimum import Optimum
 from trialwright.output.text import Printed, printable
 
@@ -21,7 +20,7 @@ class SearchRecord(Printed):
     """`fit.search`. The logger "trialwright.search" gets each attempt at INFO, and each evaluation at DEBUG."""
 
     def __init__(self, coordinates: Coordinates) -> None:
-        self._coordinates, self._counted = coordinates, 0
+        self._coordinates, self._counted, self._ended = coordinates, 0, False
         self._points: list[tuple[str, float, np.ndarray]] = []
         self._attempts: list[tuple[str, str, float, bool, bool, int]] = []
 
@@ -44,13 +43,19 @@ class SearchRecord(Printed):
         return pd.DataFrame([self._coordinates.natural(x)[0] for _, _, x in self._points], index)
 
     def add_point(self, point: Point) -> None:
-        self._points.append(("laplace" if isinstance(point.detail, Modes) else "true", -point.value, point.x))
-        _log.debug("%s log-likelihood %.6f at %s", *self._points[-1])
+        if not self._ended:
+            self._points.append(("laplace" if isinstance(point.detail, Modes) else "true", -point.value, point.x))
+            _log.debug("%s log-likelihood %.6f at %s", *self._points[-1])
 
     def add_attempt(self, strategy: str, optimum: Optimum, accepted: bool) -> None:
         spent, self._counted = self.evaluations - self._counted, self.evaluations
         self._attempts.append((strategy, optimum.method, -optimum.point.value, optimum.converged, accepted, spent))
         _log.info("%s, by %s: log-likelihood %.3f; converged %s; accepted %s; %d evaluations", *self._attempts[-1])
+
+    def end(self) -> "SearchRecord":
+        """Later evaluations, such as those for standard errors, are no part of the search."""
+        self._ended = True
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"path": self.path, "_coordinates": None}
@@ -58,18 +63,3 @@ class SearchRecord(Printed):
     def __str__(self) -> str:
         attempts = self.attempts.to_string(float_format="{:.3f}".format, index=False)
         return printable(f"{attempts}\n{self.evaluations:,} evaluations in all")
-
-
-@dataclass(frozen=True, eq=False)
-class RecordedProblem(Problem):
-    """Every approximation ends an evaluation by making a point, so none escapes the record."""
-
-    record: SearchRecord = field(kw_only=True)
-
-    @classmethod
-    def of(cls, problem: Problem) -> "RecordedProblem":
-        return cls(problem.formula, problem.layout, problem.coordinates, record=SearchRecord(problem.coordinates))
-
-    def point(self, *parts: Any, **named: Any) -> Point:
-        self.record.add_point(point := super().point(*parts, **named))
-        return point

@@ -24,9 +24,10 @@ from trialwright.estimation.search.curvature import TINY, Spectrum
 from trialwright.estimation.search.cutpoints import settle_cutpoints
 from trialwright.estimation.search.descent import descend, outer_product
 from trialwright.estimation.search.optimum import Optimum
-from trialwright.estimation.search.record import RecordedProblem, SearchRecord
+from trialwright.estimation.search.record import SearchRecord
 from trialwright.estimation.search.roles import Roles
 from trialwright.estimation.search.separation import drawn_in, is_complete, runaway
+from trialwright.estimation.search.solver_error import better_problem, solver_error
 from trialwright.estimation.search.starts import defined_start, widened
 from trialwright.estimation.search.strategies import Search
 from trialwright.estimation.search.undetermined import Undetermined, at_edges, find_undetermined, separated
@@ -34,7 +35,8 @@ from trialwright.modeling.model import Model
 
 METHODS = ("auto", "laplace", "focei", "quadrature", "importance")
 _NEGLIGIBLE = 0.01  # in log-likelihood
-_STEPS_WITHOUT_FLOOR = 20  # a descent that takes more is going up a spike
+_SLIGHT_SHIFT = 0.5  # an error in the log-likelihood that leaves the curvature and the status as they are
+_STEPS_FROM_NEARBY = 20  # from the maximum of a likelihood that differs little; with more it is going up a spike
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Solution:
     laplace: Laplace
     optimum: Optimum
     correction: float = 0.0  # what the log-likelihood has more than the objective gives
+    solver_error: float = 0.0  # in the log-likelihood, from the steps of differential equations
     record: SearchRecord | None = None
 
     @property
@@ -85,11 +88,13 @@ def solve_problem(
         raise InputError(f"method= is one of {', '.join(map(repr, METHODS))}, not {method!r}.")
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
-    problem, roles = RecordedProblem.of(problem), Roles.of(problem.coordinates)
-    laplace, approximate = Laplace(problem), method in ("laplace", "focei")
+    record, roles = SearchRecord(problem.coordinates), Roles.of(problem.coordinates)
+    laplace, approximate = Laplace(replace(problem, watcher=record.add_point)), method in ("laplace", "focei")
     start = defined_start(laplace, data, roles)
-    search = Search(laplace, data, roles, problem.record, start, thorough and not approximate)
+    search = Search(laplace, data, roles, record, start, thorough and not approximate)
     rough = search.improve(climb(laplace, widened(laplace, start, roles)), partial(climb, laplace))
+    rough, error = _with_fine_enough_steps(search, rough, tolerance)
+    laplace, problem = search.laplace, search.laplace.problem
     rough = _with_runaway(laplace, rough)
     if is_complete(problem, rough.point):  # no likelihood is above 0, so one that reaches it is a maximum by any method
         rough = replace(rough, separated=True, converged=rough.point.value < _NEGLIGIBLE, undetermined=())
@@ -101,7 +106,28 @@ def solve_problem(
         solution = _without_floor(method, laplace, rough)
     else:
         solution = _true_maximum(search, rough, method, tolerance)
-    return replace(solution, record=problem.record)
+        error = error and solver_error(laplace, data, laplace(solution.optimum.point.x, rough.point))
+    return replace(solution, solver_error=error, record=record.end())
+
+
+def _with_fine_enough_steps(search: Search, rough: Optimum, asked: float | None) -> tuple[Optimum, float]:
+    """The maximum once the solver of any differential equations suits it, and that solver's error."""
+    while True:
+        old, point = search.laplace.problem, rough.point
+        error = solver_error(search.laplace, search.data, point)
+        if (problem := better_problem(old, search.data, point.x, error, asked)) is None:
+            return rough, error
+        laplace, same_room = Laplace(problem), problem.formula is old.formula
+        if not math.isfinite((start := laplace(point.x, point if same_room else None)).value):
+            return rough, error
+        if same_room and rough.converged and error < _SLIGHT_SHIFT:
+            curvature = Spectrum.of(rough.curvature).positive()
+            reached = descend(laplace, problem.coordinates, start, curvature, TOLERANCE, _STEPS_FROM_NEARBY).point
+            rough = replace(rough, objective=laplace, point=reached)
+        else:
+            rough = climb(laplace, start)
+        search.laplace = laplace
+        search.record.add_attempt("finer steps" if same_room else "room for more doses", rough, accepted=True)
 
 
 def _without_floor(method: str, laplace: Laplace, rough: Optimum) -> Solution:
@@ -112,7 +138,7 @@ def _without_floor(method: str, laplace: Laplace, rough: Optimum) -> Solution:
     plain = Laplace(laplace.problem, smoothed=False)
     if len(rough.point.detail.floored) and rough.converged and not rough.discontinuous:
         start, curvature = plain(rough.point.x, rough.point), Spectrum.of(rough.curvature).positive()
-        descent = descend(plain, plain.problem.coordinates, start, curvature, TOLERANCE, _STEPS_WITHOUT_FLOOR)
+        descent = descend(plain, plain.problem.coordinates, start, curvature, TOLERANCE, _STEPS_FROM_NEARBY)
         if descent.decrement <= TOLERANCE:
             return Solution(method, laplace, _at_rest(replace(rough, objective=plain, point=descent.point)))
     optimum = _at_rest(rough)

@@ -8,6 +8,7 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.problem import Point
+from trialwright.estimation.prediction import typical_values
 from trialwright.estimation.search.roles import Roles
 
 ROUGH_MODES = 1e-4  # the subjects' Newton decrements, where the gradient need only point the way
@@ -23,6 +24,8 @@ def defined_start(laplace: Laplace, data: Data, roles: Roles) -> Point:
     own = np.where(coordinates.sds & (coordinates.start == 0), _SMALL_SD, coordinates.start)
     if math.isfinite((first := laplace(own, None, ROUGH_MODES)).value):
         return first
+    if coordinates.model.structure.compartments:  # a fault of the typical subject's has an error that says where
+        typical_values(coordinates.model, data, laplace.problem.layout.tolerance)
     for other in _tamer(np.where(coordinates.sds, np.minimum(own, USUAL_SD), own), roles):
         if math.isfinite((point := laplace(other, None, ROUGH_MODES)).value):
             return point

@@ -14,6 +14,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import METHOD_NAMES, Fit
+from trialwright.estimation.results.individuals import declared_effects
 from trialwright.estimation.results.status import Kind, Status
 from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.estimation.storage import models, patients, rows, values
@@ -124,7 +125,7 @@ def _write_results(fit: Fit, with_ids: bool) -> dict[str, Any]:
         "status": str(fit.status),
         "status_kind": fit.status.kind,
         "findings": [[kind, list(names)] for kind, names in fit.status.parameters.items()],
-        **{name: values.written(getattr(fit, name)) for name in ("loglik", "integration_error", "ofv")},
+        **{name: values.written(getattr(fit, name)) for name in ("loglik", "integration_error", "solver_error", "ofv")},
         "subjects": fit.subjects,
         "observations": fit.observations,
         # A note names subjects only after a colon.
@@ -152,11 +153,12 @@ def _read(content: dict[str, Any], data: Any) -> Fit:
         status=status,
         loglik=values.number(results["loglik"]),
         integration_error=values.number(results["integration_error"]),
+        solver_error=values.number(results.get("solver_error", 0.0)),  # version 1 had no differential equations
         subjects=values.whole(results["subjects"], 1),
         observations=values.whole(results["observations"], 1),
         notes=tuple(values.each(lambda note: values.typed(note, str), results["notes"])),
     )
-    size, effects = len(model.estimated), model.structure.effect_names
+    size, effects = len(model.estimated), [effect.name for effect in declared_effects(model)]
     covariances = values.by_name(lambda entry: values.matrix(entry, (size, size)), results["covariances"])
     shrinkage = values.matrix([results["shrinkage"]], (1, len(effects)))[0]
     if results["estimated"] != list(model.estimated) or fit.errors not in covariances:
@@ -166,7 +168,7 @@ def _read(content: dict[str, Any], data: Any) -> Fit:
     vars(fit).update(
         ofv=values.number(results["ofv"]),
         _covariances=covariances,
-        _shrinkage=pd.Series(shrinkage, list(effects), name="shrinkage"),
+        _shrinkage=pd.Series(shrinkage, effects, name="shrinkage"),
         _saved_subjects=patients.checked(content["subjects"], model, fit.subjects),
     )
     for printout in (model, fit):  # so that a file which cannot be shown is refused here, and not later

@@ -47,11 +47,9 @@ def candidate_terms(model: Model, data: Data, covariates: Any, shapes: str | Seq
     structure, shapes = model.structure, as_list(shapes)
     if not shapes or not set(shapes) <= set(SHAPES):
         raise InputError(f"shapes= lists 'linear', 'power' or both, not {shapes!r}.")
-    wanted = covariates if isinstance(covariates, Mapping) else dict.fromkeys(structure.effect_names, covariates)
-    targets = [
-        *structure.effect_names,
-        *(name for name, own in structure.parameters.items() if own.kind == "population"),
-    ]
+    effects = [effect.name for effect in structure.effects if not effect.per]  # those that vary between subjects
+    wanted = covariates if isinstance(covariates, Mapping) else dict.fromkeys(effects, covariates)
+    targets = [*effects, *(name for name, own in structure.parameters.items() if own.kind == "population")]
     observed = scored_rows(model, data)
     terms: list[Term] = []
     for parameter, names in wanted.items():
@@ -104,7 +102,7 @@ def with_terms(model: Model, terms: Sequence[Term]) -> Model:
             sums[term.parameter] = sums[term.parameter] + part if term.parameter in sums else part
     replacements = {}
     for name, effect in sums.items():
-        varies = name in structure.effect_names
+        varies = name in structure.effect_names and not structure.effect(name).per
         old = leaf("effect" if varies else "parameter", name)
         replacements[old] = old + effect if varies else _moved(old, effect, structure.parameters[name])
     added = {name: 0.0 for term in terms for name in term.regressors}

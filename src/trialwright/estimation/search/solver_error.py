@@ -1,0 +1,55 @@
+"""Keeps the solver of a model's differential equations as accurate as its likelihood needs, and no slower.
+
+A search begins with loose steps. At its end the likelihood is evaluated once more with far finer ones, and the change
+is the solver's error. If that is too large, or more doses can now overlap than there was room for, the data are bound
+to the model anew, and the search goes on from where it was.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from trialwright.data import Data
+from trialwright.estimation.likelihood.binding import bind, dose_slots
+from trialwright.estimation.likelihood.coordinates import Coordinates
+from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.likelihood.problem import Point, Problem
+from trialwright.modeling.dynamics.loop import is_exact
+
+_USUAL_ERROR, _USUAL_SUBJECTS = 0.005, 100  # in log-likelihood; more subjects are allowed more, by their square root
+_FINER = 30  # times the tolerance, for the check; it takes 2.3 times the steps, and has a thirtieth of the error
+_MARGIN = 3  # the error is only roughly in proportion to the tolerance
+_MOST_TIGHTENING, _FINEST = 1e3, 1e-9  # at once, since a vast error says little; and where rounding takes over
+
+
+def solver_error(laplace: Laplace, data: Data, point: Point) -> float:
+    """In Laplace's log-likelihood at the point. It is NaN if the finer steps fail.
+
+    The subjects' errors count in squares as well as in their sum, which could be small by chance.
+    """
+    problem, compartments = laplace.problem, laplace.problem.coordinates.model.structure.compartments
+    if not compartments or is_exact(compartments):
+        return 0.0
+    finer = _rebound(problem, data, problem.layout.tolerance / _FINER, problem.layout.slots)
+    changes = Laplace(finer, laplace.smoothed)(point.x, point).values - point.values
+    return float(np.maximum(abs(changes.sum()), np.linalg.norm(changes))) if np.isfinite(changes).all() else math.nan
+
+
+def better_problem(problem: Problem, data: Data, x: np.ndarray, error: float, asked: float | None) -> Problem | None:
+    """With the steps and the room for doses that x needs, or None if it has them. `asked` is the user's tolerance."""
+    layout, coordinates = problem.layout, problem.coordinates
+    slots = layout.slots and dose_slots(coordinates.model.update(coordinates.natural(x)[0]), data)
+    allowed = min(_USUAL_ERROR * math.sqrt(max(len(layout.subjects) / _USUAL_SUBJECTS, 1)), asked or math.inf)
+    tightening = min(_MARGIN * error / allowed, _MOST_TIGHTENING) if error > allowed else 1
+    tolerance = max(layout.tolerance / tightening, _FINEST)
+    if tolerance == layout.tolerance and slots <= layout.slots:
+        return None
+    return _rebound(problem, data, tolerance, max(slots, layout.slots))
+
+
+def _rebound(problem: Problem, data: Data, tolerance: float, slots: int) -> Problem:
+    old = problem.coordinates
+    _, formula, layout = bind(old.model, data, problem.formula.uses_information, tolerance, slots)
+    coordinates = old if formula is problem.formula else Coordinates(old.model, formula, old.anchors, old.pinned)
+    return replace(problem, formula=formula, layout=layout, coordinates=coordinates)
