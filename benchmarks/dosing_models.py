@@ -1,4 +1,4 @@
-"""The models of peer_programs/time_nlmixr2.R, from the same starting values. The benchmarks and the tests share them."""
+"""The models of peer_programs/time_nlmixr2.R, from the same starting values, for benchmarks and tests."""
 
 import numpy as np
 

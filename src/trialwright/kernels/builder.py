@@ -59,7 +59,7 @@ class Builder:
         self.begin, self.end = Register(self, INTEGER, "%begin"), Register(self, INTEGER, "%end")
         self.scratch = Register(self, POINTER, "%scratch")
         self.tape = Register(self, POINTER, "%tape")
-        self.reserved = _HEADER  # numbers
+        self.reserved, self.overrun = _HEADER, 0  # numbers before the tape, and that may be written past its end
         self.arguments: dict[str, Register] = {}
         self._entry: list[str] = []
         self._lines: list[str] = []

@@ -79,7 +79,7 @@ class Kernel:
 
     def __init__(self, builder: Builder) -> None:
         self.text, self.width = builder.text(), builder.width
-        self._names, self._reserved = tuple(builder.arguments), builder.reserved
+        self._names, self._reserved = tuple(builder.arguments), builder.reserved + builder.overrun
         with _LLVM:
             identity = f"{llvm.llvm_version_info} {host()}\n{self.text}"
             code = storage.remembered(identity, lambda: object_code(self.text, host()))

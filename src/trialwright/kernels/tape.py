@@ -10,7 +10,7 @@ class Tape:
 
     def __init__(self, b: Builder, most_at_once: int) -> None:
         self._builder, self._top = b, b.variable(0, INTEGER)
-        self._full = b.load(b.scratch, INTEGER) - (most_at_once + 1) * b.width
+        self._full, b.overrun = b.load(b.scratch, INTEGER), max(b.overrun, (most_at_once + 1) * b.width)
 
     def push(self, values: Sequence[Register]) -> None:
         """Vectors or integers."""

@@ -71,6 +71,8 @@ def _lower(matrix: SX) -> SX:
 class AllAtOnce:
     """One loop over the rows carries every first and second derivative. It is the quicker for a short formula."""
 
+    is_costly = False  # whether a Hessian takes as long as many gradients
+
     def __init__(self, formula: Formula) -> None:
         tangents = Tangents(formula.step, order=2)
         self._formula, self._step, self.size = formula, tangents.step, Sums.size(formula)
@@ -102,6 +104,8 @@ class ByDirection:
     The gradient of t's derivative along v is (the Hessian) v. With W = the sum of w v v', tr(W K) is the sum of
     w v'K v, which is a second derivative along v or, for FOCEI, a square of first ones.
     """
+
+    is_costly = True
 
     def __init__(self, formula: Formula) -> None:
         self._formula, self._direction = formula, SX.sym("direction", formula.effects)

@@ -26,7 +26,8 @@ class Modes:
     mode: np.ndarray  # (effects, stride)
     motion: np.ndarray  # d mode / d the shared entries that move, (moving, effects, stride)
     covariance: np.ndarray  # (effects, effects, stride): the inverse of the curvature
-    curvature: np.ndarray  # of the rows' terms in eta: the lower triangle, by columns
+    hessian: np.ndarray  # of the rows' terms in eta: the lower triangle, by columns
+    curvature: np.ndarray  # the same or, for FOCEI, its expectation
     joint: np.ndarray  # minus the log of the joint density at the mode, less a constant
     values: np.ndarray  # minus each unit's log-likelihood
     floored: np.ndarray  # the units whose curvature has an eigenvalue below the floor
@@ -72,6 +73,9 @@ class Laplace:
         self._differentiate = laplace_kernel(formula, layout.width)
         self._work = layout.rows.shape[0] * layout.width * formula.effort
         self._size = len(formula.shared) + len(formula.factor_cells)
+        first, cells = self._modes.rows["sums"].start, formula.effects * (formula.effects + 1) // 2
+        ends = first + 1 + formula.effects + cells, first + Sums.size(formula)
+        self._hessian, self._curvature = (slice(end - cells, end) for end in ends)
         moving = problem.coordinates.moving
         self._moving = slice(None) if len(moving) == self._size else moving
 
@@ -81,6 +85,7 @@ class Laplace:
         modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
         modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
         modes[size : 3 * size] = 0  # no window
+        modes[self._hessian] = 0 if near is None else near.detail.hessian
         arguments = layout.arguments | {"shared": address(shared), "modes": address(modes)}
         arguments |= {"results": results, "tolerance": np.array([tolerance])}
         blocks, part = layout.stride // layout.width, self._modes.rows
@@ -98,7 +103,8 @@ class Laplace:
             results[rows["mode"]],
             results[rows["motion"]].reshape(self._size, size, layout.stride)[self._moving],
             modes[part["weights"]].reshape(size, size, layout.stride),
-            self._curvature(modes),
+            modes[self._hessian],
+            modes[self._curvature],
             modes[part["joint"].start],
             results[0],
             floored,
@@ -106,11 +112,12 @@ class Laplace:
         gradients = slopes @ results[rows["gradients"]][self._moving, : layout.units]
         return problem.point(x, results[0, : layout.units], gradients, detail)
 
-    def piece(self, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
+    def piece(self, near: Modes, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
         """Under the window of `mode_sheet`. The last three are (units, effects)."""
         layout, part = self.problem.layout, self._modes.rows
         modes, lanes = self._modes.empty(layout.stride), np.minimum(np.arange(layout.stride), layout.units - 1)
         modes[: part["target"].stop] = np.hstack([start, pull, target])[lanes].T
+        modes[self._hessian] = near.hessian
         arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
         self._find_modes(arguments, layout.stride // layout.width, 3 * self._work)
         found = modes[:, : layout.units].T
@@ -132,10 +139,6 @@ class Laplace:
         start = modes.mode + np.minimum(np.maximum(move, -_LONGEST_MOVE), _LONGEST_MOVE)
         return start if math.isfinite(start.sum()) else np.where(np.isfinite(start), start, 0)
 
-    def _curvature(self, modes: np.ndarray) -> np.ndarray:
-        size, end = self.problem.formula.effects, self._modes.rows["sums"].start + Sums.size(self.problem.formula)
-        return modes[end - size * (size + 1) // 2 : end]
-
     def _floor(self, modes: np.ndarray, units: np.ndarray, shared: np.ndarray) -> np.ndarray:
         """Where the curvature nears singular, its log determinant makes a spike that would trap the search.
 
@@ -145,7 +148,7 @@ class Laplace:
         formula, part = self.problem.formula, self._modes.rows
         upper, factor = np.triu_indices(formula.effects), formula.factor_values(shared)
         in_eta = np.empty((len(units), formula.effects, formula.effects))
-        in_eta[:, *upper] = in_eta[:, *upper[::-1]] = self._curvature(modes)[:, units].T
+        in_eta[:, *upper] = in_eta[:, *upper[::-1]] = modes[self._curvature, units].T
         eigenvalues, vectors = np.linalg.eigh(np.nan_to_num(factor.T @ in_eta @ factor) + np.eye(formula.effects))
         raised = np.maximum(eigenvalues, EIGENVALUE_FLOOR)
         above = raised if self.smoothed else np.where(eigenvalues[:, :1] > _SINGULAR, eigenvalues, raised)

@@ -1,6 +1,8 @@
 """The kernel that finds each unit's most probable random effects, by Newton's method with step halving."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 import casadi as ca
@@ -9,16 +11,19 @@ from casadi import SX
 from trialwright.estimation.likelihood.derivatives import Sums, derivatives_of
 from trialwright.estimation.likelihood.formula import Formula
 from trialwright.kernels import elementary
-from trialwright.kernels.arrays import Array, Sparse, dot, span
+from trialwright.kernels.arrays import Array, Sparse, dot, each_cell, span, times, triangle
 from trialwright.kernels.builder import Builder, Register
 from trialwright.kernels.cholesky import Cholesky
 from trialwright.kernels.machine import Kernel
 from trialwright.kernels.program import Program
 from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
+from trialwright.kernels.sweeps import GradientSweep
 
 EIGENVALUE_FLOOR = 0.5
 _MOST_PASSES = 200
+_MOST_SECANTS = 20  # and three more for each effect
+_WILD = 1e3  # a change in f, over which the gradients say little of the curvature
 _SHORTER = 0.35  # the share of a failed step that is tried next
 _REACH = 3.0  # the longest step from u = 0, in standard deviations
 
@@ -67,48 +72,116 @@ def _in_u(factor: Sparse, matrix: Array, pull: Array, prior: float = 1.0) -> Arr
 @lru_cache(maxsize=128)
 def mode_kernel(formula: Formula, width: int) -> Kernel:
     """Each block of units iterates until all of its lanes have a Newton decrement below `tolerance`."""
-    size, derivatives, b = formula.effects, derivatives_of(formula), Builder(width)
+    derivatives, b = derivatives_of(formula), Builder(width)
     with b.loop(b.begin, b.end) as block:
         sheet, factor = mode_sheet(formula).parts(b, block * width), factor_of(b, formula)
-        rows = Rows.of(b, block * width, width, whole_block=True)
-        # The start is the first step, from 0: where it is undefined, halving leads back toward 0.
-        mode, step, sums = Array.new(b, size), sheet["start"].copy(), Array.new(b, derivatives.size)
-        initial = {"joint": math.inf, "decrement": math.inf, "share": 1.0, "going": 1.0}
-        held = {name: b.variable(value) for name, value in initial.items()}
+        rows, tolerance = Rows.of(b, block * width, width, whole_block=True), b.broadcast(b.argument("tolerance"))
+        start = _approach(formula, factor, sheet, rows, tolerance) if derivatives.is_costly else sheet["start"]
+        sums = Array.new(b, derivatives.size)
 
-        with b.loop(0, _MOST_PASSES, going=held["going"]):
-            trial = Array.new(b, size)
-            for k in trial.entries():
-                trial[k] = b.load(held["share"]) * step[k] + mode[k]
+        def newton(trial: Array, _: _Best) -> _Look:
             found = Sums.of(formula, derivatives.sums(b, rows, factor.times(trial)))
-            newton, measures = _newton(factor, sheet, trial, found)
-            inputs = {name: [b.load(address)] for name, address in held.items()} | {"measures": measures}
-            verdict = _verdict(formula).finish(b, inputs | {"tolerance": [b.broadcast(b.argument("tolerance"))]})
-            for best, new in ((mode, trial), (step, newton), (sums, found.whole)):
-                best.take(new, b.cast(verdict["accepted"][0], b.mask))
-            for name, address in held.items():
-                b.store(verdict[name][0], address)
+            joint, downhill = _joint(factor, sheet, trial, found.whole[0], found.gradient)
+            hessian = Cholesky(_in_u(factor, found.hessian, sheet["pull"]), _positive)
+            return _Look(joint, downhill, hessian.solve(downhill), hessian.least, [(sums, found.whole)])
 
-        # At a kink, or after a failure, the step that was not taken is no small correction.
-        sheet["step"].fill(0.0)
-        sheet["step"].take(step, b.compare("olt", b.load(held["decrement"]), 1e-2))
-        sheet["mode"].take(mode)
+        best = _descend(formula, start, tolerance, _MOST_PASSES, newton)
+        sheet["step"].take(best.last_step())
+        sheet["mode"].take(best.mode)
         sheet["sums"].take(sums)
-        sheet["joint"][0] = b.load(held["joint"])
+        sheet["joint"][0] = b.load(best.held["joint"])
         _conclude(formula, factor, sheet, Sums.of(formula, sums))
     return Kernel(b)
 
 
-def _newton(factor: Sparse, sheet: dict[str, Array], trial: Array, found: Sums) -> tuple[Array, list[Register]]:
-    """Newton's step from a trial point, and what `_verdict` asks about the two."""
-    downhill, joint = factor.times(found.gradient, transposed=True), Array.of(trial.builder, [found.whole[0]])
+def _approach(formula: Formula, factor: Sparse, sheet: dict[str, Array], rows: Rows, tolerance: Register) -> Array:
+    """A start so near the mode that one Hessian is enough, by BFGS (Nocedal and Wright 2006, equation 6.17).
+
+    It begins with the Hessian that the caller left in the sheet's sums, from nearby parameters; 0 will do.
+    """
+    b, size = tolerance.builder, formula.effects
+    inverse = Cholesky(_in_u(factor, Sums.of(formula, sheet["sums"]).hessian, sheet["pull"]), _positive).inverse()
+    sweep, before = GradientSweep(formula.step, formula.term, formula.term, SX(0, 1), in_shared=0), Array.new(b, size)
+
+    def secant(trial: Array, best: _Best) -> _Look:
+        given = {"effects": factor.times(trial).values(), "weights": []}
+        term, gradient = sweep.write(b, rows, given, Array.new(b, 0))
+        joint, downhill = _joint(factor, sheet, trial, term[0], gradient.row(0))
+        move, change = Array.new(b, size), Array.new(b, size)
+        for k in move.entries():
+            move[k], change[k] = trial[k] - best.mode[k], before[k] - downhill[k]
+        curving, image = dot(move, change), times(inverse, change)
+        stretch, rise = dot(change, image) / curving + 1, joint - b.load(best.held["joint"])
+        usable = b.select(b.compare("ogt", curving, 0.0), b.compare("olt", b.intrinsic("fabs", rise), _WILD), 0.0)
+        usable, scale = b.cast(usable, b.mask), b.cast(1.0, b.real) / curving
+        for cell, row, column in each_cell(b, triangle(size)):
+            added = (stretch * move[row] - image[row]) * move[column] - move[row] * image[column]
+            inverse[cell] += b.select(usable, added * scale, 0.0)
+        return _Look(joint, downhill, times(inverse, downhill), b.cast(1.0, b.real), [(before, downhill)])
+
+    best = _descend(formula, sheet["start"], tolerance, _MOST_SECANTS + 3 * size, secant)
+    start = best.last_step()
+    for k in start.entries():
+        start[k] += best.mode[k]
+    return start
+
+
+@dataclass(frozen=True)
+class _Look:
+    """What a pass over the rows tells of a trial point."""
+
+    joint: Register
+    downhill: Array  # minus f's gradient
+    step: Array
+    least_pivot: Register
+    kept: list[tuple[Array, Array]]  # if the point is accepted, the first of each pair takes the second's values
+
+
+@dataclass(frozen=True)
+class _Best:
+    mode: Array
+    step: Array
+    held: dict[str, Register]  # the addresses of what `_verdict` hands on
+
+    def last_step(self) -> Array:
+        """0 at a kink, or after a failure, where the step that was not taken is no small correction."""
+        b, step = self.step.builder, Array.new(self.step.builder, self.step.size)
+        step.take(self.step, b.compare("olt", b.load(self.held["decrement"]), 1e-2))
+        return step
+
+
+def _descend(
+    formula: Formula, start: Array, tolerance: Register, passes: int, look: Callable[[Array, _Best], _Look]
+) -> _Best:
+    """The start is the first step, from 0: where it is undefined, halving leads back toward 0."""
+    b, initial = tolerance.builder, {"joint": math.inf, "decrement": math.inf, "share": 1.0, "going": 1.0}
+    best = _Best(Array.new(b, start.size), start.copy(), {name: b.variable(value) for name, value in initial.items()})
+    with b.loop(0, passes, going=best.held["going"]):
+        trial = Array.new(b, start.size)
+        for k in trial.entries():
+            trial[k] = b.load(best.held["share"]) * best.step[k] + best.mode[k]
+        seen = look(trial, best)
+        squares = dot(trial, trial), dot(seen.step, seen.step)
+        inputs = {name: [b.load(address)] for name, address in best.held.items()} | {"tolerance": [tolerance]}
+        inputs["measures"] = [seen.joint, dot(seen.downhill, seen.step), seen.least_pivot, *squares]
+        verdict = _verdict(formula).finish(b, inputs)
+        for old, new in [(best.mode, trial), (best.step, seen.step), *seen.kept]:
+            old.take(new, b.cast(verdict["accepted"][0], b.mask))
+        for name, address in best.held.items():
+            b.store(verdict[name][0], address)
+    return best
+
+
+def _joint(
+    factor: Sparse, sheet: dict[str, Array], trial: Array, term: Register, gradient: Array
+) -> tuple[Register, Array]:
+    """f and minus its gradient in u, from the sum of the rows' terms and its gradient in eta."""
+    downhill, joint = factor.times(gradient, transposed=True), Array.of(trial.builder, [term])
     for k in trial.entries():
         away = trial[k] - sheet["target"][k]
         downhill[k] = 0 - (downhill[k] + trial[k] + sheet["pull"][k] * away)
         joint[0] += (trial[k] * trial[k] + sheet["pull"][k] * away * away) * 0.5
-    hessian = Cholesky(_in_u(factor, found.hessian, sheet["pull"]), _positive)
-    step = hessian.solve(downhill)
-    return step, [joint[0], dot(downhill, step), hessian.least, dot(trial, trial), dot(step, step)]
+    return joint[0], downhill
 
 
 def _verdict(formula: Formula) -> Program:
@@ -127,12 +200,13 @@ def _verdict(formula: Formula) -> Program:
     # On a shoulder of the density the decrement is small too. Only going on tells a shoulder from a mode.
     firm = ca.logic_and(accepted, least_pivot > EIGENVALUE_FLOOR)
     enough = ca.if_else(firm, given["tolerance"], ca.fmin(given["tolerance"], 1e-12))
+    hopeful = ca.if_else(given["joint"] < math.inf, given["share"] > 1e-9, trial_square > 1e-6)
     outputs = {
         "accepted": accepted,
         "joint": ca.if_else(accepted, joint, given["joint"]),
         "decrement": decrement,
         "share": ca.if_else(accepted, ca.fmin(reach, 1), given["share"] * _SHORTER),
-        "going": ca.logic_and(decrement > enough, ca.logic_or(accepted, given["share"] * given["going"] > 1e-9)),
+        "going": ca.logic_and(decrement > enough, ca.logic_or(accepted, hopeful * given["going"])),
     }
     return Program(given | {"measures": measures}, outputs)
 

@@ -30,13 +30,18 @@ _SHARE, _LEAST_SHARE = 0.45, 1 / 32  # of the draws, beside 1 for the main propo
 class Branches:
     """Each item of `pieces` is one branch of the units that `wanted` marks."""
 
+    near: Modes  # from which they were found
     pieces: list[Piece]
     wanted: list[np.ndarray]
 
     def followed(self, laplace: Laplace, shared: np.ndarray, shift: np.ndarray) -> "Branches":
         """The same pieces at other parameters, where the posteriors have moved by `shift`, (units, effects)."""
-        pieces = [laplace.piece(shared, old.mode + shift, old.target + shift, old.pull) for old in self.pieces]
-        return Branches(pieces, [old & np.isfinite(new.value) for old, new in zip(self.wanted, pieces, strict=True)])
+        pieces = [
+            laplace.piece(self.near, shared, old.mode + shift, old.target + shift, old.pull) for old in self.pieces
+        ]
+        return Branches(
+            self.near, pieces, [old & np.isfinite(new.value) for old, new in zip(self.wanted, pieces, strict=True)]
+        )
 
     def beside(self, main: Components, values: np.ndarray, active: np.ndarray) -> Components:
         """`values` are minus the units' log-likelihoods."""
@@ -52,7 +57,7 @@ def find_branches(laplace: Laplace, modes: Modes, main: Components, values: np.n
     density = np.exp(values - found.joint).T / (2 * math.pi) ** (len(active) / 2)
     usual = np.where(active, _USUAL_WEIGHT, 4 / math.sqrt(2 * math.pi)).prod() * masses**_LENIENCE
     covered, open_, units = main.density(points), masses > _LEAST_MASS, np.arange(len(values))
-    branches = Branches([], [])
+    branches = Branches(modes, [], [])
     for _ in range(_MOST_BRANCHES):
         weights = density / covered
         harm = np.where(open_ & (weights > usual), masses * weights, 0)
@@ -61,7 +66,7 @@ def find_branches(laplace: Laplace, modes: Modes, main: Components, values: np.n
             break
         open_[units, worst], piece = False, found[worst, units]
         covered[wanted] += _as_components(piece, wanted, values, active).density(points[wanted])
-        branches = Branches([*branches.pieces, piece], [*branches.wanted, wanted])
+        branches = Branches(modes, [*branches.pieces, piece], [*branches.wanted, wanted])
     return branches
 
 
@@ -71,21 +76,21 @@ def far_modes(laplace: Laplace, modes: Modes) -> Iterator[Piece]:
     none = np.zeros_like(mode)
     for axis in np.eye(mode.shape[1]):
         for way in (1, -1):
-            yield laplace.piece(modes.shared, np.where(axis, way * _FAR, 0 * mode), none, none)
+            yield laplace.piece(modes, modes.shared, np.where(axis, way * _FAR, 0 * mode), none, none)
 
 
 def _pieces(laplace: Laplace, modes: Modes, active: np.ndarray) -> Iterator[Piece]:
     units = laplace.problem.layout.units
     mode = modes.normal(units)[0]
     none = np.zeros_like(mode)
-    yield laplace.piece(modes.shared, mode, none, none)
+    yield laplace.piece(modes, modes.shared, mode, none, none)
     for axis in np.eye(len(active))[active]:
         for way in (1, -1):
-            yield laplace.piece(modes.shared, np.where(axis, way * _FAR, mode), none, none)
+            yield laplace.piece(modes, modes.shared, np.where(axis, way * _FAR, mode), none, none)
             start, target, going = mode, mode, np.ones(units, dtype=bool)
             for _ in range(_STEPS):
                 target = target + way * _STEP * np.outer(going, axis)
-                yield (piece := laplace.piece(modes.shared, start, target, none + _PULL * axis))
+                yield (piece := laplace.piece(modes, modes.shared, start, target, none + _PULL * axis))
                 start, going = piece.mode, np.exp(modes.values[:units] - piece.value) > 20 * _LEAST_MASS
                 if not going.any():
                     break
