@@ -39,9 +39,10 @@ class Roles:
 
 @lru_cache(maxsize=256)
 def _only_in_noise(structure: Structure) -> set[str]:
+    """A state that a noise goes into, as a residual does, leaves it a noise."""
     arguments = [pair for family in structure.endpoints.values() for pair in _arguments(family)]
     noise = [argument for argument, is_noise in arguments if is_noise]
-    others = [*structure.carried(), *(argument for argument, is_noise in arguments if not is_noise)]
+    others = [*arguments_of(structure.compartments), *(argument for argument, is_noise in arguments if not is_noise)]
     return {item.label for item in leaves(noise, "parameter")} - {item.label for item in leaves(others, "parameter")}
 
 

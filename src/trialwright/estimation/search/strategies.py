@@ -105,7 +105,9 @@ def exchanged_scales(search: Search) -> Iterator[Point]:
     of their positions, so that every pair passes each other, both ways.
     """
     scales, x = search.roles.scales, search.best.point.x
-    for digit in range(int(max(scales.sum() - 1, 0)).bit_length() if search.thorough or search.began_far else 0):
+    if not (search.roles.nonlinear.any() and (search.thorough or search.began_far)):
+        return
+    for digit in range(int(max(scales.sum() - 1, 0)).bit_length()):
         move = _EXCHANGE * scales * (-1) ** (np.maximum(scales.cumsum() - 1, 0) >> digit)
         for moved in (x + move, x - move):
             if _misfit(search):
