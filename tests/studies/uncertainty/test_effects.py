@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -142,6 +143,25 @@ def test_the_standard_model_with_text_arms_is_near_the_observed_difference(mixed
     assert result.average["estimate"][0] == pytest.approx(mixed.values["drug"], abs=0.2)
     assert result.summary()["control"] == "usual"
     assert result.plot()._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_columns_course_through_missed_visits_is_shown_by_the_data_or_asked_for():
+    """No two patients share a time after baseline. The effect is drug x the column's mean, worked out by hand."""
+    rng = np.random.default_rng(0)
+    times = np.arange(5.0) + rng.uniform(-0.3, 0.3, (60, 5)) * (np.arange(5) > 0)
+    frame = pd.DataFrame({"ID": np.arange(60).repeat(5), "TIME": times.ravel(), "TRT": np.arange(60).repeat(5) % 2})
+    frame = frame[(frame["ID"] < 30) | (frame["TIME"] < 2.5)]  # half leave after the third visit
+    model = tw.model(lambda m, TRT, X: {"y": tw.Normal(m.parameter("drug", 2) * TRT * X, m.parameter("sd", 1, 0))})
+
+    season = fitted(model, frame.assign(X=frame["TIME"].between(1.5, 2.5) * 1.0))
+    effects = tw.treatment_effect(season, times=[2, 4]).table["estimate"]
+    assert effects.tolist() == pytest.approx([season.values["drug"], 0])
+
+    own = fitted(model, frame.assign(X=rng.integers(2, size=len(frame)) * (frame["TIME"] > 0)))
+    with pytest.raises(tw.InputError, match=r"too few patients share a time.*courses=\{'X': 'carried'\}"):
+        tw.treatment_effect(own, times=5)
+    effect = tw.treatment_effect(own, times=5, courses={"X": "carried"}).table["estimate"].item()
+    assert effect == pytest.approx(own.values["drug"] * own.data.frame.groupby("ID")["X"].last().mean(), rel=0.01)
 
 
 def test_a_column_that_may_be_a_treatment_is_not_guessed_at(visits):

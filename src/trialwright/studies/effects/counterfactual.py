@@ -1,6 +1,6 @@
 """A trial's patients as they would be under each arm, with a row at every visit whether they attended or not."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,6 +23,8 @@ from trialwright.studies.subjects import scored_rows, subject_codes
 
 MOST_VISITS = 25
 _CHANCE = 1e-6  # randomisation does not leave a covariate this far out of balance
+_ROUNDED = 0.02  # how far an age may stray from a straight line in time, as a share of its usual step
+_COURSES = ("carried", "clock", "schedule")
 _SUBJECT, _TIME = "virtual patient", "virtual time"
 
 
@@ -36,6 +38,7 @@ class Track:
     arms: np.ndarray  # each subject's
     is_event: bool  # such as a dose, which is 0 between the rows that have one
     is_occasion: bool = False
+    stated: str | None = None  # its `kind`, if the user gave that
 
     @cached_property
     def _known(self) -> pd.DataFrame:
@@ -49,31 +52,43 @@ class Track:
         within = np.diff(self._known["subject"]) == 0
         return np.diff(self._known["value"])[within], np.diff(self._known["time"])[within]
 
-    def _follows(self, *keys: str) -> bool:
-        """Whether the keys decide it. Where no two rows share their keys, it must at least keep one direction."""
-        ordered = self._known.sort_values([*keys, "value"])
-        changes, *moved = (np.diff(ordered[name]) for name in ("value", *keys))
-        tied = ~np.any(moved, axis=0)
-        if changes[tied].any():
+    def _follows(self, *keys: str) -> bool | None:
+        """Whether it is one curve over time, for all subjects or, with the key "arm", for each arm's.
+
+        It is not if two subjects differ at one time. If none do, it is if every time has two subjects to show that, or
+        if the rows of all subjects together rise and fall no more often than one subject's do. Else it is None.
+        """
+        known = self._known
+        at_times = known.groupby([*keys, "time"])
+        if (at_times["value"].nunique() > 1).any():
             return False
-        along = changes[moved[0] == 0] if len(keys) > 1 else changes
-        return bool(tied.mean() > 0.3 or (along >= 0).all() or (along <= 0).all())
+        if (at_times["subject"].nunique() > 1).all():
+            return True
+        return _most_turns(known.sort_values([*keys, "time"]), *keys) <= _most_turns(known, "subject") or None
 
     @cached_property
     def kind(self) -> str:
         """How it is filled in: "constant", "event", "clock", "schedule" (by arm), "ageing" or "carried" forward."""
         changes, gaps = self._steps
-        if not changes.any():
-            return "constant"
+        if self.stated or not changes.any():
+            return self.stated or "constant"
         if self.is_event:
             return "event"
         if self.is_occasion:
             return "carried"
-        if self._follows("time"):
+        if clock := self._follows():
             return "clock"
-        if self._follows("arm", "time"):
+        if schedule := self._follows("arm"):
             return "schedule"
-        return "ageing" if np.abs(changes - self._slope * gaps).max() < 0.02 * np.abs(changes).mean() else "carried"
+        if np.abs(changes - self._slope * gaps).max() < _ROUNDED * np.abs(changes).mean():
+            return "ageing"
+        if None in (clock, schedule):
+            raise InputError(
+                f"{self.name} changes over time, and too few patients share a time to tell whether it is each one's "
+                f"own. Say how it goes on where a patient has no row: courses={{{self.name!r}: 'carried'}} keeps the "
+                "patient's last value, 'clock' takes the others' value at that time, and 'schedule' the arm's."
+            )
+        return "carried"
 
     @property
     def _slope(self) -> float:
@@ -140,7 +155,14 @@ class Counterfactual:
 
     @classmethod
     def of(
-        cls, model: Model, data: Data, arm: str, control: int, columns: Sequence[str] | None, visits: np.ndarray
+        cls,
+        model: Model,
+        data: Data,
+        arm: str,
+        control: int,
+        columns: Sequence[str] | None,
+        visits: np.ndarray,
+        courses: Mapping[str, str] | None = None,
     ) -> "Counterfactual":
         structure, used = model.structure, leaves(roots_of(model), "column")
         inputs = [item for item in used if isinstance(item.label, Input) and not is_score(item, model)]
@@ -150,6 +172,9 @@ class Counterfactual:
         advice = "Name the column of randomised arms with arm=, and the doses that go with it with columns=."
         arms = subject_codes(data, arm, observed, advice)
         carried = set(leaves(structure.carried(), "column"))
+        if not isinstance(courses := courses or {}, Mapping) or any(own not in _COURSES for own in courses.values()):
+            raise InputError(f"courses= gives a column one of {', '.join(map(repr, _COURSES))}, not {courses!r}.")
+        stated = {data.column(name): course for name, course in courses.items()}
         tracks = {
             f"column {k}": Track(
                 data.column(item.label.name),
@@ -158,6 +183,7 @@ class Counterfactual:
                 arms,
                 is_event=item in carried and np.mean(own[observed] > 0) < 0.5 and not isinstance(item.label, Occasion),
                 is_occasion=isinstance(item.label, Occasion),
+                stated=stated.get(data.column(item.label.name)),
             )
             for k, (item, own) in enumerate(values.items())
         }
@@ -247,6 +273,15 @@ class Counterfactual:
             scheduled = on_grid & calendar["time"].isin(times[rows]) & shared
             calendar[f"observes {name}"] = calendar["visit"] | scheduled | ((source >= 0) & rows[source])
         return calendar
+
+
+def _most_turns(rows: pd.DataFrame, *keys: str) -> int:
+    """The most runs of rising or of falling values in any group of the rows, which are in order."""
+    steps = np.sign(np.diff(rows["value"]))
+    groups = np.cumsum(np.diff(rows[list(keys)], axis=0).any(axis=1), dtype=int)
+    moves = (steps != 0) & (np.diff(groups, prepend=0) == 0)
+    begins = (np.diff(steps[moves], prepend=0) != 0) | (np.diff(groups[moves], prepend=-1) != 0)
+    return int(np.bincount(groups[moves][begins]).max(initial=0))
 
 
 def is_score(item: Expression, model: Model) -> bool:

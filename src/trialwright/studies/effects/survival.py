@@ -86,6 +86,7 @@ def survival_effect(
     event: str | None = None,
     times: Sequence[float] | float | None = None,
     columns: Sequence[str] | None = None,
+    courses: Mapping[str, str] | None = None,
     level: float = 0.95,
     draws: int = 4096,
 ) -> SurvivalEffect:
@@ -106,7 +107,9 @@ def survival_effect(
     followed = min(data.times[recorded & (codes == code)].max(initial=0) for code in levels)
     chosen = _times(followed if times is None else times)
     model, events = from_time_zero(fit.model), events_of(fit.model.structure)
-    patients = Counterfactual.of(model, data, arm, next(iter(levels)), columns, _visits(model, data, chosen[-1]))
+    patients = Counterfactual.of(
+        model, data, arm, next(iter(levels)), columns, _visits(model, data, chosen[-1]), courses
+    )
     competing = [own for own, family in events.items() if family.is_terminal and own != name]
     edges = np.union1d(chosen[-1] * np.linspace(0, 1, _PANELS + 1) ** 2, chosen)
 

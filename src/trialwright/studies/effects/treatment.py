@@ -108,6 +108,7 @@ def treatment_effect(
     score: str | Sequence[str] | None = None,
     times: Sequence[float] | float | None = None,
     columns: Sequence[str] | None = None,
+    courses: Mapping[str, str] | None = None,
     responders: Rule | Mapping[str, Rule] | None = None,
     level: float = 0.95,
     draws: int = 4096,
@@ -119,6 +120,10 @@ def treatment_effect(
     score: the endpoint, if there are several; or a list of them, such as a questionnaire's items, for their total.
     times: by default the visits after baseline, or ten typical times if there are no common visits.
     columns: the doses and exposures that go with the arm. By default, those that are found to.
+    courses: how a column goes on where a patient has no row: "carried" keeps the patient's last value, "clock" takes
+        the other patients' value at that time, and "schedule" the arm's. A column follows the clock, or the arm's
+        schedule, if no two patients differ at one time, and either every time has two patients or all rows together
+        rise and fall no more often than one patient's. If two differ, it is carried; otherwise you are asked.
     responders: a rule such as `lambda baseline, score: score <= baseline / 2`, or a mapping of named rules.
     draws: the number of virtual patients that the average is taken over.
     """
@@ -133,7 +138,7 @@ def treatment_effect(
     if not baseline and any(needs_baseline(rule) for rule in rules.values()):
         data.require_baseline(endpoints[0])
     model = from_time_zero(fit.model, all_stay=True) if remembered(fit.model.structure) else fit.model
-    patients = Counterfactual.of(model, data, arm, next(iter(levels)), columns, visits)
+    patients = Counterfactual.of(model, data, arm, next(iter(levels)), columns, visits, courses)
 
     def averages(size: int) -> Averages:
         return Averages(patients, list(levels), size, endpoints, list(rules.values()), len(baseline))
