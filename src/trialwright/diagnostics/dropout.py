@@ -17,8 +17,8 @@ from trialwright.data import Data
 from trialwright.data.names import counted
 from trialwright.diagnostics.bins import Bins, bin_values
 from trialwright.errors import InputError
-from trialwright.simulation.dropout import Dropout, Rule
-from trialwright.simulation.visits import Visit, call_rule
+from trialwright.simulation.dropout import Dropout, Rule, chance_of_leaving, latest_scores
+from trialwright.simulation.visits import Visit
 
 _LEAST_LEAVERS = 10
 _LEAST_COMPLETING = 0.1  # where fewer reach the last visit, it was not planned for all
@@ -140,17 +140,11 @@ def _declared(data: Data, follow: FollowUp, rule: Dropout | Rule, pool: Pool) ->
     part = np.maximum(following - np.maximum(times[risk], 0), 0) / (times.max() or 1)
 
     def latest(name: str) -> np.ndarray:
-        places = np.maximum.accumulate(np.where(np.isnan(data.observed(name)), -1, np.arange(len(data))))[rows]
-        return np.where(places >= data.starts[data.row_subjects[rows]], pool[name][:, places], np.nan).ravel()
+        return latest_scores(pool[name], ~np.isnan(data.observed(name)), data.starts)[:, rows].ravel()
 
     columns: dict[str, Callable[[], np.ndarray]] = {
         str(name): partial(np.tile, values.to_numpy()[rows], trials) for name, values in data.frame.items()
     }
     columns |= {"time": partial(np.tile, times[risk], trials)}
     visit = Visit(columns | {alias: partial(latest, name) for name in pool for alias in (data.column(name), name)})
-    if isinstance(rule, Dropout):
-        return rule.chance(visit, data.arm, np.tile(part, trials)).reshape(trials, -1)
-    chance = call_rule("dropout=", trials * len(rows), rule, visit).reshape(trials, -1)
-    if not (valid := (chance >= 0) & (chance <= 1)).all():
-        raise InputError(f"dropout= must give probabilities, from 0 to 1, but gave {chance[~valid][0]}.")
-    return chance * (part > 0)
+    return chance_of_leaving(rule, visit, data.arm, np.tile(part, trials)).reshape(trials, -1)

@@ -97,6 +97,22 @@ def as_dropout(dropout: Any) -> Leaving | None:
     return dropout if dropout is None or isinstance(dropout, Dropout) or callable(dropout) else Dropout(dropout)
 
 
+def chance_of_leaving(dropout: Dropout | Rule, visit: Visit, arm: str | None, part: np.ndarray) -> np.ndarray:
+    """After each of these visits, where `part` of the trial's duration lies between time 0 or it and the next."""
+    if isinstance(dropout, Dropout):
+        return dropout.chance(visit, arm, part)
+    chance = call_rule("dropout=", len(part), dropout, visit)
+    if not (valid := (chance >= 0) & (chance <= 1)).all():
+        raise InputError(f"dropout= and stopping= must give probabilities, from 0 to 1, but gave {chance[~valid][0]}.")
+    return chance * (part > 0)
+
+
+def latest_scores(scores: np.ndarray, seen: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """What a rule sees on each row, (..., rows): the subject's last score that was seen, or NaN before any."""
+    rows = np.maximum.accumulate(np.where(seen, np.arange(len(seen)), -1))
+    return np.where(rows >= np.repeat(starts[:-1], np.diff(starts)), scores[..., rows], np.nan)
+
+
 @dataclass(frozen=True, eq=False)
 class Departures:
     """For each subject."""
@@ -121,10 +137,7 @@ def departures(
     visits = np.flatnonzero(np.any(list(seen.values()), axis=0))
     exposed = (subjects[visits[1:]] == subjects[visits[:-1]]) & (times[visits[1:]] > np.maximum(times[visits[:-1]], 0))
     now, following = visits[:-1][exposed], visits[1:][exposed]
-    latest = {}
-    for name, values in scores.items():
-        rows = np.maximum.accumulate(np.where(seen[name], np.arange(len(times)), -1))
-        latest[name] = np.where(rows >= starts[subjects], values[rows], np.nan)
+    latest = {name: latest_scores(values, seen[name], starts) for name, values in scores.items()}
     known, begins, before = visit.adding(latest).at(now), np.maximum(times[now], 0), now
     if from_zero:  # before the first visit no score is known
         firsts = visits[(np.diff(subjects[visits], prepend=-1) != 0) & (times[visits] > 0)]
@@ -134,14 +147,7 @@ def departures(
         begins, before = np.insert(begins, places, 0), np.where(early, starts[subjects[now]] - 1, now)
         known = Visit({name: partial(visit.at(now).__getitem__, name) for name in visit})
         known = known.adding({name: np.where(early, np.nan, values[now]) for name, values in latest.items()})
-    if isinstance(dropout, Dropout):
-        chance = dropout.chance(known, arm, (times[following] - begins) / duration)
-    else:
-        chance = call_rule("dropout=", len(now), dropout, known)
-        if not (valid := (chance >= 0) & (chance <= 1)).all():
-            raise InputError(
-                f"dropout= and stopping= must give probabilities, from 0 to 1, but gave {chance[~valid][0]}."
-            )
+    chance = chance_of_leaving(dropout, known, arm, (times[following] - begins) / duration)
     uniform = generator.random(len(now))
     leaving = np.flatnonzero(uniform < chance)
     who, firsts = np.unique(subjects[now[leaving]], return_index=True)

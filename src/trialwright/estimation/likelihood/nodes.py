@@ -105,13 +105,13 @@ class NodeSum:
             points.append(self.problem.point(x, sums.values - np.log(share), slopes @ gradients, sums))
         return points
 
-    def draws(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The last replicate's nodes in u, (effects, nodes), unit after unit, and their weights in `totals`."""
+    def draws(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The last replicate's nodes in u, (effects, nodes), unit after unit; their weights; and the units' values."""
         size, width = self.problem.formula.effects, self._kernel.width
         kept = np.empty((self.nodes.sum() // width, size + 1, width))
-        self._sums(self.problem.coordinates.shared(x)[0], kept)
+        values = self._sums(self.problem.coordinates.shared(x)[0], kept).values
         rows = kept.transpose(1, 0, 2).reshape(size + 1, -1)
-        return rows[:size], rows[size]
+        return rows[:size], rows[size], values
 
     def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None) -> Sums:
         factor = shared[len(self.problem.formula.shared) :, None]

@@ -5,9 +5,11 @@ that the previous round's draws gave. Its `branches` cover what that would miss.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from trialwright.estimation.likelihood.flows import Flow
 from trialwright.estimation.likelihood.laplace import Laplace
@@ -16,13 +18,14 @@ from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import active_effects
 from trialwright.estimation.search.branches import Branches, find_branches
-from trialwright.estimation.search.curvature import Spectrum
+from trialwright.estimation.search.curvature import TINY, Spectrum
 from trialwright.estimation.search.descent import descend
 from trialwright.estimation.search.optimum import Optimum
 
 SEED = 1
 FEWEST_LEVEL, _TOP_LEVEL = 6, 15  # a unit has about 2^level draws in each replicate
-_MOST_ROUNDS = 24
+_MOST_ROUNDS, _ROUNDS_OF_DRAWS = 24, 4
+_DRAWS_AT_ONCE = 2**20  # that are kept in memory
 _ROWS_A_DRAW = 3  # what making a draw costs, beside evaluating the rows at it
 
 
@@ -110,6 +113,52 @@ def _adapted(laplace: Laplace, objective: NodeSum, point: Point, old: _Proposal)
         flow=objective.steadiest(point, centre + trust * shift),
         branches=old.branches and old.branches.followed(laplace, shared, centre - old.mean),
     )
+
+
+def weighted_draws(laplace: Laplace, effective: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Posterior draws at the model's own values, with at least so many effective ones (a power of 2) for each subject.
+
+    It yields some subjects' positions in the data; their random effects, (effects, subjects, draws), class after class;
+    and the weights, which sum to 1, or are NaN if the scores are impossible. A subject with too few effective draws
+    gets four times as many, from an adapted proposal.
+    """
+    problem, layout = laplace.problem, laplace.problem.layout
+    anchor, waiting = laplace(problem.coordinates.start), np.arange(len(layout.subjects))
+    if not any(active_effects(problem)):
+        yield (
+            layout.subjects,
+            np.zeros((problem.formula.effects, *anchor.shares.shape)),
+            _class_shares(anchor.detail.values[: layout.units], layout.classes),
+        )
+        return
+    proposal, factor = _Proposal.of(anchor, layout.units), problem.formula.factor_values(anchor.detail.shared)
+    for round in range(_ROUNDS_OF_DRAWS):
+        level = max(effective.bit_length() + 1, FEWEST_LEVEL) + 2 * round
+        nodes, short = _sample(laplace, anchor, proposal, np.full(layout.units, level), round, 1), []
+        for who in np.array_split(waiting, -(-(len(waiting) * layout.classes << level) // _DRAWS_AT_ONCE)):
+            u, weights, values = _only(nodes, who).draws(anchor.x)
+            weights = weights.reshape(len(who), layout.classes, -1)
+            weights *= _class_shares(values, layout.classes)[who, :, None] / (weights.sum(axis=2, keepdims=True) + TINY)
+            weights = weights.reshape(len(who), -1)
+            done = ((weights**2).sum(axis=1) * effective <= 1) | (round == _ROUNDS_OF_DRAWS - 1)
+            if done.any():
+                yield layout.subjects[who[done]], (factor @ u).reshape(-1, *weights.shape)[:, done], weights[done]
+            short.append(who[~done])
+        if not len(waiting := np.concatenate(short)):
+            return
+        nodes = _only(nodes, waiting)
+        proposal = _adapted(laplace, nodes, nodes(anchor.x), proposal)
+
+
+def _only(nodes: NodeSum, subjects: np.ndarray) -> NodeSum:
+    """With no nodes for the other subjects of the layout. Each unit must have one component."""
+    wanted = np.isin(np.arange(nodes.problem.layout.units) // nodes.problem.layout.classes, subjects)
+    return nodes.by(replace(nodes.rule, batches=nodes.rule.batches * wanted))
+
+
+def _class_shares(values: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's posterior probability, (subjects, classes). It is NaN for a subject whom no class can give."""
+    return special.softmax(-np.where(np.isnan(values), np.inf, values).reshape(-1, classes), axis=1)
 
 
 def _allocate(objective: NodeSum, proposal: _Proposal, point: Point, shrink: float) -> np.ndarray:
