@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KINDS = {"quantile": "Quantile residual", "npde": "NPDE", "cwres": "CWRES"}
-_USUAL_SCORES, _MOST_SCORES = 100_000_000, 1_000_000_000  # simulated ones, which are all held at once
+_USUAL_SCORES, _MOST_SCORES = 20_000_000, 1_000_000_000  # simulated ones, which are all held at once
 _AT_ONCE = 100_000  # simulated scores, which then stay in the processor's cache
 _SMALLEST = 1e-15  # tail probability, which is a residual of about 8
 
@@ -117,7 +117,8 @@ def residuals(
     """Randomised quantile residuals, and normalised prediction distribution errors (NPDE), of every observation.
 
     The first test the scores' distribution within a subject, and the second the whole model. The options are those of
-    the simulation behind the NPDE, as in `tw.vpc`. There are 1,000 replicates, or fewer beyond 100,000 scores.
+    the simulation behind the NPDE, as in `tw.vpc`. There are 1,000 replicates, or fewer beyond 20,000 scores,
+    down to 100. NPDE are exactly standard normal with any number, and more only make each one less random.
     Events have `tw.event_residuals`, which is what a fit with nothing else gives.
     """
     fit = fit_behind(fit, "tw.residuals")

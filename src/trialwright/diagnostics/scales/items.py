@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 _GRID = 101
 _EFFECTIVE = 32  # draws for each subject; their errors average out over the subjects
+# So a large trial keeps fewer of them: enough to give about this many probabilities in all.
+_PROBABILITIES, _LEAST_DRAWS = 50_000_000, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +153,8 @@ def item_curves(fit: Any, items: Sequence[str] | None = None, *, data: Any = Non
 def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> Iterator[pd.DataFrame]:
     edges = [trait.quantiles(np.arange(1, bins) / bins) for trait in traits]
     sums: dict[str, np.ndarray] = {}  # for each item, (6, cutpoints, bins)
-    for draws in row_draws(model, data, _EFFECTIVE):
+    curves = sum(len(ruler.cutpoints) for trait in traits for ruler in trait.rulers.values())
+    for draws in row_draws(model, data, _EFFECTIVE, max(_PROBABILITIES // (len(data) * curves), _LEAST_DRAWS)):
         firsts = np.flatnonzero(np.diff(data.row_subjects[draws.rows], prepend=-1))
         for trait, own_edges in zip(traits, edges, strict=True):
             x = np.nan_to_num(compute([trait.axis], draws.given)[0]).reshape(draws.weights.shape)
@@ -160,9 +163,10 @@ def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> It
             for name, ruler in trait.rulers.items():
                 scores = data.observed(name)[draws.rows] - ruler.low
                 latent, noise, *cutpoints = compute(list(map(as_expression, ruler[:2] + tuple(ruler[2]))), draws.given)
-                above = find_link(ruler.link).cumulative((latent - np.c_[cutpoints]) / noise)
+                distances = np.nan_to_num(latent / noise) - np.c_[cutpoints] * np.nan_to_num(1 / noise)
+                above = find_link(ruler.link).cumulative(distances).reshape(-1, *x.shape)
                 seen = ~np.isnan(scores)
-                expected = (np.nan_to_num(above).T.reshape(*x.shape, -1).mT @ inside) * seen[:, None, None]
+                expected = (above.transpose(1, 0, 2) @ inside) * seen[:, None, None]
                 observed = (scores[:, None] > np.arange(len(cutpoints)))[:, :, None] * weight[:, None]
                 squares = np.add.reduceat(observed - expected, firsts) ** 2
                 binomial = expected * (weight[:, None] - expected)
