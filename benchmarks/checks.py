@@ -34,12 +34,14 @@ def analyze_seconds(cache):
 def speed():
     unit = time_peer("ipss")["seconds"]
     fit, large = tw.fit(ipss, DATA / "ipss_simulated.csv"), tw.fit(ipss, ipss_trial(4030, 1))
+    largest = tw.evaluate(fit.model, ipss_trial(20_000, 1), "laplace")
     rows = {
         "VPC of ipss, 1,000 replicates": (timed(lambda: tw.vpc(fit, by="TRT"))[0], 0.25),
         "  ten times the patients": (timed(lambda: tw.vpc(large, by="TRT"), 1)[0], None),
         "its four transition checks": (timed(lambda: tw.vpc(fit, "transitions"))[0], None),
         "its quantile residuals and NPDE": (timed(lambda: tw.residuals(fit))[0], None),
-        "  ten times the patients ": (timed(lambda: tw.residuals(large), 1)[0], None),
+        "  20,000 patients": (timed(lambda: tw.residuals(largest), 1)[0], 1),
+        "item curves of 20,000 patients": (timed(lambda: tw.item_curves(largest), 2)[0], 1),
     }
     with tempfile.TemporaryDirectory() as cache:
         rows["analyze dystonia.csv, nothing compiled"] = analyze_seconds(cache), 8

@@ -73,9 +73,10 @@ class _Text:
     """A column of text, as its distinct values and each row's position among them."""
 
     texts: pa.Array
-    codes: np.ndarray
+    codes: np.ndarray | slice  # a slice where each row has a text of its own
     gaps: np.ndarray
     numerals: Numerals
+    as_written: pd.Series | None  # the column itself, if no text needed tidying
 
     @cached_property
     def mostly_numbers(self) -> bool:
@@ -86,6 +87,17 @@ class _Text:
         if numbers.any() and words.any():
             words[words] = ~matching(self.texts.filter(words), BEYOND_LIMIT)
         return bool(not words.any() or (numbers.any() and numbers[self.codes].sum() > words[self.codes].sum()))
+
+    def positions(self) -> np.ndarray:
+        return np.arange(len(self.texts))[self.codes]
+
+    def with_gaps(self, numbers: np.ndarray) -> np.ndarray:
+        """A value for each text, from those of the texts that are no gaps."""
+        if len(numbers) == len(self.gaps):
+            return numbers
+        values = np.full(len(self.gaps), np.nan)
+        values[~self.gaps] = numbers
+        return values
 
 
 def clean_columns(
@@ -107,12 +119,11 @@ def clean_columns(
         numbers = spelt_numbers(pa.array(codes, pa.string()))
         if name in texts:
             text = texts[name]
-            values = np.full(len(text.texts), np.nan)
             if name in identifiers:
-                values[~text.gaps] = text.numerals.values
                 _check_not_rounded(source, name, text)
+                values = text.with_gaps(text.numerals.values)
             else:
-                values[~text.gaps] = _numbers(source, name, text, frozenset().union(*proof))
+                values = text.with_gaps(_numbers(source, name, text, frozenset().union(*proof)))
             coded = np.isin(values, numbers) | among(text.texts, [fold(code) for code in codes]) if codes else None
             # Such as the sites 1.1 and 1.10.
             alike = name in source.factors and len(pd.unique(values[~text.gaps])) < len(text.numerals.texts.unique())
@@ -163,7 +174,8 @@ def _too_long(integers: pd.Series) -> bool:
 def _parse(column: pd.Series, decimal: str | None) -> _Text:
     # Finding the distinct values pays unless nearly all are, as measurements of many digits can be.
     varied = len(column) > 10_000 and column.iloc[:10_000].nunique() > 7_000
-    texts, codes = (whole_array(texts_of(column).fill_null("")), np.arange(len(column))) if varied else distinct(column)
+    texts, codes = (whole_array(texts_of(column).fill_null("")), slice(None)) if varied else distinct(column)
+    written = texts
     # Only a text with a space or something other than printable ASCII can be untidy.
     raw = np.frombuffer(texts.buffers()[2] or b"", dtype=np.uint8)
     if len(raw) and (raw.min() <= 32 or raw.max() > 126):
@@ -173,7 +185,8 @@ def _parse(column: pd.Series, decimal: str | None) -> _Text:
             texts = pc.replace_with_mask(texts, untidy, tidied)
     gaps = (pc.binary_length(texts).to_numpy() <= max(map(len, GAPS))) & ~only_digits(texts)
     gaps[gaps] = among(texts.filter(gaps), GAPS)
-    return _Text(texts, codes, gaps, parse_numerals(texts.filter(~gaps) if gaps.any() else texts, decimal))
+    numerals = parse_numerals(texts.filter(~gaps) if gaps.any() else texts, decimal)
+    return _Text(texts, codes, gaps, numerals, column if texts.equals(written) else None)
 
 
 def _numbers(source: Source, name: str, text: _Text, marks: frozenset[str]) -> np.ndarray:
@@ -185,7 +198,7 @@ def _numbers(source: Source, name: str, text: _Text, marks: frozenset[str]) -> n
     first = np.flatnonzero(~text.gaps)[numerals.either.argmax()]
     value = text.texts[first].as_py()
     raise InputError(
-        f"{name} is {value} in row {source.frame.index[(text.codes == first).argmax()]} of {source.name}, which could "
+        f"{name} is {value} in row {source.frame.index[text.positions().tolist().index(first)]} of {source.name}, which could "
         f"be {value.replace(',', '.')} or {re.sub('[.,]', '', value)}. Say which is the decimal mark: pass "
         "decimal='.' or decimal=',' (--decimal)."
     )
@@ -212,7 +225,7 @@ def _from_text(text: _Text, values: np.ndarray, coded: np.ndarray | None, identi
     if len(written) and among(written[:100], ["true", "false"]).all() and among(written, ["true", "false"]).all():
         values = among(texts, ["true"]).astype(float)
         numbers = values[~absent]
-    whole = bool((numbers == np.floor(numbers)).all())
+    whole = all((part == np.floor(part)).all() for part in (numbers[:100], numbers))
     is_label = bool(np.isnan(numbers).any())
     if whole and not is_label:
         # Labels such as 007, and those too long for a float. An identifier may also be like 1E5.
@@ -230,7 +243,9 @@ def _from_text(text: _Text, values: np.ndarray, coded: np.ndarray | None, identi
         respell = ~np.isnan(values) & (spelt_numbers(texts) != values)
         respelt = pa.array([plain(value) for value in values[respell]], pa.large_string())
         texts = pc.replace_with_mask(texts, respell, respelt)
-    return pd.Series(pd.array(pc.if_else(absent, None, texts).take(text.codes), dtype="str"), copy=False)
+    elif text.as_written is not None and not absent.any():
+        return text.as_written.reset_index(drop=True)
+    return pd.Series(pd.array(pc.if_else(absent, None, texts).take(text.positions()), dtype="str"), copy=False)
 
 
 def _without_sas_zeros(column: pd.Series) -> pd.Series:
@@ -249,8 +264,17 @@ def _may_merge(texts: pa.Array) -> bool:
     return len(_loosely(texts).unique()) < len(texts)
 
 
+def _in_capitals(column: pd.Series) -> bool:
+    """Whether no label has a small letter or a full stop, as is so of most IDs. Those have only one spelling."""
+    chunks = pa.chunked_array(texts_of(column), pa.large_string()).chunks
+    letters = (np.frombuffer(chunk.buffers()[2] or b"", dtype=np.uint8) for chunk in chunks)
+    return not any(own.max(initial=0) >= ord("a") or (own == ord(".")).any() for own in letters)
+
+
 def merge_spellings(column: pd.Series) -> tuple[pd.Series, list[str]]:
     """Labels that differ only in case or a final full stop, all in their commonest spelling; and what was merged."""
+    if _in_capitals(column):
+        return column, []
     codes, levels = factorize(column)
     texts = texts_of(levels)
     if not _may_merge(texts):

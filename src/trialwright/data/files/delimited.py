@@ -1,5 +1,6 @@
 """Text files: separated by commas, semicolons, tabs or bars, or aligned with spaces."""
 
+import codecs
 import csv
 import io
 import re
@@ -25,30 +26,31 @@ from trialwright.errors import InputError
 # A table has too few letters to tell one national code page from another, so those are for `encoding=` to name.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _SEPARATORS = [",", ";", "\t", "|", " "]
-_SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_BYTES = 1 << 18
 
 
 def read_delimited(
     name: str, content: bytes, separator: str | None, encoding: str | None, columns: Sequence[str] | None
 ) -> Source:
-    text, notes = _decode(name, content, encoding)
-    if len(text) > MOST_ROWS:
-        check_size(name, (text.count("\n") or text.count("\r")) - 1)
-    separator = separator or _separator(text)
+    content, notes = _as_utf8(name, content, encoding)
+    if len(content) > MOST_ROWS:
+        check_size(name, (content.count(b"\n") or content.count(b"\r")) - 1)
+    separator = separator or _separator(_opening(content))
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
         raise InputError(f"The separator must be one character, such as ';', not {separator!r}.")
     # Aligned columns become fields with one space between them.
-    fields = "\n".join(" ".join(line.split()) for line in io.StringIO(text, None)) if separator == " " else text
+    fields = content
+    if separator == " ":
+        fields = "\n".join(" ".join(line.split()) for line in io.StringIO(content.decode(), None)).encode()
     try:
-        header, offset = _header(name, fields, separator, columns)
-        unchanged = fields.isascii() and len(fields) == len(content) and fields is text
-        cells, widths = _cells(name, content if unchanged else fields.encode(), offset, separator, header)
+        header, offset = _header(name, _opening(fields), separator, columns)
+        cells, widths = _cells(name, fields, offset, separator, header)
     except (csv.Error, pa.ArrowInvalid) as error:
         raise InputError(f"{name} is not a readable table ({str(error)[:200]}). Is a quote left open?") from error
     cells, remarks = drop_remarks(cells.set_axis(header.names, axis=1))
     ragged = _ragged(cells, widths, separator)
     if len(ragged):
-        aligned = _by_position(text, header, cells.index) if separator == " " else None
+        aligned = _by_position(content.decode(), header, cells.index) if separator == " " else None
         if aligned is None:
             raise InputError(
                 f"Row {ragged.index[0]} of {name} has {counted(ragged.iloc[0], 'value')}, but the header names "
@@ -56,13 +58,14 @@ def read_delimited(
                 f"missing), and put quotes around any value that holds a {separator!r}."
             )
         cells = aligned
-    is_table = text[:100].lstrip().startswith("TABLE NO.")
+    is_table = content[:100].lstrip().startswith(b"TABLE NO.")
     return Source(name, cells, (*notes, *header.notes, *remarks), separator, is_nonmem_table=is_table)
 
 
-def _decode(name: str, content: bytes, given: str | None) -> tuple[str, list[str]]:
-    # All the bytes are looked at, since a file's only accent can be in its last row.
-    options: Any = {"max_bytes": len(content) + 1, "include_encodings": _ENCODINGS, "no_match_encoding": None}
+def _as_utf8(name: str, content: bytes, given: str | None) -> tuple[bytes, list[str]]:
+    # Unless all are ASCII, all the bytes are looked at, since a file's only accent can be in its last row.
+    most = _SAMPLE_BYTES if content.isascii() else len(content) + 1
+    options: Any = {"max_bytes": most, "include_encodings": _ENCODINGS, "no_match_encoding": None}
     encoding = given or chardet.detect(content, **options)["encoding"]
     if encoding is None:
         raise InputError(
@@ -70,14 +73,18 @@ def _decode(name: str, content: bytes, given: str | None) -> tuple[str, list[str
             "unusual encoding. Save it as CSV, or pass encoding= (--encoding), such as cp1251 or shift_jis."
         )
     try:
-        text = content.decode(encoding)
+        converted = content if encoding == "ascii" and not given else content.decode(encoding).encode()
     except (LookupError, UnicodeError) as error:
         raise InputError(f"{name} cannot be read as {encoding}: {error}.") from error
     notes = []
-    if not given and encoding == "Windows-1252" and not text.isascii():
+    if not given and encoding == "Windows-1252" and not content.isascii():
         notes.append("The file was read as Windows-1252. If its labels look wrong, pass encoding= (--encoding).")
     # Old programs end a file with Ctrl-Z.
-    return text.removeprefix("\ufeff").removesuffix("\x1a"), notes
+    return converted.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a"), notes
+
+
+def _opening(content: bytes) -> str:
+    return content[:_SAMPLE_BYTES].decode(errors="ignore")  # The cut may split a letter.
 
 
 def _separator(text: str) -> str:
@@ -89,7 +96,7 @@ def _separator(text: str) -> str:
 
 def _header(name: str, text: str, separator: str, columns: Sequence[str] | None) -> tuple[Header, int]:
     """The header, and the number of bytes before the first row of data."""
-    lines = io.StringIO(text[:_SAMPLE_CHARACTERS], newline="").readlines()
+    lines = io.StringIO(text, newline="").readlines()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator == " " or ' "' in text[:65536])
     sample, ends = [], [0]
     for record in islice(reader, SAMPLE_ROWS):
@@ -141,7 +148,7 @@ def _cells(name: str, content: bytes, offset: int, separator: str, header: Heade
     cells = gather(batches, width)
     rows = pd.RangeIndex(header.skip + 1, header.skip + 1 + len(cells) + len(odd))
     cells.index = rows.difference(pd.Index(odd, dtype=int)) if odd else rows
-    if quoted and f'{separator} "'.encode() in content[:_SAMPLE_CHARACTERS]:
+    if quoted and f'{separator} "'.encode() in content[:_SAMPLE_BYTES]:
         cells = cells.astype("str").apply(lambda column: column.str.replace(r'^ +"(.*)" *$', r"\1", regex=True))
     records = {row: next(csv.reader(line, delimiter=separator, skipinitialspace=True)) for row, line in odd.items()}
     if records:

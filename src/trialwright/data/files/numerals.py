@@ -43,7 +43,7 @@ def parse_numerals(texts: pa.Array, decimal: str | None) -> Numerals:
     """Reads texts that are not blank. With `decimal` given, only that convention is allowed."""
     if decimal != "," and (values := _cast(texts)) is not None:
         # One value that is not like 1.234 shows the point to be a decimal point, which settles all the others.
-        fractions = texts.take(np.flatnonzero(values != np.floor(values))[:100])
+        fractions = texts.take(_first_fractions(values))
         if decimal or not matching(fractions, EITHER).all():
             return Numerals(texts, values, np.zeros(len(texts), dtype=bool), frozenset("."))
         if not len(fractions) and not matching(texts.filter(~only_digits(texts)), r"\.").any():
@@ -76,6 +76,14 @@ def decimal_mark(numerals: Numerals, others: frozenset[str], separator: str | No
     if len(others) == 1 and (others == {usual} or others == written):
         return next(iter(others))
     return None
+
+
+def _first_fractions(values: np.ndarray, count: int = 100) -> np.ndarray:
+    """The positions of the first so many that are not whole."""
+    for part in (values[: 100 * count], values):
+        if len(found := np.flatnonzero(part != np.floor(part))) >= count:
+            break
+    return found[:count]
 
 
 def _cast(texts: pa.Array) -> np.ndarray | None:
