@@ -105,6 +105,20 @@ def test_time_runs_on_between_rows_and_a_short_pulse_is_not_stepped_over():
     assert found["a1"].to_numpy() == pytest.approx([0, 1, 2], rel=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("shape", "start", "shift"), [(0.3, 0, 0), (0.6, 0, 1e-16), (1.4, 0, 0), (6, 0, 0), (0.6, 24, 0)]
+)
+def test_a_power_of_time_is_integrated_from_its_start(shape, start, shift):
+    def rates(time, amounts):
+        hazard = tw.where(time > start, 0.3 * shape * (time - start + shift) ** (shape - 1), 0)
+        return [-hazard * amounts[0], hazard]
+
+    times = np.array([0.01, 0.9, 1.5])
+    found = tw.predict(system(rates, [0, 0]), single_dose(start + times))[1:]
+    assert found["a1"].to_numpy() == pytest.approx(0.3 * times**shape, rel=1e-6)
+    assert found["a0"].to_numpy() == pytest.approx(100 * np.exp(-0.3 * times**shape), rel=1e-6)
+
+
 def test_a_rows_covariate_governs_the_interval_that_ends_at_it_and_added_doses_bring_none_back():
     @tw.model
     def changing(m, K):

@@ -91,3 +91,13 @@ def test_a_printed_formula_means_the_same_to_python(expression):
         for name, definition in definitions.items():
             names[name] = eval(definition, names)
         np.testing.assert_allclose(eval(text, names), compute([expression], {X: 0.7, Y: 1.9})[0], rtol=1e-12)
+
+
+def test_a_condition_that_guards_a_branch_is_itself_safe_at_time_0():
+    @tw.model
+    def guarded(m, time):
+        grown = m.parameter("a", 1) * time ** m.parameter("b", 0.5)
+        return {"DV": tw.Normal(tw.where(grown > 0.5, np.log(grown), 0), 1)}
+
+    found = tw.evaluate(guarded, pd.DataFrame({"ID": 1, "TIME": [0, 4], "DV": [0.0, np.log(2)]}))
+    assert found.loglik == pytest.approx(-np.log(2 * np.pi))

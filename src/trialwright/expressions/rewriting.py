@@ -1,7 +1,7 @@
 """Rewrites that keep an expression's value, and make it and its derivatives safe to compute."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -138,14 +138,18 @@ def _guarded(roots: Sequence[Expression]) -> list[Expression]:
 
     order = {item: position for position, item in enumerate(ordered)}
     rebuilt: dict[Expression, Expression] = {}
+
+    def safe(condition: Expression) -> Expression:
+        return rebuilt[condition] if condition in rebuilt else _guarded([condition])[0]
+
     for item in ordered:
         if of_data(item):
-            needed = _condition(item, needs[item], order) if _can_fail(item) else None
+            needed = _condition(item, needs[item], order, safe) if _can_fail(item) else None
             rebuilt[item] = item if needed is None else where(needed, item, 1)
             continue
         arguments = [rebuilt[argument] for argument in item.arguments]
         for position, harmless in _HARMLESS.get(item.operation, {}).items():
-            if (needed := _condition(item.arguments[position], needs[item], order)) is not None:
+            if (needed := _condition(item.arguments[position], needs[item], order, safe)) is not None:
                 arguments[position] = where(needed, arguments[position], harmless)
         rebuilt[item] = node(item.operation, arguments, item.label)
     return [rebuilt[root] for root in roots]
@@ -165,7 +169,9 @@ def _simplest(need: _Need) -> _Need:
     return {conjunction for conjunction in need if not any(other < conjunction for other in need)}
 
 
-def _condition(item: Expression, need: _Need, order: dict[Expression, int]) -> Expression | None:
+def _condition(
+    item: Expression, need: _Need, order: dict[Expression, int], safe: Callable[[Expression], Expression]
+) -> Expression | None:
     """The need as a condition to guard the item with, or None for always.
 
     Conditions on a row are left out for an item that is the same on all rows, so that it stays out of their loop.
@@ -182,5 +188,5 @@ def _condition(item: Expression, need: _Need, order: dict[Expression, int]) -> E
     if not all(conjunctions):
         return None
     conjunctions.sort(key=lambda literals: [literal[:2] for literal in literals])
-    literals = [[condition if holds else ~condition for _, holds, condition in row] for row in conjunctions]
+    literals = [[safe(own) if holds else ~safe(own) for _, holds, own in row] for row in conjunctions]
     return reduce(operator.or_, [reduce(operator.and_, row) for row in literals])

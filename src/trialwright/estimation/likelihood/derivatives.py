@@ -105,10 +105,9 @@ class ByDirection:
     w v'K v, which is a second derivative along v or, for FOCEI, a square of first ones.
     """
 
-    is_costly = True
-
     def __init__(self, formula: Formula) -> None:
         self._formula, self._direction = formula, SX.sym("direction", formula.effects)
+        self.is_costly = formula.effects > 2
         self.size = Sums.size(formula) + len(formula.shared) * formula.effects
 
     @cached_property
@@ -158,5 +157,5 @@ class ByDirection:
 
 @lru_cache(maxsize=128)
 def derivatives_of(formula: Formula) -> AllAtOnce | ByDirection:
-    long = formula.effects > _MOST_AT_ONCE or (formula.repeats and formula.effects > 1)
+    long = formula.effects > _MOST_AT_ONCE or formula.repeats
     return ByDirection(formula) if long else AllAtOnce(formula)

@@ -14,7 +14,7 @@ import numpy as np
 from trialwright.expressions.calculus import ZERO, dependents, derivatives, largest, least, plus, product, total
 from trialwright.expressions.functions import held, where
 from trialwright.expressions.graph import Expression, Value, node, substitute, walk
-from trialwright.expressions.stages import Assign, Stage, While
+from trialwright.expressions.stages import Assign, Stage, While, when
 from trialwright.modeling.dynamics.clock import CLOCK, FAULT, STEPS, STOP, TOLERANCE, Fault, failing, over_budget, own
 from trialwright.modeling.dynamics.matrices import Elimination, Matrix, reachable, with_diagonal
 from trialwright.modeling.dynamics.system import System
@@ -46,6 +46,7 @@ _SAFETY, _MOST_GROWTH, _MOST_SHRINKAGE = 0.85, 6, 0.1
 _LEAST_PIVOT = 0.5  # below it the solution grows so fast that the step might pass over a pole
 _OF_PEAK = 1e-3  # below this share of its highest amount so far, a compartment's error counts absolutely
 _OF_SOURCES = 1e-6  # the same for one that is still empty, as a share of the compartments that feed it
+_CLOCK_ROUNDING = 1e-14  # of the time
 _MOST_TRIES = 40  # at one step; by then it is too short to move the clock
 
 PROPOSAL = own("proposal")  # the length of the next step, or 0 for as long as can be
@@ -67,7 +68,29 @@ def rosenbrock(system: System, infusions: Mapping[int, Expression]) -> list[Stag
     rates, coefficients = _with_coefficients(rates, {*system.amounts, CLOCK})
     system = System(system.amounts, rates, [])
     first = coefficients | _floors(system) | {_GOING: 1, PROPOSAL: held(where(PROPOSAL, PROPOSAL, abs(STOP - CLOCK)))}
-    return [Assign.of(first), While(_GOING & (FAULT == 0), (_attempt(system),))]
+    return [Assign.of(first), *_past_singularity(system), While(_GOING & (FAULT == 0), (_attempt(system),))]
+
+
+def _past_singularity(system: System) -> list[Stage]:
+    """A power of time, as in a Weibull curve, starts too abruptly for a step of any length to be accurate.
+
+    So a first sliver is integrated as that power: c s^p gives s f / (1 + p), where p is s f' / f at its end.
+    """
+    timed = dependents(system.rates, {CLOCK})
+    if not timed:
+        return []
+    sliver = held(largest(TOLERANCE**2 * (STOP - CLOCK), 100 * _CLOCK_ROUNDING * abs(CLOCK)))
+    drifts = derivatives(system.rates, CLOCK)
+    ends, end_drifts = (substitute(own, {CLOCK: CLOCK + sliver}) for own in (system.rates, drifts))
+    abrupt, undefined, changes = ZERO, ZERO, {CLOCK: CLOCK + sliver}
+    for amount, rate, drift, end, end_drift in zip(system.amounts, system.rates, drifts, ends, end_drifts, strict=True):
+        power = sliver * end_drift / where(end == 0, 1, end)
+        changes[amount] = amount + sliver * end / where(power > -1, 1 + power, math.nan)
+        if rate in timed:
+            abrupt = abrupt | ~(abs(rate + sliver * drift - end) <= abs(end) / 10)
+            undefined = undefined | ~(abs(rate) + abs(drift) < math.inf)
+    short = STOP - CLOCK <= sliver
+    return [when(abrupt & ~short, Assign.of(changes, exact=False)), Assign.of({_GOING: ~(short & undefined)})]
 
 
 def _with_coefficients(
@@ -132,9 +155,11 @@ def _attempt(system: System) -> Assign:
     length = where(last, rest, held(PROPOSAL))
     amounts, errors, pivots = _step(system, length)
 
+    timed = dependents(system.rates, {CLOCK})  # such a rate is known no better than the clock
+    blurs = [_CLOCK_ROUNDING * abs(CLOCK * rate) + 1e-300 if rate in timed else 1e-300 for rate in system.rates]
     allowed = [
-        TOLERANCE * (largest(abs(old), abs(new)) + floor) + 1e-300
-        for old, new, floor in zip(system.amounts, amounts, floors_of(system), strict=True)
+        TOLERANCE * (largest(abs(old), abs(new)) + floor) + blur
+        for old, new, floor, blur in zip(system.amounts, amounts, floors_of(system), blurs, strict=True)
     ]
     square = total([(error / most) ** 2 for error, most in zip(errors, allowed, strict=True)])
     square = where(least(*pivots) > _LEAST_PIVOT, square, math.nan)
