@@ -9,16 +9,16 @@ def log_normal(m, sd=0.1**0.5, **starts):
     return [m.individual(name, value, sd=sd, lower=0) for name, value in starts.items()]
 
 
-@tw.model
-def turnover(m):
-    (ka,), (cl, v, ec50, kout, e0) = (
-        log_normal(m, 0.5**0.5, ka=1),
-        log_normal(m, cl=0.1, v=8, ec50=1, kout=0.05, e0=100),
-    )
+def warfarin(m):
+    (ka,) = log_normal(m, 0.5**0.5, ka=1)
+    cl, v, ec50, kout, e0 = log_normal(m, cl=0.1, v=8, ec50=1, kout=0.05, e0=100)
     prop, add, noise = (m.parameter(name, value, lower=0) for name, value in {"prop": 0.2, "add": 0.5, "pd": 5}.items())
     cp = tw.pk(m, cl, v, ka)
     response = tw.curves.turnover(m, e0, kout, inhibits_production=cp / (ec50 + cp))
     return {"cp": tw.Normal(cp, np.sqrt((prop * cp) ** 2 + add**2)), "pca": tw.Normal(response, noise)}
+
+
+turnover = tw.model(warfarin)
 
 
 @tw.model

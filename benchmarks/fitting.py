@@ -5,12 +5,10 @@ Run as `python -m benchmarks.fitting`. TMB's compile takes minutes, so it is tim
 
 import argparse
 import os
-import subprocess
-import sys
 
 import trialwright as tw
 from benchmarks import models
-from benchmarks.peers import DATA, ONE_CORE, time_peer, timed
+from benchmarks.peers import DATA, ONE_CORE, in_new_process, time_peer, timed
 from trialwright.kernels.machine import vector_width
 from trialwright.kernels.threads import one_thread
 
@@ -37,11 +35,6 @@ start = time.perf_counter()
 assert tw.fit(models.ipss, data, sys.argv[2]).converged
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 """
-
-
-def in_new_process(code, *arguments, **settings):
-    command = [sys.executable, "-c", code, *map(str, arguments)]
-    return [float(word) for word in subprocess.check_output(command, env=os.environ | settings, text=True).split()]
 
 
 def against_peers():

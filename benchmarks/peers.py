@@ -4,6 +4,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,11 @@ def time_peer(case, data=None, script="time_peers.R"):
     environment = os.environ | ONE_CORE | {"TRIALWRIGHT_DATA": str(DATA)}
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
     return json.loads(output.strip().splitlines()[-1])
+
+
+def in_new_process(code, *arguments, **settings):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return [float(word) for word in subprocess.check_output(command, env=os.environ | settings, text=True).split()]
 
 
 def timed(work, repeats=5):

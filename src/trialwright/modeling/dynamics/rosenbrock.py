@@ -89,7 +89,7 @@ def _past_singularity(system: System) -> list[Stage]:
         if rate in timed:
             abrupt = abrupt | ~(abs(rate + sliver * drift - end) <= abs(end) / 10)
             undefined = undefined | ~(abs(rate) + abs(drift) < math.inf)
-    short = STOP - CLOCK <= sliver
+    short = sliver >= STOP - CLOCK
     return [when(abrupt & ~short, Assign.of(changes, exact=False)), Assign.of({_GOING: ~(short & undefined)})]
 
 
