@@ -63,6 +63,7 @@ _NAMES = {
     "families.event": ["Event"],
     "studies.effects.survival": ["survival_effect"],
     "diagnostics.survival.residuals": ["event_residuals"],
+    "workflows.dropout_records": ["with_dropout"],
     "studies.power.study": ["power"],
     "studies.running.checkpoints": ["AsStored"],
     "studies.uncertainty.profile": ["profile"],

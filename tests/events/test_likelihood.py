@@ -176,6 +176,26 @@ def test_columns_and_the_last_score_govern_the_interval_that_ends_at_their_row()
         tw.fit(joint, rows.assign(x=[1, np.nan, 3]))
 
 
+@pytest.mark.parametrize("checks", [[], [1, 3, 4]])
+def test_an_events_clock_starts_again_only_when_it_happens(checks, tmp_path):
+    @tw.model
+    def renewal(m, time):
+        clock = tw.where(m.seen("e"), m.since("e"), time)
+        return {"e": tw.Event(curves.weibull_hazard(clock, 2, m.parameter("k", 0.6)), repeated=True)}
+
+    rows = pd.DataFrame({"ID": 1, "time": [2, 4.5, 6, *checks], "e": [1, 1] + [0] * (1 + len(checks))})
+    gaps, fit = stats.weibull_min(0.6, scale=2), tw.evaluate(renewal, rows.sort_values("time"))
+    assert fit.loglik == pytest.approx(gaps.logpdf([2, 2.5]).sum() + gaps.logsf(1.5))
+    fit.save(tmp_path / "fit.json")
+    assert tw.evaluate(tw.load(tmp_path / "fit.json").model, fit.data).loglik == pytest.approx(fit.loglik)
+
+
+def test_an_event_may_share_its_time_with_a_visit():
+    model = tw.model(lambda m, time: {"y": tw.Normal(0, 1), "e": tw.Event(m.parameter("k", 0.3) * time)})
+    rows = pd.DataFrame({"ID": 1, "time": [2, 2], "y": [0, np.nan], "e": [np.nan, 1]})
+    assert tw.evaluate(model, rows).loglik == pytest.approx(stats.norm.logpdf(0) + np.log(0.6) - 0.6)
+
+
 def test_a_dose_in_a_state_of_the_models_own_acts_only_after_its_row():
     @tw.model
     def by_hand(m, amt):
@@ -205,6 +225,8 @@ def constant(**options):
             r"other is observed in row 1 .*end of follow-up.*ends_follow_up=False",
         ),
         ({"x": [0, 0, -3]}, r"hazard of e is -0.2 in row 2 .*np.exp"),
+        ({"time": [1, 2, -3]}, r"follow-up for e ends in row 2 .*before time 0"),
+        ({"e": ["alive", "dead", "alive"]}, r"'alive' or 'dead', but must be 1 for an event.*recode="),
         ({"time": [1, 2, 0], "e": [0, 0, 1]}, r"row 2 .*not after time 0"),
     ],
 )

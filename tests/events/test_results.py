@@ -97,6 +97,29 @@ def test_incidence_allows_for_competing_causes():
     assert means["incidence", "placebo"] == pytest.approx(-np.expm1(-5 * (a + b)) * a / (a + b))
 
 
+def test_a_progression_happens_in_effects_and_is_a_state_in_decisions():
+    @tw.model
+    def illness(m, TRT):
+        ill = m.seen("ill")
+        return {
+            "ill": tw.Event(m.parameter("a", 0.2, lower=0) * m.parameter("drug", 0.5) ** TRT, ends_follow_up=False),
+            "death": tw.Event(tw.where(ill, m.parameter("c", 0.15, lower=0), m.parameter("b", 0.03, lower=0))),
+            "y": tw.Normal(m.parameter("worse", 5) * ill, 1),
+        }
+
+    fit = tw.fit(illness, tw.simulate(illness, DESIGN, 300, seed=1))
+    a, drug, c, b, worse = fit.values.values()
+    rates = np.array([a, a * drug])
+    well = np.exp(-12 * (rates + b))
+    alive = well + rates * (np.exp(-12 * c) - well) / (rates + b - c)  # Kolmogorov's equations, solved by hand
+    means = tw.survival_effect(fit, event="death").means.query("measure == 'survival'")
+    assert means["estimate"].tolist() == pytest.approx(alive, abs=0.01)
+    effect = tw.treatment_effect(fit, times=12, draws=1024).table["estimate"].item()
+    assert effect == pytest.approx(worse * -np.diff(np.exp(-12 * rates)).item(), abs=0.08)
+    curves = [Estimates(fit, "years").central().survival("death", ill=state) for state in (0, 1)]
+    assert [own.hazards(np.array([0, 1.0])).item() for own in curves] == pytest.approx([b, c])
+
+
 def staying(values, time):
     """In the control arm, on a grid of the two random effects."""
     axis, weights = np.polynomial.hermite_e.hermegauss(40)

@@ -65,7 +65,7 @@ def test_repeated_events_are_a_poisson_process_or_start_their_clock_again():
     renewal = one_event(
         lambda m, time, k: curves.weibull_hazard(tw.where(m.seen("e"), m.since("e"), time), 1, 5 * k), repeated=True
     )
-    events = tw.simulate(renewal, design, 500, seed=1).frame.query("e == 1")
+    events = tw.simulate(renewal, tw.Design(times=[1, 2, 3, 10]), 500, seed=1).frame.query("e == 1")
     gaps = events.groupby("ID")["TIME"].diff()[events.groupby("ID").cumcount().between(1, 4)]
     assert stats.kstest(gaps, stats.weibull_min(2).cdf).pvalue > 0.001
 
@@ -134,20 +134,40 @@ def test_a_designs_dropout_censors_at_its_own_time(option):
     assert near((frame["TIME"] == 4).mean(), np.exp(-4 * total), 20_000)
 
 
-def test_a_fitted_dropout_drives_a_design_as_its_own_rule_does():
-    scores = tw.model(lambda m: {"y": tw.Normal(m.individual("base", 0, sd=1), 1)})
-    leaving = tw.model(
-        lambda m: {"left": tw.Event(m.parameter("rate", np.log(2) / 12) * 1.8 ** m.previous("y"), interval=True)}
-    )
-    rules = (leaving, tw.Dropout(0.5, score="y", hazard_ratio=1.8, reference=0))
-    ends = [
-        tw.simulate(scores, DESIGN.update(dropout=rule), 20_000, seed=1).frame.query("TIME == 12")["y"]
-        for rule in rules
-    ]
-    assert near(len(ends[0]) / 20_000, len(ends[1]) / 20_000, 10_000)
-    assert ends[0].mean() == pytest.approx(ends[1].mean(), abs=0.06)
+SCORES = tw.model(lambda m: {"y": tw.Normal(m.individual("base", 0, sd=1), 1)})
+LEAVING = tw.model(
+    lambda m: {"left": tw.Event(m.parameter("rate", np.log(2) / 12) * 1.8 ** m.previous("y"), interval=True)}
+)
+
+
+def test_a_fitted_dropout_and_a_designs_own_are_one_mechanism():
+    rules = (LEAVING, tw.Dropout(0.5, score="y", hazard_ratio=1.8, reference=0))
+    with_deaths = tw.model(lambda m: {"y": tw.Normal(m.individual("base", 0, sd=1), 1), "death": tw.Event(0.05)})
+    for model in (SCORES, with_deaths):
+        one, other = (tw.simulate(model, DESIGN.update(dropout=rule), 500, seed=1).frame for rule in rules)
+        pd.testing.assert_frame_equal(one, other, rtol=1e-7)
     with pytest.raises(tw.InputError, match="joint model"):
         DESIGN.update(dropout=informative)
+
+
+@pytest.mark.parametrize("rule", [0.5, tw.model(lambda m: {"left": tw.Event(np.log(2) / 12)})])
+def test_the_share_misses_the_last_visit_also_without_a_baseline(rule):
+    frame = tw.simulate(SCORES, tw.Design(times=[6, 9, 12], dropout=rule), 20_000, seed=1).frame
+    assert near((frame["TIME"] == 12).sum() / 20_000, 0.5, 20_000)
+
+
+def test_a_pilots_missing_visits_give_its_dropout():
+    # As in a wide table that was made long, the visits that were missed have empty rows.
+    trial = tw.simulate(SCORES, DESIGN.update(dropout=LEAVING), 3000, seed=1)
+    rows = trial.complete.frame.drop(columns="y").merge(trial.frame, how="left")
+    pilot = tw.with_dropout(tw.read(rows, arm="arm"), "y")
+    last = trial.frame.groupby("ID")["TIME"].max()
+    assert pilot.frame.query("left == 1").set_index("ID")["TIME"].to_dict() == (last[last < 12] + 3).to_dict()
+    fit = tw.fit(LEAVING, pilot)
+    assert abs(fit.values["rate"] - np.log(2) / 12) < 3.5 * fit.standard_errors["rate"]
+    again = tw.simulate(SCORES, tw.Design.from_data(pilot, dropout=fit), 20_000, seed=2).frame
+    for time, share in (trial.frame.groupby("TIME")["y"].count()[1:] / 3000).items():
+        assert near(again.loc[again["TIME"] == time, "y"].count() / 20_000, share, 2600)
 
 
 def test_power_against_schoenfelds_formula():

@@ -1,4 +1,4 @@
-"""Rows at new times among a model's subjects.
+"""Some of the subjects' rows, and rows at new times among them.
 
 An added row has the columns of the row after it, which govern the interval that it falls in, and no dose.
 """
@@ -12,6 +12,13 @@ from trialwright.data.names import fold
 from trialwright.expressions.columns import Dose, Elapsed, FirstRow, Number, Observed, Place, Seen, Since, Time
 from trialwright.modeling.history import Subjects
 from trialwright.modeling.structure import TIME
+
+
+def rows_of(starts: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For copies of these subjects: where each starts, and the row that each of their rows copies."""
+    sizes = starts[subjects + 1] - starts[subjects]
+    own = np.append(0, np.cumsum(sizes))
+    return own, np.repeat(starts[subjects] - own[:-1], sizes) + np.arange(own[-1])
 
 
 def insertion(starts: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

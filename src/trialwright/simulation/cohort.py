@@ -7,9 +7,8 @@ import numpy as np
 
 from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.structure import Structure
-from trialwright.simulation.added_rows import insertion
+from trialwright.simulation.added_rows import insertion, rows_of
 from trialwright.simulation.events import Histories, exact_events
-from trialwright.simulation.templates import rows_of
 
 # The marks of a cohort whose events were drawn: each row's time; whether it was added; and whether it is a visit that
 # the subject was found to have left before. With events as recorded, the one mark is the log-likelihood of those.

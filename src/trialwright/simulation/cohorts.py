@@ -28,15 +28,15 @@ from trialwright.modeling.inputs import (
 )
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
+from trialwright.simulation.added_rows import rows_of
 from trialwright.simulation.cohort import CLOCK, LOG_WEIGHT, MISSED, Cohort, censored, with_histories
 from trialwright.simulation.covariates import Covariates
 from trialwright.simulation.derived import Total
-from trialwright.simulation.dropout import Departures, Dropout, FittedDropout, Leaving, Rule, departures
+from trialwright.simulation.dropout import Departures, Dropout, Leaving, Rule, departures
 from trialwright.simulation.events import draw_events, exact_events, given_records
-from trialwright.simulation.fitted_dropout import fitted_departures
 from trialwright.simulation.scores import draw_scores, draw_subjects, draw_uniforms, given_leaves
 from trialwright.simulation.stopping import DROPOUT, REASON, STOPPED, TIME_OFF, Stopping
-from trialwright.simulation.templates import Template, column_for, rows_of
+from trialwright.simulation.templates import Template, column_for
 from trialwright.simulation.visits import Visit, call_by_names, call_rule
 
 _LEAST_ELIGIBLE = 1e-3
@@ -93,9 +93,6 @@ class Recruiter:
         scores = {name: np.where(in_trial, values, np.nan) for name, values in cohort.scores.items()}
         for name in self._events:
             scores[name] = np.where(in_trial & self._observed[name][cohort.rows], np.nan_to_num(scores[name]), np.nan)
-        if isinstance(rule, FittedDropout):
-            gone = fitted_departures(rule, visit, scores, cohort.starts, generator)
-            return gone if self._has_exact_times else replace(gone, last=np.maximum(gone.last, cohort.starts[:-1]))
         duration = data.times[np.any(list(self.template.kept.values()), axis=0)].max()
         return departures(rule, visit, scores, cohort.starts, data.arm, duration, generator, self._has_exact_times)
 

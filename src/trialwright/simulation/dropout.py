@@ -1,8 +1,8 @@
 """Who leaves a trial, and when."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,9 +10,8 @@ import numpy as np
 
 from trialwright.data.columns import plain
 from trialwright.errors import InputError
-from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.model import Model
-from trialwright.modeling.tracing import with_endpoints
+from trialwright.simulation.fitted_dropout import FittedDropout
 from trialwright.simulation.visits import Visit, call_rule
 
 Rule = Callable[[Visit], Any]
@@ -63,31 +62,6 @@ class Dropout:
         return f"{text} by the last visit at {self.score} {self.reference:g}, {rise}"
 
 
-@dataclass(frozen=True, eq=False)
-class FittedDropout:
-    """Leaving at the hazard of a model whose one endpoint is a `tw.Event`. It may read columns, and the last scores."""
-
-    model: Model
-
-    def __post_init__(self) -> None:
-        structure = self.model.structure
-        events = [event for event in events_of(structure).values() if event.is_terminal]
-        if len(events) != 1 or len(structure.endpoints) > 1 or structure.compartments:
-            raise InputError(
-                "A model of dropout has one endpoint, a tw.Event that ends follow-up, and no compartments. A joint "
-                "model of the scores and dropout is simulated as it is, with no dropout= in the design."
-            )
-
-    @cached_property
-    def exact(self) -> Model:
-        """The same hazard, with the times that a trial sees only as intervals."""
-        events = {name: replace(event, interval=False) for name, event in events_of(self.model.structure).items()}
-        return replace(self.model, structure=with_endpoints(self.model.structure, events))
-
-    def __str__(self) -> str:
-        return f"at the hazard of {self.model.name}"
-
-
 Leaving = Dropout | FittedDropout | Rule
 
 
@@ -122,7 +96,7 @@ class Departures:
 
 
 def departures(
-    dropout: Dropout | Rule,
+    dropout: Leaving,
     visit: Visit,
     scores: Mapping[str, np.ndarray],
     starts: np.ndarray,
@@ -131,7 +105,10 @@ def departures(
     generator: np.random.Generator,
     from_zero: bool = False,
 ) -> Departures:
-    """A subject may leave after any visit whose next one is after time 0 and, `from_zero`, before a first that is."""
+    """A subject may leave after any visit whose next one is after time 0 and, `from_zero`, before a first that is.
+
+    Otherwise everyone comes to a first visit, and those whom a hazard takes before it leave just after it.
+    """
     times, subjects = visit["time"], np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     seen = {name: ~np.isnan(values) for name, values in scores.items()}
     visits = np.flatnonzero(np.any(list(seen.values()), axis=0))
@@ -147,12 +124,22 @@ def departures(
         begins, before = np.insert(begins, places, 0), np.where(early, starts[subjects[now]] - 1, now)
         known = Visit({name: partial(visit.at(now).__getitem__, name) for name in visit})
         known = known.adding({name: np.where(early, np.nan, values[now]) for name, values in latest.items()})
-    chance = chance_of_leaving(dropout, known, arm, (times[following] - begins) / duration)
+    first = (np.diff(subjects[now], prepend=-1) != 0) & isinstance(dropout, Dropout | FittedDropout)
+    since, before_risk = np.where(first, 0, begins), np.where(first, starts[subjects[now]] - 1, before)
+    if isinstance(dropout, FittedDropout):
+        hazards = dropout.along(visit.adding(scores), starts, generator)
+        chance = -np.expm1(-hazards.between(before_risk, following))
+    else:
+        chance = chance_of_leaving(dropout, known, arm, (times[following] - since) / duration)
     uniform = generator.random(len(now))
     leaving = np.flatnonzero(uniform < chance)
     who, firsts = np.unique(subjects[now[leaving]], return_index=True)
     leaving, last, when = leaving[firsts], starts[1:] - 1, np.full(len(starts) - 1, np.inf)
-    # At a constant hazard, the same uniform number says how far into the interval.
-    part = np.log1p(-uniform[leaving]) / np.log1p(-np.minimum(chance[leaving], 1 - 1e-9))
-    last[who], when[who] = before[leaving], begins[leaving] + part * (times[following] - begins)[leaving]
+    reached = -np.log1p(-uniform[leaving])  # the same uniform number says at what cumulative hazard they leave
+    if isinstance(dropout, FittedDropout):
+        moments = hazards.times(before_risk[leaving], reached)
+    else:
+        part = reached / -np.log1p(-np.minimum(chance[leaving], 1 - 1e-9))
+        moments = since[leaving] + part * (times[following] - since)[leaving]
+    last[who], when[who] = before[leaving], np.maximum(moments, begins[leaving])
     return Departures(last, when)

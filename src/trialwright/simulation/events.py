@@ -22,14 +22,14 @@ from trialwright.modeling.hazards.records import up_to_last_record
 from trialwright.modeling.history import Subjects, along_rows
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import TIME, Structure
-from trialwright.simulation.added_rows import insertion, moved_back, rearranged
+from trialwright.simulation.added_rows import insertion, moved_back, rearranged, rows_of
 from trialwright.simulation.scores import score_leaves, scores_at
-from trialwright.simulation.templates import rows_of
 
 MOST_EVENTS = 20_000_000  # in one trial
 MOST_IN_TURN = 5_000  # of one subject, where each event changes what follows
 _TOLERANCE = 1e-9  # of the cumulative hazard at an event's time, and of that time
 _MOST_STEPS = 100
+_LONGEST_STEP = 10.0  # back, in log time: where a hazard has faded, the slope there says little of the start
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,13 +128,9 @@ def _with_next_events(
             times = clock[rows]
         else:
             increments = np.where(at_risk, found[row_hazard(structure, name)[0]], 0)
-            if not (valid := (increments >= 0) & (increments < np.inf)).all():
-                raise InputError(
-                    f"The hazard of {name} is negative or undefined before time {clock[valid.argmin()]:g} for some "
-                    "simulated subjects. Keep it positive, as np.exp(...) does."
-                )
+            check_hazards(name, increments, clock)
             rows, targets = _crossings(increments, owners, not _interrupts(structure, name), generator)
-            times = _times_of(model, name, known, rows, targets, increments[rows], found[risk_start(event)][rows])
+            times = crossing_times(model, name, known, rows, targets, increments[rows], found[risk_start(event)][rows])
         candidates.append((rows, times, np.full(len(rows), kind)))
     rows, times, kinds = map(np.concatenate, zip(*candidates, strict=True))
     order = np.lexsort((times, rows))
@@ -174,6 +170,14 @@ def _with_next_events(
     return following, np.bincount(owners[rows], minlength=count) > 0
 
 
+def check_hazards(name: str, increments: np.ndarray, times: np.ndarray) -> None:
+    if not (valid := (increments >= 0) & (increments < np.inf)).all():
+        raise InputError(
+            f"The hazard of {name} is negative or undefined before time {times[valid.argmin()]:g} for some "
+            "simulated subjects. Keep it positive, as np.exp(...) does."
+        )
+
+
 @lru_cache(maxsize=256)
 def _interrupts(structure: Structure, name: str) -> bool:
     """Whether an event changes what follows it. Any new row may move a state of the model's own."""
@@ -201,7 +205,7 @@ def _crossings(
 
 
 @np.errstate(all="ignore")
-def _times_of(
+def crossing_times(
     model: Model,
     name: str,
     known: Subjects,
@@ -232,7 +236,7 @@ def _times_of(
         reached, hazard = (values[item][starts[1:] - 1] for item in wanted)
         wait, excess = waits[going], np.log(reached / targets[going])
         low[going], high[going] = np.where(excess < 0, wait, low[going]), np.where(excess < 0, high[going], wait)
-        step = wait * np.exp(-excess * reached / (wait * hazard))
+        step = wait * np.exp(np.maximum(-excess * reached / (wait * hazard), -_LONGEST_STEP))
         inside = (step >= low[going]) & (step <= high[going])
         waits[going] = np.maximum(np.where(inside, step, (low[going] + high[going]) / 2), least[going])
         # After a step that starts from the root of the tolerance, the error is within it.

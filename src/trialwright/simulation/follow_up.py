@@ -51,14 +51,14 @@ def without_events(data: Data, events: Mapping[str, Event], scores: Collection[s
     for name in filter(None, (column_for(data, name) for name in inputs)):
         alike &= np.diff(data.labels(name)[0], append=-2) == 0
     alike[last] = False
-    dropped = (
-        (ends & ~scored) | (rows_with(False, False) & ~scored & alike) | (data.times > end_times[data.row_subjects])
+    # A subject who was found to have left at a visit was last known to be followed at the one before.
+    unseen = ended & (missed & ~scored)[np.minimum(stops, last)]
+    known = (scored | np.any([own == 0 for own in records.values()], axis=0)) & (
+        data.times < end_times[data.row_subjects]
     )
-    unseen = (
-        ended & (missed & ~scored)[np.minimum(stops, last)]
-    )  # the visit at which the subject was found to have left
-    before = np.where(stops > data.starts[:-1], data.times[np.minimum(stops, last) - 1], 0)
+    before = np.maximum.reduceat(np.where(known, data.times, 0).clip(0), data.starts[:-1])
     free_until, resume = np.where(unseen, before, end_times), np.where(unseen, (before + end_times) / 2, end_times)
+    dropped = (ends & ~scored) | (rows_with(False, False) & ~scored & alike) | (data.times > resume[data.row_subjects])
 
     owners, rows = _with_borrowed_rows(data, ~dropped, np.where(ended, stops, -1), free_until, resume)
     whole = frame.take(rows).set_axis(pd.RangeIndex(1, len(rows) + 1))

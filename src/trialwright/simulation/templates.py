@@ -14,6 +14,7 @@ from trialwright.data.columns import find_level, plain
 from trialwright.data.names import fold, match_column
 from trialwright.data.tidy.origin import Origin
 from trialwright.errors import InputError
+from trialwright.simulation.added_rows import rows_of
 from trialwright.simulation.covariates import arm_columns, subject_table
 from trialwright.simulation.design import Design
 from trialwright.simulation.pilot_doses import ByCovariate, dose_columns, regimens_in
@@ -227,10 +228,3 @@ def untreated_columns(design: Design, template: Template, pools: Sequence[np.nda
         own = data.frame.take(rows_of(data.starts, controls)[1])
         names += [name for name in arm_columns(data) if own[name].nunique() == 1 and name not in dose_columns(data)]
     return names, int(data.starts[controls[0]])
-
-
-def rows_of(starts: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For copies of these subjects: where each starts, and the row that each of their rows copies."""
-    sizes = starts[subjects + 1] - starts[subjects]
-    own = np.append(0, np.cumsum(sizes))
-    return own, np.repeat(starts[subjects] - own[:-1], sizes) + np.arange(own[-1])

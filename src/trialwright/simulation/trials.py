@@ -22,8 +22,9 @@ from trialwright.simulation.accrual import ENROLLED
 from trialwright.simulation.cohort import CLOCK, Cohort
 from trialwright.simulation.cohorts import Recruiter
 from trialwright.simulation.design import Design
-from trialwright.simulation.dropout import FittedDropout, Rule, as_dropout
+from trialwright.simulation.dropout import Rule, as_dropout
 from trialwright.simulation.events import exact_events
+from trialwright.simulation.fitted_dropout import FittedDropout
 from trialwright.simulation.follow_up import without_events
 from trialwright.simulation.memory import room_for
 from trialwright.simulation.scores import given_leaves

@@ -17,6 +17,7 @@ from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.individuals import fitted_subjects, row_distributions
 from trialwright.families.censored import uncensored
 from trialwright.families.family import Family, map_arguments
+from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.limits import limits_of
 from trialwright.output.text import Printed, table
 from trialwright.simulation.dropout import Rule
@@ -148,6 +149,8 @@ def simulated_patients(
     fit = fit_behind(fit, "tw.simulated_patients")
     check_count("replicates", replicates, 1, 10)
     data, name = fit.data, chosen_endpoint(fit.model.structure.endpoints, endpoint)
+    if name in events_of(fit.model.structure):
+        raise InputError(f'{name} is an event, which has no course to show. Its check is tw.vpc(fit, "survival").')
     trials = Trials.like(fit.model, data, replicates, seed, entry, screening, dropout=False)
     rows = trials.rows[name]
     present, sizes = np.unique(data.row_subjects[rows], return_counts=True)

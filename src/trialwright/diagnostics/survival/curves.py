@@ -20,6 +20,7 @@ from trialwright.studies.analyses.survival.risk_sets import RiskSets, Spells, sp
 
 EVENT_KINDS = ("survival", "events")
 _POINTS = 40
+_ENTRY = "time of entry"
 _LEAST_AT_RISK = 5  # a curve is compared for as long as so many are followed
 
 
@@ -101,10 +102,16 @@ def survival_checks(
     return {key: (each, np.vstack(values[key])) for key, each in curves.items()}
 
 
+def with_entry(data: Data, event: Event) -> tuple[Data, str | None]:
+    """The data with a column of the event's times of entry, and its name; None if all are at risk from time 0."""
+    if event.entry is None:
+        return data, None
+    times = np.broadcast_to(on_rows([as_expression(event.entry)], data)[0], len(data))
+    return data.with_columns(**{_ENTRY: times}), _ENTRY
+
+
 def _spells(data: Data, name: str, event: Event, counts: bool) -> tuple[Spells, np.ndarray]:
     """Also each one's subject."""
-    entry = None if event.entry is None else "time of entry"
-    if entry:
-        data = data.with_columns(**{entry: np.broadcast_to(on_rows([as_expression(event.entry)], data)[0], len(data))})
+    data, entry = with_entry(data, event)
     spells = spells_of(data, name, entry, True if counts else "first")
     return spells, data.row_subjects[spells.rows]

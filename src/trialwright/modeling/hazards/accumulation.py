@@ -105,7 +105,9 @@ def _accumulation(name: str, event: Event, structure: Structure) -> _Accumulatio
         except NoClosedForm:
             stages, increment = quadrature(name, hazard, start, TIME, at_risk, ages)
     accumulated = waiting_state(name) + where(at_risk, increment, 0)
-    now = as_expression(where(at_risk, folded(hazard.formula, dict.fromkeys([CLOCK, BETWEEN], _TIME_AT_RISK)), 0))
+    # An event's row may share its time with the row before, such as a last visit's, and so add no time at risk.
+    entered = (0 if event.entry is None else np.maximum(event.entry, 0)) < TIME
+    now = as_expression(where(entered, folded(hazard.formula, dict.fromkeys([CLOCK, BETWEEN], _TIME_AT_RISK)), 0))
     waiting = where(column(Observed(name)), 0, accumulated)
     return _Accumulation(EventRecord(now, accumulated, event.interval), waiting, stages, compartments)
 

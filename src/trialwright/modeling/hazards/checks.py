@@ -30,6 +30,8 @@ def check_events(structure: Structure, data: Data, entries: Mapping[str, np.ndar
         _check_columns(structure, name, event, data, records)
         begins = np.maximum(entries.get(name, 0), 0)
         check_at_risk(data, name, (records == 1) & (data.times <= begins), "the entry" if name in entries else "time 0")
+        if event.interval:
+            _check_intervals(name, data, records)
         if event.is_terminal:
             _check_follow_up(structure, name, data, records)
     resets = np.flatnonzero(data.dosing.reset) if events_of(structure) else np.empty(0, dtype=int)
@@ -61,6 +63,19 @@ def _check_columns(structure: Structure, name: str, event: Event, data: Data, re
                 f"m.previous({item.label.name!r}), or its latent value."
             )
         data.require(own, up_to_last_record(data.starts, records) & (data.times > 0))
+
+
+def _check_intervals(name: str, data: Data, records: np.ndarray) -> None:
+    rows = np.flatnonzero(~np.isnan(records))
+    empty = (np.diff(data.times[rows]) == 0) & (np.diff(data.row_subjects[rows]) == 0) & (records[rows[1:]] == 1)
+    if empty.any():
+        row = int(rows[1:][empty.argmax()])
+        raise data.error(
+            lambda place: (
+                f"{data.column(name)} is 1 in {place(row, name)}, at the same time as the record before, so the event "
+                "has no interval to fall in. Put the 1 at the first visit that found it, or that the subject missed."
+            )
+        )
 
 
 def _check_follow_up(structure: Structure, name: str, data: Data, records: np.ndarray) -> None:

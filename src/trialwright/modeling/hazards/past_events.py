@@ -27,7 +27,8 @@ def remembered(structure: Structure) -> list[str]:
 def with_past_events(structure: Structure) -> Structure:
     """The structure with states in the place of the columns that look back to an event's last record."""
     events = {fold(name): name for name, family in structure.endpoints.items() if isinstance(family, Event)}
-    looks = [item for item in leaves(parts_of(structure), "column") if isinstance(item.label, Seen | Since | Previous)]
+    used = leaves(parts_of(replace(structure, calls=())), "column")  # calls are only for printing
+    looks = [item for item in used if isinstance(item.label, Seen | Since | Previous)]
     replacements: dict[Expression, Value] = {}
     states: dict[str, Expression] = {}
     for item in looks:

@@ -29,6 +29,7 @@ from trialwright.workflows.analysis.missing import sensitivity_of
 from trialwright.workflows.analysis.models import Asked, fitted_for
 from trialwright.workflows.analysis.parts import AnalysisParts, Choice
 from trialwright.workflows.analysis.text import as_text
+from trialwright.workflows.event_effects import event_effects
 from trialwright.workflows.progress import Progress, teller
 from trialwright.workflows.schedule import Schedule
 from trialwright.workflows.standard import StandardFit, prepared
@@ -171,6 +172,7 @@ def analyze(
         next((own.dropout(arms) for name, own in schedules.items() if name not in sampled), None),
         effects,
         sensitivity,
+        event_effects(fit, arms, strata, observational, omitted) if arms and fit.converged else {},
         test,
         checks_of(fit, by, bins, replicates, seed=seed, entry=entry, screening=screening),
         observational,
@@ -212,9 +214,7 @@ def _data_of(given: Fit | Choice) -> Data:
 
 def _scores(given: Fit | Choice) -> list[str]:
     structure = fit_behind(given, "tw.analyze").model.structure
-    if not (scores := [name for name in structure.endpoints if name not in events_of(structure)]):
-        raise InputError("tw.analyze is for scores. For events alone use tw.Cox, tw.survival_effect and tw.vpc.")
-    return scores
+    return [name for name in structure.endpoints if name not in events_of(structure)]
 
 
 def _fitted(data: Data, score: Any, ends: Any, model: Model | None, asked: Asked) -> Fit | Choice:

@@ -13,11 +13,13 @@ from trialwright.diagnostics.patients.covariates import CovariateCheck, covariat
 from trialwright.diagnostics.patients.influence import Influence, influence
 from trialwright.diagnostics.predictive.vpc import PredictiveCheck, vpc
 from trialwright.diagnostics.residuals.residuals import KINDS, Residuals, residuals
+from trialwright.diagnostics.survival.residuals import EventResiduals, event_residuals
 from trialwright.diagnostics.trials import is_short
 from trialwright.errors import InputError
 from trialwright.estimation.results.fit import Fit
 from trialwright.families.censored import Censored
 from trialwright.families.event import Event
+from trialwright.modeling.hazards.accumulation import events_of
 
 FAILING = 0.01  # the p-value below which a check counts as failed; there are several
 _MOST_STRATA = 6
@@ -37,7 +39,8 @@ class Checks:
     fit: Fit
     arm: str | None
     predictive: dict[str, list[PredictiveCheck]]  # by endpoint
-    residuals: Residuals
+    residuals: Residuals | None  # of the scores
+    event_residuals: EventResiduals | None
     simulation: dict[str, Any]  # the options that simulated subjects were drawn with
     concentrations: list[str]  # the endpoints that are a drug's
 
@@ -65,16 +68,18 @@ class Checks:
             for check in own
             for row, p in zip(check.overview.reset_index().itertuples(), check.overview["p_value"], strict=True)
         ]
-        for (name, kind), row in self.residuals.tests.iterrows():
+        for (name, kind), row in self.residuals.tests.iterrows() if self.residuals else ():
             moments = row[["mean", "sd", "skewness", "kurtosis", "correlation"]].dropna()
             found = ", ".join(f"{moment} {value:z.2f}" for moment, value in moments.items())
             rows.append((name, "quantile residuals" if kind == "quantile" else KINDS[kind], found, row["p_value"]))
+        for name, row in self.event_residuals.tests.iterrows() if self.event_residuals else ():
+            rows.append((name, "event residuals", f"mean {row['mean']:z.2f}, sd {row['sd']:.2f}", row["p_value"]))
         rows.sort(key=lambda row: list(self.predictive).index(row[0]))
         return pd.DataFrame(rows, columns=["endpoint", "check", "found", "p_value"])
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return self.residuals.notes
+        return self.residuals.notes if self.residuals else ()
 
     def failed(self) -> list[str]:
         """CWRES rest on an approximation, so they fail no model."""
@@ -109,14 +114,17 @@ def checks_of(fit: Fit, arm: str | None, visit: str | None, replicates: int, **s
             check = vpc(fit, kinds, endpoint=names, **options)
             for name in names:
                 predictive[name].append(check.of(name))
-    return Checks(fit, arm, predictive, residuals(fit, **simulation), simulation, sampled)
+    events = events_of(fit.model.structure)
+    of_scores = residuals(fit, **simulation) if len(events) < len(predictive) else None
+    of_events = event_residuals(fit, seed=simulation["seed"]) if events else None
+    return Checks(fit, arm, predictive, of_scores, of_events, simulation, sampled)
 
 
 def _kinds(fit: Fit, name: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The checks that the endpoint's visits allow: those to show by arm, and those to pool."""
     data, family = fit.data, fit.model.structure.endpoints[name]
     if isinstance(family, Event):
-        return ("survival",), ()
+        return ("events" if family.repeated else "survival",), ()
     observed = ~np.isnan(data.observed(name))
     subjects, after = data.row_subjects[observed], data.times[observed] > 0
     usual = np.median(np.unique(subjects, return_counts=True)[1])

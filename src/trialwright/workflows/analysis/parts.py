@@ -13,6 +13,7 @@ from trialwright.studies.analyses.imputation.sensitivity import Sensitivity
 from trialwright.studies.analyses.visit_scores import Arms
 from trialwright.workflows.analysis.checks import Checks
 from trialwright.workflows.analysis.effects import Effects
+from trialwright.workflows.event_effects import EventEffects
 from trialwright.workflows.standard import StandardFit
 from trialwright.workflows.visit_fit import VisitFit
 
@@ -35,6 +36,7 @@ class AnalysisParts:
     dropout: pd.DataFrame | None  # by arm
     effects: dict[str, Effects]
     sensitivity: dict[str, Sensitivity]  # to dropout that is not at random, where over a tenth leave
+    events: dict[str, EventEffects]  # of a model with a `tw.Event`
     test: Finding | None  # of no difference at any time
     checks: Checks
     observational: bool
@@ -62,6 +64,7 @@ class AnalysisParts:
             "test": self.test and self.test.summary(),
             "effects": {name: own.summary() for name, own in self.effects.items()},
             "sensitivity": {name: own.summary() for name, own in self.sensitivity.items()},
+            "events": {name: own.summary() for name, own in self.events.items()},
             "population": list(self.data.population),
             "characteristics": self.characteristics.to_dict("records"),
             "observed": {name: own.to_dict("records") for name, own in self.observed.items()},

@@ -247,7 +247,8 @@ def title_of(analysis: AnalysisParts) -> str:
 
 
 def size_of(analysis: AnalysisParts) -> str:
-    return f"{counted(analysis.fit.observations, 'score')} of {counted(analysis.fit.subjects, 'subject')}"
+    what = "record" if events_of(analysis.fit.model.structure) else "score"
+    return f"{counted(analysis.fit.observations, what)} of {counted(analysis.fit.subjects, 'subject')}"
 
 
 def population_sentence(analysis: AnalysisParts) -> str:
@@ -273,6 +274,7 @@ def as_text(analysis: AnalysisParts) -> str:
     blocks.append(test_sentences(analysis))
     for effects in analysis.effects.values():
         blocks.append(effect_lines(effects))
+    blocks += [[own.title, own.table().to_string(index=False), *own.sentences()] for own in analysis.events.values()]
     blocks.append(dropout_sentence(analysis))
     for name, missing in analysis.sensitivity.items():
         shown = missing_table(analysis.effects[name], missing).to_string(index=False)

@@ -26,6 +26,7 @@ _CAPTIONS = {
     "runs": "the length of runs",
     "censored": "the share beyond the limit of quantification",
     "survival": "the share free of the event",
+    "events": "the mean number of events",
 }
 _RESIDUALS = {
     "quantile": "Randomised quantile residuals of {}, given a draw of each subject's own effects. They test the "
@@ -63,9 +64,13 @@ def checks_section(analysis: AnalysisParts, patients: bool) -> Iterator[str]:
             yield picture(check.plot(log=name in logged), f"{name}, observed and simulated: {what}.{corrected}")
     yield heading("Residuals")
     for name in names:
-        for kind in checks.residuals.kinds(name)[: None if name == names[0] else 1]:
-            against = "tad" if name in checks.concentrations else None
-            yield picture(checks.residuals.plot(kind, name, against), _RESIDUALS[kind].format(name))
+        if checks.event_residuals and name in checks.event_residuals.tests.index:
+            caption = f"Quantile residuals of the time to {name}; and its events against those that the model expects."
+            yield picture(checks.event_residuals.plot(name), caption)
+        elif checks.residuals:
+            for kind in checks.residuals.kinds(name)[: None if name == names[0] else 1]:
+                against = "tad" if name in checks.concentrations else None
+                yield picture(checks.residuals.plot(kind, name, against), _RESIDUALS[kind].format(name))
     if checks.covariates:
         yield heading("Covariates")
         caption = (

@@ -80,6 +80,11 @@ def _summary(analysis: AnalysisParts) -> Iterator[str]:
             if k < MOST_DRAWN:
                 yield picture(missing.plot(), "The p-value when each arm's imputed scores are shifted by so much.")
             yield paragraphs([words.missing_method(missing)], "note")
+    for own in analysis.events.values():
+        yield heading(own.title)
+        if own.model:
+            yield picture(own.model.plot(), "The model's share of each arm free of the event, with 95% intervals.")
+        yield table(own.table(), 2) + paragraphs([" ".join(own.sentences())], "note")
 
 
 def _candidates(choice: StandardFit | VisitFit) -> Iterator[str]:
