@@ -52,8 +52,9 @@ def along_rows(
     structure, wanted = model.structure, (*wanted, *([FAULT] if model.structure.compartments else []))
     regimen = regimen_of(structure, model.values, subjects.columns, subjects.starts)
     subjects = replace(subjects, columns=with_initiating(structure.compartments, subjects.columns))
+    width = vector_width() * (2 if structure.compartments else 1)  # a solver's step is one long chain of results
     while True:
-        values = _run(*_compiled(structure, regimen, wanted, drawing or Drawing(), vector_width()), model, subjects)
+        values = _run(*_compiled(structure, regimen, wanted, drawing or Drawing(), width), model, subjects)
         if not structure.compartments or regimen.slots == MOST_SLOTS or not (values[-1] == Fault.CROWDED).any():
             break
         regimen = replace(regimen, slots=2 * regimen.slots)
