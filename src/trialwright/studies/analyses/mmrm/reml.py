@@ -175,6 +175,9 @@ def _failure(moments: Moments, covariance: Covariance, structure: str, free: np.
         involved = np.abs(axes[:, -1]) > 100 * sizes[-1]
         subjects = int(moments.counts[0, part] @ moments.seen[part][:, involved].all(axis=1))
         if structure == "unstructured" and subjects < (visits := involved.sum()) + free.sum():
-            return f"too few subjects ({subjects}) have all of {visits} visits to estimate the covariance between them"
+            return (
+                f"too few subjects ({subjects}) have all of {visits} visits to estimate the covariance between them, "
+                "though a simpler one may fit (covariance=, --covariance)"
+            )
         return "the scores at one visit follow from those at others all but exactly, so their covariance is singular"
     return "the data do not determine the covariance between visits"
