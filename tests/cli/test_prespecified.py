@@ -36,7 +36,8 @@ def test_word_and_excel_hold_the_table_as_text(capsys, tmp_path):
     word = [[cell.text for cell in row.cells] for row in docx.Document(tmp_path / "table.docx").tables[0].rows]
     cells = list(openpyxl.load_workbook(tmp_path / "table.xlsx").active.iter_rows(3, 2 + len(word)))
     assert word == [[cell.value or "" for cell in row] for row in cells]
-    assert (word[0][3], cells[0][3].data_type) == ("=1+1 <b> (N=60)", "s")
+    analysed = rows.query("week > 0 and arm != 'placebo'")["id"].nunique()
+    assert (word[0][3], cells[0][3].data_type) == (f"=1+1 <b> (N={analysed})", "s")
     last = rows.query("week == 24 and arm == 'placebo'")["score"]
     assert word[-6][1:3] == ["Mean (SD)", f"{last.mean():.2f} ({last.std():.2f})"]
     assert all(cell in text for row in word for cell in row)

@@ -22,7 +22,7 @@ def sensitivity_of(comparison: Comparison, omitted: list[str]) -> Sensitivity | 
     labels, has_baseline = Visits.of(data, schedule.score, None).labels, data.has_baseline(schedule.score)
     # A covariate has one coefficient, since a small site may have nobody left at the last visit.
     terms = [f"({'baseline + ' * has_baseline}`{arms.column}`) * `{data.time}`"]
-    terms += [f"`{name}`" for name in comparison.covariates]
+    terms += [f"`{name}`" if data.is_factor(name) else f"I(`{name}`)" for name in comparison.covariates]
     try:
         at, formula = [labels[position] for position in comparison.positions], " + ".join(terms)
         plan = Imputation(schedule.score, arms.column, arms.levels[0], at=at, covariance=_COVARIANCES, formula=formula)
