@@ -118,7 +118,7 @@ def from_nonmem(path: Location, data: Location | None = None, results: Location 
     if found:
         values = translation.parameters.values(found.estimates)
         final = model.update({name: value for name, value in values.items() if name in model.values})
-        if found.observations not in (None, count := int(trial.observation_rows.sum())):
+        if found.observations not in (None, count := translation.observations):
             remarks.note(f"NONMEM's listing is of other data: {found.observations:,} observations, not {count:,}.")
     method, same = _method(estimation, model, remarks)
     notes = (*remarks.notes, *trial.notes)

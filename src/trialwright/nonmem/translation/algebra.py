@@ -76,6 +76,8 @@ def _simpler(operation: str, parts: list[Expression]) -> Expression | None:
             return first if last is ONE else ONE
         case "sqrt" if first.operation == "power" and is_constant(first.arguments[1], 2):
             return make("absolute", first.arguments[0])
+        case "log" if first.operation == "exp" and first.arguments[0].operation != "log_interval":
+            return first.arguments[0]
         case "negative" | "logical_not" if first.operation == operation:
             return first.arguments[0]
         case "logical_not" if first.operation in _OPPOSITE:

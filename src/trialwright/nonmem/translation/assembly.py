@@ -43,6 +43,8 @@ class Translation:
     program: Program
     parameters: Parameters
     data: Data | None
+    observations: int  # as NONMEM counts them
+    penalty: float  # what NONMEM's OFV has more, for observations that have no likelihood
 
 
 @dataclass
@@ -76,11 +78,12 @@ def translate(name: str, problem: Problem, labels: dict[str, str], data: Data | 
     else:
         equations, names = of_pred(problem, scope, remarks)
     equations = with_initialization(equations, problem, replace(scope, reserved=dict(scope.reserved)), remarks)
+    equations = equations.rewritten(dict.fromkeys(scope.always_zero, 0), names)
     equations = _with_memory_pruned(equations, rows, names, remarks)
-    draft = _Draft(equations, [], names, rows)
+    draft, observations = _Draft(equations, [], names, rows), Observations(equations, scope, names, remarks)
     if not remarks.refusals:
         with remarks.at(equations.line):
-            draft.endpoints = Observations(equations, scope, names, remarks).endpoints()
+            draft.endpoints = observations.endpoints()
     remarks.check()
 
     dosed = last_dosed(rows, problem.kinetics) if problem.kinetics else 0
@@ -96,7 +99,8 @@ def translate(name: str, problem: Problem, labels: dict[str, str], data: Data | 
         effects.add(variances)
     draft.replace(effects.replacements | _plain_items(draft, needs, remarks))
     program = _program(name, draft, parameters, effects, remarks)
-    return Translation(program, parameters, None if data is None else _with_endpoints(data, draft, program))
+    data = None if data is None else _with_endpoints(data, draft, program)
+    return Translation(program, parameters, data, int(rows.observed.sum()), observations.penalty)
 
 
 def _rows(data: Data | None, labels: dict[str, str]) -> Rows:
@@ -145,8 +149,9 @@ def _plain_items(draft: _Draft, needs: Needs, remarks: Remarks) -> dict[Expressi
         plain: Expression = TIME if name == "TIME" else data_column(name)
         values = columns[name]
         if name == "DV":  # by m.score, so that a simulation goes on from its own scores
-            plain = total(symbol(ThisScore(own.name)) for own in draft.endpoints)
-            values = sum(np.where(own.rows, own.scores, 0) for own in draft.endpoints)
+            read = [own for own in draft.endpoints if (own.rows & needs[copy]).any() or not len(draft.rows)]
+            plain = total(symbol(ThisScore(own.name)) for own in read)
+            values = sum((np.where(own.rows, own.scores, 0) for own in read), np.zeros(len(values)))
         if name == "TIME" and column_of(name) in in_derivatives:
             plain = ROW_TIME
         if (
@@ -235,7 +240,8 @@ def _with_endpoints(data: Data, draft: _Draft, program: Program) -> Data:
     spare = [ADDED, REPLICATES, *(column_of(name) for name in COPIED if name in frame)]
     frame = frame.drop(columns=[name for name in spare if name in frame and name not in read])
     columns = {name: draft.rows.columns[name] for name in read if name not in frame}
-    if len(draft.endpoints) > 1:
+    columns |= {name: draft.rows.columns[name] for name in ("MDV", "EVID") if name in frame}
+    if all(own.name != "DV" for own in draft.endpoints):
         frame = frame.drop(columns="DV")
     columns |= {own.name: np.where(own.rows, own.scores, np.nan) for own in draft.endpoints}
     return replace(data, frame=frame.assign(**columns), endpoints=tuple(own.name for own in draft.endpoints))

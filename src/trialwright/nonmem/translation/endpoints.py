@@ -1,9 +1,8 @@
 """NONMEM has one column of observations, and one Y. This parts them into endpoints, each with its family."""
 
-import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 
 from trialwright.data.columns import plain
 from trialwright.data.names import counted
-from trialwright.expressions.graph import Expression, Value, walk
+from trialwright.expressions.graph import Expression, Value, as_expression, walk
 from trialwright.expressions.rewriting import of_data
 from trialwright.nonmem.dataset.events import ADDED, PREFIX, column_of
 from trialwright.nonmem.remarks import Refused, Remarks
@@ -20,7 +19,6 @@ from trialwright.nonmem.translation.algebra import Names, is_condition, make, pr
 from trialwright.nonmem.translation.equations import Equations
 from trialwright.nonmem.translation.program import Call, call
 from trialwright.nonmem.translation.recognition import (
-    SCORE,
     Tail,
     discrete_family,
     log_likelihood_of,
@@ -30,12 +28,15 @@ from trialwright.nonmem.translation.recognition import (
 from trialwright.nonmem.translation.residuals import Normal, normal_of
 from trialwright.nonmem.translation.rows import agree, column_names
 from trialwright.nonmem.translation.scope import StreamScope
-from trialwright.nonmem.translation.symbols import Amount, Eps, found_in
+from trialwright.nonmem.translation.survival import Survival, SurvivalSearch
+from trialwright.nonmem.translation.symbols import SCORE, Amount, Eps, data_column, found_in
 
 _MOST_ENDPOINTS, _MOST_LEVELS_NAMED = 60, 3
 _KINDS_OF_RECORD = {column_of(name) for name in ("EVID", "MDV", "AMT", "CMT")} | {ADDED}
 _ALWAYS_KEYS = ("DVID", column_of("CMT"))
 _USUAL_KEYS = re.compile(r"\w*(FLAG|FLG|TYPE|ITEM)\w*")
+_PENALTY = 10_000  # in NONMEM's OFV, for a likelihood of 0
+_NO_LIMIT = 1e30
 _APART = 1e-9  # how far a limit is moved, so that a value measured at it is not taken as censored
 
 
@@ -67,29 +68,68 @@ class Observations:
     scope: StreamScope
     names: Names
     remarks: Remarks
+    penalty: float = 0.0
+    _taken: set[str] = field(default_factory=set)
 
     def endpoints(self) -> list[Endpoint]:
         rows, (y, y_is) = self.scope.rows, (self.equations.y, self.equations.y_is)
-        scores = rows.columns["DV"]
         if y_is.kinds - {"column"} or (y_is.kinds and not len(rows)):
-            return [Endpoint(rows.observed, scores, self._mixed(y, y_is))]
+            return [Endpoint(rows.observed, rows.columns["DV"], self._mixed(y, y_is))]
         if not len(rows):
-            parts, keys = [_Part(rows.observed, float(y_is.label), y)], list[str]()
-        else:
-            parts, keys = self._parts(rows.values(y_is))
+            return self._of_parts([_Part(rows.observed, float(y_is.label), y)])
+        kinds = rows.values(y_is)
+        if not np.isin(kinds[rows.observed], (PREDICTION, LIKELIHOOD, MINUS_2LL)).all():
+            raise Refused("F_FLAG must be 0, 1 or 2 on every observation.")
+        left = rows.observed & ~self._impossible(rows.observed & (kinds == LIKELIHOOD))
+        search = SurvivalSearch(self.equations, rows, self.scope.parameters, self.names)
+        found = list(search.among(left & (kinds != PREDICTION), left))
+        events = [self._event(own, k if len(found) > 1 else None) for k, own in enumerate(found, start=1)]
+        if not (left := left & ~np.any([own.rows for own in found], axis=0)).any():
+            return events
+        parts, keys = self._parts(kinds, left)
+        return [*self._named(self._of_parts(parts), keys), *events]
+
+    def _impossible(self, rows: np.ndarray) -> np.ndarray:
+        """Those of these likelihoods that are 0 whatever the parameters, as where the code does not set Y."""
+        needs = self.scope.rows.needs([(self.equations.y, rows)])
+        rows = rows & ~np.any([own for item, own in needs.items() if item.kinds - {"column"}], axis=0)
+        if rows.any():
+            rows[rows] = self._probe(rows)([self.equations.y])[0][: rows.sum()] <= 0
+        if count := int(rows.sum()):
+            if count == self.scope.rows.observed.sum():
+                raise Refused("The likelihood Y is 0 on every observation.")
+            self.penalty = count * _PENALTY
+            self.remarks.note(
+                f"Left out {counted(count, 'observation')} whose likelihood Y is not set, or is 0 whatever the "
+                f"parameters. NONMEM adds {_PENALTY:,} to its OFV for each."
+            )
+        return rows
+
+    def _event(self, survival: Survival, number: int | None) -> Endpoint:
+        """The start of an interval is a record of the event, though it may be no observation to NONMEM."""
+        columns, rows = self.scope.rows.columns, ~np.isnan(survival.records)
+        columns |= {name: np.where(rows, 0, columns[name]) for name in ("MDV", "EVID") if name in columns}
+        return Endpoint(rows, survival.records, survival.family, self._unused(f"EVENT{number or ''}"))
+
+    def _unused(self, name: str) -> str:
+        while name.casefold() in {*map(str.casefold, self.scope.rows.columns), *self._taken}:
+            name += "_"
+        self._taken.add(name.casefold())
+        return name
+
+    def _of_parts(self, parts: list[_Part]) -> list[Endpoint]:
+        scores = self.scope.rows.columns["DV"]
         normals = {part: self._normal(part) for part in parts if part.y_is == PREDICTION}
         found = {part: Endpoint(part.rows, scores, normal.family()) for part, normal in normals.items()}
         for part in parts:
             if part not in normals and not self._censors(part, normals, found):
                 found[part] = Endpoint(part.rows, scores, self._family(part))
-        return self._named([found[part] for part in parts if part in found], keys)
+        return [found[part] for part in parts if part in found]
 
-    def _parts(self, kinds: np.ndarray) -> tuple[list[_Part], list[str]]:
+    def _parts(self, kinds: np.ndarray, observed: np.ndarray) -> tuple[list[_Part], list[str]]:
         """Observations differ in what Y is, in the compartments that it reads, or by an item such as DVID."""
         rows, y = self.scope.rows, self.equations.y
-        observed, read = rows.observed, column_names([y])
-        if not np.isin(kinds[observed], (PREDICTION, LIKELIHOOD, MINUS_2LL)).all():
-            raise Refused("F_FLAG must be 0, 1 or 2 on every observation.")
+        read = column_names([y])
         keys = [name for name in read if name in _ALWAYS_KEYS]
         keys += [name for name in read if _USUAL_KEYS.fullmatch(name) and rows.varies_within_subjects(name, observed)]
         needs = rows.needs([(y, observed)])
@@ -100,16 +140,17 @@ class Observations:
         if codes.max() >= _MOST_ENDPOINTS:
             codes, keys = _codes([kinds], observed), []
         deciding = [name for name in column_names([self.equations.y_is]) if name not in keys]
-        parts = self._specialised(codes, kinds, {*keys, *deciding, *_KINDS_OF_RECORD})
+        selectors = {*keys, *deciding, *_KINDS_OF_RECORD}
+        parts = self._specialised(codes, observed, kinds, selectors)
         normal = [part for part in parts if part.y_is == PREDICTION]
         together = np.any([part.rows for part in normal], axis=0)
         if len(normal) > 1 and normal_of(y, together, self.scope, {}).shared:
-            parts = self._specialised(
-                np.where(together, codes.max() + 1, codes), kinds, {*keys, *deciding, *_KINDS_OF_RECORD}
-            )
+            parts = self._specialised(np.where(together, codes.max() + 1, codes), observed, kinds, selectors)
         return parts, [*keys, *deciding]
 
-    def _specialised(self, codes: np.ndarray, kinds: np.ndarray, selectors: set[str]) -> list[_Part]:
+    def _specialised(
+        self, codes: np.ndarray, observed: np.ndarray, kinds: np.ndarray, selectors: set[str]
+    ) -> list[_Part]:
         """Y for each group of observations, without the choices that the selectors make alike for all of it."""
         rows, y = self.scope.rows, self.equations.y
         tests = [item for item in walk([y]) if of_data(item) and (is_condition(item) or not item.arguments)]
@@ -119,8 +160,8 @@ class Observations:
             tests = [item for item in tests if item in deciding or SCORE.label.name not in column_names([item])]
         values = {item: rows.values(item) for item in tests}
         parts: dict[object, _Part] = {}
-        for code in np.unique(codes[rows.observed]):
-            own = rows.observed & (codes == code)
+        for code in np.unique(codes[observed]):
+            own = observed & (codes == code)
             first = int(own.argmax())
             known: dict[Expression, Value] = {
                 item: each[first] for item, each in values.items() if (each[own] == each[first]).all()
@@ -153,8 +194,8 @@ class Observations:
                 continue
             mean, sd, own_mean, own_sd = self._probe(part.rows)([normal.mean, normal.sd, tail.mean, tail.sd])
             alike = agree(mean, own_mean) and agree(np.abs(sd), np.abs(own_sd)) and not (own_sd < 0).all()
-            if alike and (limit := self._limit(tail, part.rows, other.rows)) is not None:
-                before = found[other]
+            if alike:
+                before, limit = found[other], self._limit(tail, part.rows, other.rows)
                 limits = before.family.keywords if before.family.function == "tw.Censored" else {}
                 scores = np.where(part.rows, self.scope.rows.values(limit), before.scores)
                 family = call("tw.Censored", normal.family(), **limits, **{tail.side: limit})
@@ -162,21 +203,24 @@ class Observations:
                 return True
         return False
 
-    def _limit(self, tail: Tail, censored: np.ndarray, measured: np.ndarray) -> Expression | None:
-        """One that no measured value lies at or beyond."""
+    def _limit(self, tail: Tail, censored: np.ndarray, measured: np.ndarray) -> Expression:
+        """The stream's own if it can be, and else a column, such that no measured value lies at or beyond it."""
         rows, limit, sign = self.scope.rows, tail.limit, 1 if tail.side == "below" else -1
+        limits, scores = rows.values(limit), rows.columns["DV"]
         if SCORE.label.name in column_names([limit]):  # the limit stands in place of a censored value
-            if len(levels := np.unique(rows.values(limit)[censored])) > 1:
-                return None
-            limit = make("add", 0, levels[0])
-        gaps = sign * (rows.columns["DV"] - rows.values(limit))[measured]
-        if not (gaps >= 0).all():
-            return None
-        return (
-            limit
-            if (gaps > 0).all()
-            else make("multiply", limit, 1 - sign * math.copysign(_APART, rows.values(limit)[measured][0]))
-        )
+            lowest = sign * (sign * limits[censored]).min()
+            limit, limits = as_expression(lowest), np.where(censored, limits, lowest)
+        if beyond := int((measured & (sign * (scores - limits) < 0)).sum()):
+            self.remarks.note(
+                f"{counted(beyond, 'value')} {tail.side} the limit of quantification count as measured, as in the "
+                "stream. A simulation does not censor their rows either."
+            )
+        elif (rows.values(limit) == limits).all() and (scores != limits)[measured].all():
+            return limit
+        moved = np.where(sign * (scores - limits) < 0, -sign * _NO_LIMIT, limits - sign * _APART * (1 + abs(limits)))
+        name = self._unused(f"{PREFIX}{tail.side.upper()}")
+        rows.columns[name] = np.where(measured & (sign * (scores - limits) <= 0), moved, limits)
+        return data_column(name)
 
     def _family(self, part: _Part) -> Call:
         is_minus_2ll = part.y_is == MINUS_2LL
@@ -206,19 +250,16 @@ class Observations:
         """By the levels of the items that tell them apart, as DV_CMT2."""
         if len(endpoints) == 1:
             return endpoints
-        columns, named, taken = self.scope.rows.columns, [], {name.casefold() for name in self.scope.rows.columns}
+        columns, named, observed = self.scope.rows.columns, [], np.any([own.rows for own in endpoints], axis=0)
         for k, endpoint in enumerate(endpoints, start=1):
-            name, alike = "DV", self.scope.rows.observed & ~endpoint.rows
+            name, alike = "DV", observed & ~endpoint.rows
             for key in (key for key in keys if key != SCORE.label.name):
                 levels = np.unique(columns[key][endpoint.rows])
                 if len(levels) <= _MOST_LEVELS_NAMED and (alike & ~np.isin(columns[key], levels)).any():
                     name += f"_{key.removeprefix(PREFIX)}{'_'.join(map(plain, levels.tolist()))}"
                     alike &= np.isin(columns[key], levels)
             name = re.sub(r"\W", "_", name.replace("-", "minus")) + (f"_{k}" if alike.any() else "")
-            while name.casefold() in taken:
-                name += "_"
-            taken.add(name.casefold())
-            named.append(replace(endpoint, name=name))
+            named.append(replace(endpoint, name=self._unused(name)))
         return named
 
 

@@ -63,10 +63,11 @@ class Equations:
         return found + [root for own in self.compartments for root in (own.derivative, *own.options.values())]
 
     def trimmed(self, roots: list[Expression], last_dosed: int) -> "Equations":
-        """Without the states and compartments that the roots do not need. Those up to the last with a dose stay."""
+        """Without the states and compartments that the roots do not need. Up to the last dosed they stay, inert."""
         formulas = {own: [value, self.initial.get(own, ZERO)] for own, value in self.carried.items()}
         formulas |= {own.amount: [own.derivative, *own.options.values()] for own in self.compartments}
-        todo = [*roots, *self.classes, *(own.amount for own in self.compartments if own.number <= last_dosed)]
+        dosed = [own for own in self.compartments if own.number <= last_dosed]
+        todo = [*roots, *self.classes, *(value for own in dosed for value in own.options.values())]
         seen: set[Expression] = set()
         while todo:
             found = [part for part in walk(todo, stop=seen.__contains__) if part not in seen]
@@ -76,7 +77,11 @@ class Equations:
             self,
             carried={own: value for own, value in self.carried.items() if own in seen},
             initial={own: value for own, value in self.initial.items() if own in seen},
-            compartments=[own for own in self.compartments if own.amount in seen],
+            compartments=[
+                own if own.amount in seen else replace(own, derivative=ZERO)
+                for own in self.compartments
+                if own.amount in seen or own in dosed
+            ],
         )
 
     def rewritten(self, replacements: dict[Expression, Value], names: Names) -> "Equations":

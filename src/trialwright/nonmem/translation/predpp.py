@@ -221,7 +221,7 @@ def _check_doses(compartments: list[Compartment], rows: Rows, kinetics: Kinetics
         return
     columns = rows.columns
     for number, own in enumerate(compartments, start=1):
-        doses = np.isin(columns["EVID"], (1, 4)) & (columns.get("CMT", 1) == number)
+        doses = rows.doses(number)
         for key, code in (("rate", -1), ("duration", -2)):
             if not (doses & (columns.get("RATE", 0) == code)).any():
                 own.options.pop(key, None)

@@ -11,15 +11,13 @@ from trialwright.expressions.rewriting import of_data
 from trialwright.nonmem.translation.algebra import ZERO, make, rewritten, value_of
 from trialwright.nonmem.translation.program import Call, call
 from trialwright.nonmem.translation.rows import agree, column_names
-from trialwright.nonmem.translation.symbols import item
+from trialwright.nonmem.translation.symbols import SCORE
 
 Probe = Callable[[Sequence[Expression]], list[np.ndarray]]
 # A floor on a probability that is this small only keeps its logarithm finite, as the families do by other means.
 LARGEST_GUARD = 1e-10
 _MOST_CATEGORIES, _MOST_UNSEEN = 30, 10
 _SUM_ERROR = 1e-7
-_COUNTS = (0, 1, 2, 5, 17)
-SCORE = item("DV")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +55,8 @@ def unguarded(probability: Expression) -> Expression:
         parts = probability.arguments
         if probability.operation in ("add", "maximum") and any(map(_is_tiny, parts)):
             probability = parts[_is_tiny(parts[0])]
+        elif probability.operation == "subtract" and _is_tiny(parts[1]):
+            probability = parts[0]
         elif probability.operation == "where" and _is_tiny(parts[1]) and _is_floor(parts[0], parts[2]):
             probability = parts[2]
         else:
@@ -99,7 +99,7 @@ def discrete_family(probability: Expression, scores: np.ndarray, probe: Probe) -
         if ends == (0, 1):
             return call("tw.Bernoulli", shares[1])
         return call("tw.Categorical", shares, **({"low": low} if low else {}))
-    return _count_family(probability, [at(k) for k in _COUNTS], probe) if scores.min() >= 0 else None
+    return _count_family(probability, [at(k) for k in range(3)], probe) if scores.min() >= 0 else None
 
 
 def _categories(at: Callable[[float], Expression], least: int, most: int, probe: Probe) -> tuple[int, int] | None:
@@ -118,14 +118,13 @@ def _categories(at: Callable[[float], Expression], least: int, most: int, probe:
 
 def _count_family(probability: Expression, at_counts: list[Expression], probe: Probe) -> Call | None:
     """Poisson or negative binomial, whose arguments are found among the parts of the formula."""
-    counts = np.array(_COUNTS)[:, None]
     with np.errstate(all="ignore"):
-        found = np.array(probe(at_counts))
+        *found, observed, counts = probe([*at_counts, probability, SCORE])
         ratios = found[1] / found[0], 2 * found[2] / found[1]  # (size + k) q, for k of 0 and 1
         size = ratios[0] / (ratios[1] - ratios[0])
         mean = ratios[0] / (1 - ratios[1] + ratios[0])
-        is_poisson = agree(found.ravel(), stats.poisson.pmf(counts, ratios[0]).ravel(), 1e-7)
-        if not (is_poisson or agree(found.ravel(), stats.nbinom.pmf(counts, size, size / (size + mean)).ravel(), 1e-6)):
+        is_poisson = agree(observed, stats.poisson.pmf(counts, ratios[0]), 1e-7)
+        if not (is_poisson or agree(observed, stats.nbinom.pmf(counts, size, size / (size + mean)), 1e-6)):
             return None
     parts = list(_free_of_score(probability))
     values = probe(parts)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from trialwright.expressions.columns import Number
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, leaves, walk
+from trialwright.expressions.graph import Expression, as_expression, leaves, walk
 from trialwright.expressions.rewriting import of_data
 from trialwright.modeling.structure import FIRST_ROW, TIME
 from trialwright.nonmem.translation.parameters import Parameters
@@ -108,20 +108,63 @@ class Rows:
         gives the same model, and two probes of the same rows can be compared.
         """
         positions = np.tile(np.flatnonzero(rows), -(-_LEAST_PROBES // rows.sum()))
-        given = {}
-        for item in walk(roots):
-            if item.operation == "column":
-                given[item] = self._column(item)[positions]
-            elif item.kinds and not item.arguments:
-                own = np.random.default_rng(zlib.crc32(repr(item.label).encode()))
-                given[item] = _drawn(item, own.standard_normal(len(positions)), parameters)
+        given = {
+            item: self._column(item)[positions] if of_data(item) else _drawn(item, len(positions), parameters)
+            for item in _leaves(roots)
+        }
         return [np.broadcast_to(values, len(positions)) for values in compute(roots, given)]
+
+    def drawn(self, roots: Sequence[Expression], parameters: Parameters) -> dict[Expression, np.ndarray]:
+        """The roots' leaves on every row. As for `probe`, but only an amount is drawn anew within a subject."""
+        given = {}
+        for item in _leaves(roots):
+            values = self._column(item) if of_data(item) else _drawn(item, len(self), parameters)
+            given[item] = values if of_data(item) or isinstance(item.label, Amount) else values[self.subjects]
+        return given
+
+    def remembered(
+        self,
+        roots: Sequence[Expression],
+        carried: Mapping[Expression, Expression],
+        initial: Mapping[Expression, Expression],
+        given: Mapping[Expression, np.ndarray],
+    ) -> dict[Expression, np.ndarray]:
+        """On every row, the symbols of `carried` that the roots come to read, as the rows before leave them."""
+        states: dict[Expression, np.ndarray] = {}
+        while new := [item for item in _leaves(roots) if item in carried and item not in states]:
+            states |= {item: np.empty(len(self)) for item in new}
+            roots = [carried[item] for item in new]
+        formulas, sources = [initial.get(item, as_expression(0)) for item in states], {**given, **states}
+        before = rows = np.flatnonzero(self.first)
+        goes_on = np.append(~self.first[1:], False)
+        while len(rows) and states:
+            found = compute(formulas, {item: sources[item][before] for item in _leaves(formulas)})
+            for values, own in zip(states.values(), found, strict=True):
+                values[rows] = own
+            before, formulas = rows[goes_on[rows]], [carried[item] for item in states]
+            rows = before + 1
+        return states
+
+    def latest(self, values: np.ndarray, rows: np.ndarray, backward: bool = False) -> np.ndarray:
+        """For each row, the value on the nearest of these rows that is before it in its subject, or after it; or 0."""
+        order = slice(None, None, -1 if backward else 1)
+        subjects, last = self.subjects[order], np.maximum.accumulate(np.where(rows[order], np.arange(len(self)), -1))
+        last = np.append(-1, last[:-1])
+        return np.where((last >= 0) & (subjects[last] == subjects), values[order][last], 0)[order]
+
+    def doses(self, compartment: int) -> np.ndarray:
+        return np.isin(self.columns["EVID"], (1, 4)) & (self.columns.get("CMT", 1) == compartment)
 
     def varies_within_subjects(self, name: str, rows: np.ndarray) -> bool:
         return bool(((np.diff(self.columns[name][rows]) != 0) & (np.diff(self.subjects[rows]) == 0)).any())
 
 
-def _drawn(item: Expression, normal: np.ndarray, parameters: Parameters) -> np.ndarray:
+def _leaves(roots: Sequence[Expression]) -> list[Expression]:
+    return [item for item in walk(roots) if item.kinds and not item.arguments]
+
+
+def _drawn(item: Expression, count: int, parameters: Parameters) -> np.ndarray:
+    normal = np.random.default_rng(zlib.crc32(repr(item.label).encode())).standard_normal(count)
     if item.operation == "parameter":
         value, (low, high) = parameters.initial[item.label], parameters.bounds[item.label]
         moved = value + 0.02 * normal * (abs(value) or 1)

@@ -41,6 +41,7 @@ class StreamScope:
     # What the block that is running can read: values such as T, and elements such as ("A", 1).
     reserved: dict[str | tuple[str, int], Expression] = field(default_factory=dict)
     held: dict[str, Expression] = field(default_factory=dict)  # items that it sees as on an earlier record
+    always_zero: set[Expression] = field(default_factory=set)  # by 0 FIX. To NM-TRAN they are still random
 
     def given(self, name: str) -> Expression | None:
         if name in self.labels:
@@ -58,7 +59,9 @@ class StreamScope:
             return self.reserved.get((name, subscripts[0]))
         is_error = name != "ETA" or self.single_subject
         variances, _, row = self.parameters.locate(self.matrix_of_errors if is_error else "OMEGA", subscripts[0])
-        return ZERO if variances.sd(row) is ZERO else symbol((Eps if is_error else Eta)(subscripts[0]))
+        own = symbol((Eps if is_error else Eta)(subscripts[0]))
+        self.always_zero.update([own] if variances.sd(row) is ZERO else [])
+        return own
 
     @property
     def matrix_of_errors(self) -> str:

@@ -67,5 +67,8 @@ def item(name: str) -> Expression:
     return data_column(column_of(name))
 
 
+SCORE = item("DV")
+
+
 def found_in(roots: Iterable[Expression], kind: type[_Label]) -> dict[Expression, _Label]:
     return {part: part.label for part in walk(roots) if isinstance(part.label, kind)}
