@@ -12,7 +12,7 @@ DATES = ("DATE", "DAT1", "DAT2", "DAT3")
 MOST_ITEMS = 1000
 _RESERVED = {"ID", "L1", "L2", "DV", "MDV", "TIME", "EVID", "AMT", "RATE", "SS", "II", "ADDL", "CMT", "PCMT", *DATES}
 _UNSUPPORTED = {"CONT": "spreads an event over several records", "CALL": "forces calls of $PK and $ERROR"}
-_UNSUPPORTED |= dict.fromkeys(["RAW_", "MRG_", "REPL_"], "changes which records count")
+_UNSUPPORTED |= dict.fromkeys(["RAW_", "MRG_", "REPL_", "XVID1"], "changes which records count")
 _OPTIONS = (
     "IGNORE ACCEPT NULL RECORDS NRECORDS RECS NRECS TRANSLATE LAST20 MISDAT BLANKOK WIDE NOWIDE CHECKOUT CHECKDATA "
     "LRECL REWIND NOREWIND NOOPEN NOFDATACSV FDATACSV"
@@ -50,6 +50,7 @@ class Layout:
     translations: dict[str, tuple[float, int]] = field(default_factory=dict)  # each item's divisor and decimals
     last_20: int = 50
     missing: list[float] = field(default_factory=list)
+    columns: list[tuple[int, int, int]] = field(default_factory=list)  # by a format: start, end and implied decimals
 
     @property
     def labels(self) -> dict[str, str]:
@@ -113,8 +114,9 @@ def _file_name(lines: list[Line]) -> tuple[str, int, list[Line]]:
 
 def _apply(layout: Layout, option: Option) -> None:
     value = option.value or Item("WORD", "", option.name.line)
-    if option.name.kind == "GROUP" or (option.value is None and option.name.kind != "WORD"):
-        raise Refused("A Fortran format is not supported. Remove it, if blanks or commas separate the items.")
+    if option.name.kind == "GROUP":
+        layout.columns = _format(option.name.text)
+        return
     word = option.name.word
     if mark := re.fullmatch(r"IGN(?:ORE)?([#@])", word):
         word, value = "IGNORE", Item("WORD", mark[1], value.line)
@@ -138,6 +140,19 @@ def _apply(layout: Layout, option: Option) -> None:
             raise Refused(f"{word} takes a list in brackets{', or one character' if word == 'IGNORE' else ''}.")
         case None:
             raise Refused(f"{shortened(option.name.written)} is no supported option of $DATA.")
+
+
+def _format(text: str) -> list[tuple[int, int, int]]:
+    columns, start = list[tuple[int, int, int]](), 0
+    for code in "".join(text.upper().split()).split(","):
+        parts = re.fullmatch(r"([0-9]{0,3})(?:X|[FE]([0-9]{1,3})\.([0-9]{1,2}))", code)
+        if not parts or len(columns) > MOST_ITEMS:
+            raise Refused("A format can have the codes F, E and X, as in (2F6.0,3X,E10.3), for one line a record.")
+        for _ in range(int(parts[1] or 1)):
+            end = start + int(parts[2] or 1)
+            columns += [(start, end, int(parts[3]))] if parts[2] else []
+            start = end
+    return columns
 
 
 def _conditions(layout: Layout, text: str) -> list[Condition]:

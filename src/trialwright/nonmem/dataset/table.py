@@ -1,4 +1,4 @@
-"""A data file to a table of numbers, as NM-TRAN reads it: by position, with no header, and 0 for a null."""
+"""A data file to a table of numbers, as NM-TRAN reads it: by position, whatever its header, and 0 for a null."""
 
 import re
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from trialwright.nonmem.remarks import Remarks, shortened
 
 # Fortran's numbers, in which 2-1 is 0.2 and a sign alone is 0.
 _NUMBER = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[EeDd]([+-]?[0-9]+)|([+-][0-9]+))?")
+_SEPARATOR = r" *[,\t] *| +"
 _NULLS = ("", ".")
 _CLOCK_DECIMALS = 2
 
@@ -75,7 +76,7 @@ class Cells:
             advice = "NM-TRAN separates items by commas, blanks or tabs, and not by semicolons."
         elif not record:
             mark = "@" if text[:1].isalpha() else f"'{text[:1]}'"
-            advice = f"If that line is a header, add IGNORE={mark} to $DATA."
+            advice = f"If that line is a title or a header, add IGNORE={mark} to $DATA."
         return InputError(
             f"{label} is {shortened(text)!r} in line {self.rows[record]} of {self.name}, and must be {what}. {advice}"
         )
@@ -107,8 +108,45 @@ def _cells(path: Path, layout: Layout, remarks: Remarks) -> Cells:
     kept = ~np.asarray(comments) & ~blank
     if skipped := int(np.asarray(comments).sum()) - bool(np.asarray(comments)[0]):  # a header needs no mention
         remarks.note(f"Left out {counted(skipped, 'comment line')} of {path.name}, by IGNORE={mark}.")
-    records = pc.split_pattern_regex(pc.utf8_trim(lines.filter(pa.array(kept)), " "), r" *[,\t] *| +")
-    return Cells(path.name, layout, np.flatnonzero(kept) + 1, records)
+    if layout.columns:
+        records = pa.array([_by_format(written[row], layout) for row in np.flatnonzero(kept)], pa.list_(pa.string()))
+        return Cells(path.name, layout, np.flatnonzero(kept) + 1, records)
+    first = int(kept.argmax())
+    header = next((row for row in (first, first - 1) if row >= 0 and _is_header(written[row], layout)), None)
+    if header is not None:
+        _note_misplaced(path.name, written[header], layout, remarks)
+        kept[header] = False
+    texts = pc.utf8_trim(pc.replace_substring(lines.filter(pa.array(kept)), '"', ""), " ")
+    return Cells(path.name, layout, np.flatnonzero(kept) + 1, pc.split_pattern_regex(texts, _SEPARATOR))
+
+
+def _by_format(line: str, layout: Layout) -> list[str]:
+    cells = [(line[start:end].replace(" ", ""), decimals) for start, end, decimals in layout.columns]
+    return [f"{text}E-{decimals}" if re.fullmatch(r"[+-]?[0-9]+", text) else text for text, decimals in cells]
+
+
+def _labels_in(line: str) -> list[str]:
+    return re.split(_SEPARATOR, line.replace('"', "").upper().strip(" #@"))
+
+
+def _is_header(line: str, layout: Layout) -> bool:
+    """Whether it has names for most items, and no number."""
+    labels = _labels_in(line)
+    names = [label for label in labels if re.match(r"[A-Z]", label)]
+    return len(names) > len(layout.fields) / 2 and not any(map(_NUMBER.fullmatch, labels))
+
+
+def _note_misplaced(name: str, header: str, layout: Layout, remarks: Remarks) -> None:
+    """Where nothing of the header is where $INPUT has it from some item on, a column has come or gone."""
+    labels = _labels_in(header)
+    named = [(k, own.name) for k, own in enumerate(layout.fields) if own.name in labels and not own.dropped]
+    moved = [(k, label) for k, label in named if labels[k : k + 1] != [label]]
+    if len(moved) > 2 and moved == named[-len(moved) :]:
+        k, label = moved[0]
+        remarks.note(
+            f"{label} is item {k + 1} of $INPUT, but column {labels.index(label) + 1} by the header of {name}, and "
+            "those after it are out of step too. As in NM-TRAN, $INPUT counts: check that it is meant for this file."
+        )
 
 
 def _selected(cells: Cells, remarks: Remarks) -> Cells:

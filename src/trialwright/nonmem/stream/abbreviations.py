@@ -11,6 +11,7 @@ _SIDE = r"""("[^"]*"|'[^']*'|[^\s=("']+(?: *\([^()]*\)[^\s=]*)?)"""
 _REPLACE = re.compile(rf"\bREPL?A?C?E?\b *=? *{_SIDE} *= *{_SIDE}")
 _SUBSCRIPTED = re.compile(r"(THETA|ETA|EPS|ERR|A|A_0|DADT)\((.*)\)")
 _RANGE = re.compile(r"([0-9]{1,4})(?:(?:TO|:)([0-9]{1,4})(?:BY(-?[1-9][0-9]{0,3}))?)?")
+_PROTECTED = ("LOG", "LOG10", "SQRT")  # by PROTECT, which gives them a value where they have none
 _LONGEST_LINE = 20_000
 
 
@@ -42,6 +43,8 @@ def read_abbreviations(records: list[Record], remarks: Remarks) -> Abbreviations
                 _add(found, *(side.strip("\"'").replace(" ", "") for side in (left, right)))
             if re.search(r"\bREPL", _REPLACE.sub("", text)):
                 raise Refused("REPLACE takes a pair, as in REPLACE THETA(CL)=THETA(1).")
+            if re.search(r"\bPROT(ECT)?\b", text):
+                found.replacements += [(re.compile(rf"\bD?{name}(?= *\()"), f"P{name}") for name in _PROTECTED]
             found.integers.update(re.findall(r"\b(?:INTEGER|DOWHILE)[ ,]+(\w+)", text))
     return found
 

@@ -69,6 +69,9 @@ _SOLVER_SETTING = re.compile(
     r"(FIRST|MAIN|LAST|(IMAX|MXSTEP|MXSTP0[12]) *= *[0-9]+|COMMON */ *PRCOMG */[ A-Z0-9,]*|INTEGER( |,|IDUM[0-9]|IMAX)*"
     r"|USE +(PRDATA|PRCOM_INT|PRCOMG) *, *ONLY *:( |,|IMAX|MXSTEP|MXSTP0[12]|=>)*|[!*].*|C( .*)?|)"
 )
+# Other verbatim lines are harmless in a block that estimation never enters, unless they could end that block.
+_PLAIN_FORTRAN = re.compile(r"(CALL|WRITE|PRINT|OPEN|CLOSE)\b.*|[\w(), ]+=.*")
+VERBATIM = "Verbatim Fortran is never run. Write it as abbreviated code."
 _CALLING_PHRASES = {"ONCE": 1, "NEW": 0, "OBS": 0, "EVERY": -1, "NON": -2, "ADDITIONAL": -2, "LAGGED": -2}
 
 
@@ -92,7 +95,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Command:
-    """Such as CALL or EXIT."""
+    """Such as CALL or EXIT; or a quotation mark, for a line of verbatim Fortran."""
 
     line: int
     word: str
@@ -168,8 +171,10 @@ def read_code(lines: list[Line], substituted: Callable[[str], str], remarks: Rem
             calls = flag
         elif not re.fullmatch(r"\(? *COMRES *= *-1 *\)?|INCLUDE .*NONMEM_RESERVED\w*['\"]?", text):
             with remarks.at(line):
-                text = substituted(text)
+                text = re.sub(r"\bA_INITIAL(?= *\()", "A_0", substituted(text))
                 words.update(re.findall(r"\w+", text))
+                if re.search(r"\bPRED_IGNORE_DATA *= *[^0= ]", text):
+                    raise Refused("PRED_IGNORE_DATA is not supported. Leave the records out with IGNORE in $DATA.")
                 _add(line, text, top, opened)
     for block in opened:
         remarks.refuse(block.line, f"It has no {'ENDIF' if isinstance(block, Choice) else 'ENDDO'}.")
@@ -177,15 +182,17 @@ def read_code(lines: list[Line], substituted: Callable[[str], str], remarks: Rem
 
 
 def _logical_lines(lines: list[Line], remarks: Remarks) -> Iterator[Line]:
-    """In capitals, without comments and verbatim code, and with continued lines joined."""
+    """In capitals, without comments, and with continued lines joined. Of verbatim code only its mark is left."""
     begun, parts = 0, list[str]()
     for line, written in lines:
         text = written.partition(";")[0].strip().upper()
         if text.startswith('"'):
             if _SOLVER_SETTING.fullmatch(text[1:].strip()):
                 remarks.note("The verbatim code only sets a limit of NONMEM's solver, and is left out.")
+            elif _PLAIN_FORTRAN.fullmatch(text[1:].strip()):
+                yield line, '"'
             else:
-                remarks.refuse(line, "Verbatim Fortran is never run. Write it as abbreviated code.")
+                remarks.refuse(line, VERBATIM)
         elif text:
             begun = begun if parts else line
             parts.append(text.removeprefix("&").removesuffix("&"))
@@ -207,6 +214,9 @@ def _add(line: int, text: str, top: list[Statement], opened: list[Choice | Loop]
     inner = opened[-1] if opened else None
     body = top if inner is None else inner.branches[-1].body if isinstance(inner, Choice) else inner.body
     word = text.replace(" ", "")
+    if word == '"':
+        body.append(Command(line, word))
+        return
     if word in ("ENDIF", "ENDDO"):
         if not isinstance(inner, Choice if word == "ENDIF" else Loop):
             raise Refused(f"{word} has nothing to end.")

@@ -8,7 +8,7 @@ from trialwright.nonmem.stream.records import Stream, spelt_out
 
 _OPTIONS = (
     "METHOD INTERACTION NOINTERACTION LAPLACIAN LAPLACE NOLAPLACIAN NOLAPLACE LIKELIHOOD -2LOGLIKELIHOOD -2LLIKELIHOOD "
-    "PREDICTION CENTERING NOCENTERING MAXEVALS NOPRIOR FILE EONLY"
+    "PREDICTION CENTERING NOCENTERING MAXEVALS NOPRIOR FILE EONLY LNTWOPI OLNTWOPI"
 )
 _METHODS = "ZERO CONDITIONAL HYBRID ITS IMP IMPMAP SAEM BAYES NUTS DIRECT CHAIN"
 _SAMPLING = ("IMP", "IMPMAP", "SAEM", "BAYES", "NUTS", "DIRECT")
@@ -35,6 +35,7 @@ class Estimation:
     y_is: int = PREDICTION
     evaluates_only: bool = False
     without_prior: bool = False
+    constants: frozenset[str] = frozenset()  # the options that add log(2 pi) to the OFV, for each observation or ETA
     file: str = ""  # in place of the .ext
 
     @property
@@ -86,6 +87,8 @@ def _with(found: Estimation, option: Option) -> Estimation:
             return replace(found, evaluates_only=value == "0")
         case "NOPRIOR":
             return replace(found, without_prior=value == "1")
+        case "LNTWOPI" | "OLNTWOPI" as word:
+            return replace(found, constants=found.constants | {word})
         case "FILE":
             return replace(found, file=value)
     return found

@@ -74,7 +74,7 @@ def items_of(lines: list[Line], remarks: Remarks) -> list[Item]:
             return parts
 
     try:
-        tree = _parser().parse("\n".join(text for _, text in lines))
+        tree = _parser().parse("\n".join(re.sub(r"& *$", "", text) for _, text in lines))
     except UnexpectedInput as error:
         remarks.refuse(lines[max(error.line, 1) - 1][0], "A bracket or a quote has no partner.")
         return []

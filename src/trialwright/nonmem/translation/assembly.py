@@ -236,7 +236,8 @@ def _with_endpoints(data: Data, draft: _Draft, program: Program) -> Data:
         for own in (*(step.call for step in program.steps), *program.endpoints.values())
         for root in own.expressions()
     ]
-    frame, read = data.frame, column_names(roots)
+    occasions = [step.call.keywords["per"] for step in program.steps if "per" in step.call.keywords]
+    frame, read = data.frame, [*column_names(roots), *occasions]
     spare = [ADDED, REPLICATES, *(column_of(name) for name in COPIED if name in frame)]
     frame = frame.drop(columns=[name for name in spare if name in frame and name not in read])
     columns = {name: draft.rows.columns[name] for name in read if name not in frame}

@@ -6,12 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from trialwright.expressions.graph import Expression, Value
+from trialwright.modeling.structure import MOST_EFFECTS
 from trialwright.nonmem.dataset.events import PREFIX
 from trialwright.nonmem.translation.algebra import Name, Names, product, total
 from trialwright.nonmem.translation.parameters import Parameters, Variances
 from trialwright.nonmem.translation.program import Step, call
 from trialwright.nonmem.translation.rows import Needs, Rows, column_names
-from trialwright.nonmem.translation.symbols import Eta, symbol
+from trialwright.nonmem.translation.symbols import Eta, found_in, symbol
 
 
 @dataclass
@@ -64,7 +65,10 @@ class Effects:
                 self.replacements[own[row]] = total(map(product, weights, draws))
 
     def _occasion(self, copies: list[list[Expression]]) -> str | None:
-        """The item that has one level for each copy, on all the rows that use it. Then no row uses two."""
+        """The item that has one level for each copy, on all the rows that use it. Then no row uses two.
+
+        Such an item is made up only if there would be too many effects without it, since no new design has it.
+        """
         where = [np.any([self.needs[eta] for eta in own if eta in self.needs], axis=0) for own in copies]
         if not all(rows.any() for rows in where):
             return None
@@ -72,4 +76,9 @@ class Effects:
             levels = [np.unique(self.rows.columns[name][rows]) for rows in where]
             if all(len(own) == 1 for own in levels) and len(np.unique(levels)) == len(levels):
                 return name
-        return None
+        count = len(found_in(self.needs, Eta))
+        if count <= MOST_EFFECTS or (np.sum(where, axis=0) > 1).any():
+            return None
+        name = f"{PREFIX}OCCASION_{copies[0][0].label.number}"
+        self.rows.columns[name] = np.argmax(where, axis=0) + 1.0
+        return name

@@ -15,7 +15,7 @@ from trialwright.expressions.rewriting import of_data
 from trialwright.nonmem.dataset.events import ADDED, PREFIX, column_of
 from trialwright.nonmem.remarks import Refused, Remarks
 from trialwright.nonmem.stream.estimation import LIKELIHOOD, MINUS_2LL, PREDICTION
-from trialwright.nonmem.translation.algebra import Names, is_condition, make, product, rewritten
+from trialwright.nonmem.translation.algebra import Names, is_condition, make, rewritten
 from trialwright.nonmem.translation.equations import Equations
 from trialwright.nonmem.translation.program import Call, call
 from trialwright.nonmem.translation.recognition import (
@@ -235,12 +235,9 @@ class Observations:
         return call("tw.Likelihood", log_likelihood_of(part.y, is_minus_2ll))
 
     def _mixed(self, y: Expression, y_is: Expression) -> Call:
-        """For an F_FLAG that the data do not decide. A normal density is without its constant, as in the OFV."""
+        """For an F_FLAG that the data do not decide."""
         normal = normal_of(y, self.scope.rows.observed, self.scope, self.names)
-        if normal.shared:
-            raise Refused("With L2, the data must decide F_FLAG.")
-        z = make("divide", make("subtract", SCORE, normal.mean), normal.sd)
-        density = make("subtract", product(-0.5, make("power", z, 2)), make("log", make("absolute", normal.sd)))
+        density = make("divide", normal.minus_2ll(), -2)
         written = make(
             "where", make("equal", y_is, LIKELIHOOD), *(log_likelihood_of(normal.mean, own) for own in (False, True))
         )

@@ -7,15 +7,18 @@ import numpy as np
 
 from trialwright.expressions.graph import Expression, Value, as_expression, leaves, walk
 from trialwright.modeling.structure import FIRST_ROW
+from trialwright.data.columns import changes
+from trialwright.nonmem.dataset.events import PREFIX, REPLICATES
 from trialwright.nonmem.remarks import Refused, Remarks
-from trialwright.nonmem.stream.code import Code
+from trialwright.nonmem.stream.code import VERBATIM, Code
 from trialwright.nonmem.stream.estimation import PREDICTION
 from trialwright.nonmem.stream.problem import Problem
 from trialwright.nonmem.translation.algebra import ONE, ZERO, Names, make, rewritten, total, value_of
 from trialwright.nonmem.translation.execution import Machine, assignments, element_name
+from trialwright.nonmem.translation.residuals import with_ranges
 from trialwright.nonmem.translation.rows import Needs, Rows, agree
 from trialwright.nonmem.translation.scope import ESTIMATION_CALL, StreamScope
-from trialwright.nonmem.translation.symbols import Amount, InClass, Kept, Untranslated, found_in, symbol
+from trialwright.nonmem.translation.symbols import Amount, InClass, Kept, Untranslated, data_column, found_in, symbol
 
 MOST_SUBPOPULATIONS = 7
 Wanted = list[tuple[Expression, np.ndarray]]
@@ -108,6 +111,9 @@ def started(problem: Problem, scope: StreamScope, remarks: Remarks) -> tuple[Mac
     settable = {own.target.name for code in problem.code.values() for own in assignments(code.statements)}
     machine = Machine(scope, remarks, settable, problem.abbreviations.integers)
     scope.reserved |= {"NEWIND": make("where", FIRST_ROW, 1, 2), "ICALL": as_expression(ESTIMATION_CALL)}
+    if "L2" in scope.labels:
+        scope.rows.columns[f"{PREFIX}NEWL2"] = 2.0 - changes(scope.rows.columns.get(REPLICATES, scope.rows.subjects))
+        scope.reserved["NEWL2"] = data_column(f"{PREFIX}NEWL2")
     classes: list[Expression] = []
     if (code := problem.code["MIX"]).statements:
         mixing = Machine(scope, remarks, settable, machine.integers, names=machine.names)
@@ -136,11 +142,16 @@ def _mixture(machine: Machine, scope: StreamScope) -> list[Expression]:
     return [make("divide", share, make("subtract", ONE, total(shares[:k]))) for k, share in enumerate(shares[:-1])]
 
 
-def finished(machine: Machine, code: Code, classes: list[Expression], compartments: list[Compartment]) -> Equations:
+def finished(
+    machine: Machine, scope: StreamScope, code: Code, classes: list[Expression], compartments: list[Compartment]
+) -> Equations:
     """The equations, once a record's code has run."""
     variables, line = machine.variables, machine.lines.get("Y", code.line)
     y = variables.get("Y", symbol(Untranslated(code.line, "The code never sets Y.")))
-    equations = Equations(y, variables["F_FLAG"], line, {}, {}, classes, compartments)
+    y_is = variables["F_FLAG"]
+    with machine.remarks.at(line):
+        y, y_is = with_ranges(y, y_is, variables, scope)
+    equations = Equations(y, y_is, line, {}, {}, classes, compartments)
     todo = equations.roots()
     while new := {own: label for own, label in found_in(todo, Kept).items() if own not in equations.carried}:
         todo = [variables.get(label.name, own) for own, label in new.items()]
@@ -151,7 +162,7 @@ def finished(machine: Machine, code: Code, classes: list[Expression], compartmen
 def of_pred(problem: Problem, scope: StreamScope, remarks: Remarks) -> tuple[Equations, Names]:
     machine, classes = started(problem, scope, remarks)
     machine.run(problem.code["PRED"].statements)
-    return finished(machine, problem.code["PRED"], classes, []), machine.names
+    return finished(machine, scope, problem.code["PRED"], classes, []), machine.names
 
 
 def with_initialization(equations: Equations, problem: Problem, scope: StreamScope, remarks: Remarks) -> Equations:
@@ -165,7 +176,7 @@ def with_initialization(equations: Equations, problem: Problem, scope: StreamSco
         for name in ("INFN", "PRED", "PK", "ERROR"):
             machine.run(problem.code[name].statements)
     for line, reason in quiet.refusals:
-        if "changes the data item" in reason:
+        if "changes the data item" in reason or reason == VERBATIM:
             remarks.refuse(line, reason)
     initial = dict(equations.initial)
     for own, value in equations.carried.items():

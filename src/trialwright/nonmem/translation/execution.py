@@ -12,7 +12,7 @@ from scipy import special
 from trialwright.expressions.graph import Expression, Value, as_expression
 from trialwright.modeling.structure import FIRST_ROW
 from trialwright.nonmem.remarks import Refused, Remarks
-from trialwright.nonmem.stream.code import Assignment, Choice, Command, Formula, Loop, Statement
+from trialwright.nonmem.stream.code import VERBATIM, Assignment, Choice, Command, Formula, Loop, Statement
 from trialwright.nonmem.translation.algebra import ZERO, Name, Names, give_name, make, product, value_of
 from trialwright.nonmem.translation.symbols import Kept, Untranslated, symbol
 
@@ -152,6 +152,8 @@ class Machine:
     def _command(self, command: Command) -> None:
         if command.word == "EXIT":
             self.remarks.note("EXIT is left out: it steers NONMEM's search, and this one rejects what is undefined.")
+        elif command.word == '"':
+            raise Refused(VERBATIM)
         elif command.word in ("CALL", "RETURN"):
             raise Refused(f"{command.word} is not supported outside a block for simulation, IF (ICALL.EQ.4).")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from trialwright.expressions.graph import Expression
 from trialwright.nonmem.remarks import Refused
 from trialwright.nonmem.stream.subroutines import DIFFERENTIAL, GENERAL_LINEAR, Kinetics
-from trialwright.nonmem.translation.algebra import ZERO, Name, Names, give_name, make, product, total
+from trialwright.nonmem.translation.algebra import ONE, ZERO, Name, Names, give_name, make, product, total
 from trialwright.nonmem.translation.execution import element_name
 from trialwright.nonmem.translation.symbols import Amount, symbol
 
@@ -32,6 +32,8 @@ def derivatives(kinetics: Kinetics, variables: Mapping[str, Expression], names: 
         leaving = read("VM") * symbol(Amount(1)) / (read("KM") + symbol(Amount(1)))
         return [make("negative", leaving), leaving]
     rates = _general(kinetics, variables) if kinetics.advan in GENERAL_LINEAR else _ready_made(kinetics, read)
+    scale = variables.get("TSCALE", variables.get("XSCALE", ONE))
+    rates = {pair: product(scale, rate) for pair, rate in rates.items()}
     last = max((name.order for name in names.values()), default=0)
     for (source, target), rate in rates.items():
         give_name(names, rate, Name(last + 1, f"K{source}{target}"))

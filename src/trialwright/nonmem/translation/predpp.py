@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.expressions.graph import Expression, leaves
+from trialwright.expressions.graph import Expression, Value, leaves
 from trialwright.modeling.structure import FIRST_ROW, TIME
-from trialwright.nonmem.dataset.events import ADDED, PREFIX, column_of, compartment_numbers, switches
+from trialwright.nonmem.dataset.events import ADDED, DOSE_ITEMS, PREFIX, column_of, compartment_numbers, switches
 from trialwright.nonmem.remarks import Remarks
 from trialwright.nonmem.stream.code import Code
 from trialwright.nonmem.stream.problem import Problem
@@ -24,6 +24,7 @@ from trialwright.nonmem.translation.symbols import Amount, Kept, Untranslated, d
 NEW_TIMES, ONCE = 0, 1  # values of CALLFL in $PK
 _OBSERVATIONS = 0  # and in $ERROR
 _DOSE_OPTIONS = {"lag": ("ALAG", ZERO), "bioavailability": ("F", ONE), "rate": ("R", None), "duration": ("D", None)}
+_ON_ARRIVAL = ("bioavailability", "rate", "duration")
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,9 @@ def of_predpp(
         name = register.new(from_comment(written).lower() or f"a{k}", k)
         compartments.append(Compartment(k, name, product(switch.on, slope), options))
     _check_doses(compartments, rows, kinetics, remarks)
+    compartments = [_as_on_arrival(own, rows, machine, problem.calls_at_doses, remarks) for own in compartments]
 
-    equations = finished(machine, problem.code["ERROR"], classes, compartments)
+    equations = finished(machine, scope, problem.code["ERROR"], classes, compartments)
     equations = _with_model_times(equations, of_pk, machine)
     equations = equations.trimmed([equations.y, equations.y_is], last_dosed(rows, kinetics))
     if not problem.calls_at_doses:
@@ -228,18 +230,34 @@ def _check_doses(compartments: list[Compartment], rows: Rows, kinetics: Kinetics
             elif key not in own.options:
                 name = f"{_DOSE_OPTIONS[key][0]}{number}"
                 remarks.refuse(kinetics.line, f"A dose has RATE {code}, and $PK does not set {name}.")
-        if "lag" in own.options:
-            _note_lagged(own, doses, rows, remarks)
 
 
-def _note_lagged(compartment: Compartment, doses: np.ndarray, rows: Rows, remarks: Remarks) -> None:
-    taken_later = [
-        value for key, value in compartment.options.items() if key in ("bioavailability", "rate", "duration")
-    ]
-    positions = np.flatnonzero(doses[:-1] & ~rows.first[1:])
-    for name in column_names(taken_later):
-        if (rows.columns[name][positions] != rows.columns[name][positions + 1]).any():
-            remarks.note(
-                f"A lagged dose into {compartment.name} takes its bioavailability, rate and duration from its own "
-                f"record. NONMEM takes them from the next record, and {name.removeprefix(PREFIX)} differs there."
-            )
+def _as_on_arrival(
+    compartment: Compartment, rows: Rows, machine: Machine, calls_at_doses: bool, remarks: Remarks
+) -> Compartment:
+    """A lagged dose has the bioavailability, rate and duration that $PK gives for the next record of a later time."""
+    later = {key: value for key, value in compartment.options.items() if key in _ON_ARRIVAL}
+    if "lag" not in compartment.options or not later or not len(rows):
+        return compartment
+    times, positions = rows.columns["TIME"], np.arange(len(rows))
+    is_record = rows.columns.get(ADDED, 0 * times) == 0
+    doses = rows.doses(compartment.number) & is_record
+    moves_on = is_record & (times > rows.latest(times, is_record))
+    following = rows.latest(positions, moves_on, backward=True)
+    following = np.where(doses & (following > 0), following, positions)
+    changes: dict[Expression, Value] = {FIRST_ROW: 0}
+    for name in column_names(later.values()):
+        values, item_name = rows.columns[name], name.removeprefix(PREFIX)
+        if (values[following] != values).any() and not (calls_at_doses and item_name in DOSE_ITEMS):
+            rows.columns[f"{PREFIX}NEXT_{item_name}"] = values[following]
+            changes[data_column(name)] = data_column(f"{PREFIX}NEXT_{item_name}")
+    if len(changes) == 1:
+        return compartment
+    remarks.note(
+        f"As in NONMEM, a lagged dose into {compartment.name} takes its bioavailability, rate and duration from the "
+        "next record, whose items are not those of its own. That record is taken to come after the lag."
+    )
+    changes |= {own: machine.variables.get(label.name, own) for own, label in found_in(later.values(), Kept).items()}
+    delayed, arrived = make("greater", compartment.options["lag"], 0), rewritten(list(later.values()), changes, {})
+    options = {key: make("where", delayed, new, later[key]) for key, new in zip(later, arrived, strict=True)}
+    return replace(compartment, options=compartment.options | options)

@@ -1,16 +1,23 @@
 """Y as a normal distribution. As NONMEM does when it estimates, Y is taken as linear in the EPSs about 0."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
 from trialwright.expressions.graph import Expression, node
 from trialwright.nonmem.dataset.events import REPLICATES
+from trialwright.nonmem.remarks import Refused
+from trialwright.nonmem.stream.estimation import MINUS_2LL, PREDICTION
 from trialwright.nonmem.translation.algebra import ZERO, Names, make, product, rewritten, slope, total
 from trialwright.nonmem.translation.parameters import Variances
 from trialwright.nonmem.translation.program import Call, call
 from trialwright.nonmem.translation.scope import StreamScope
-from trialwright.nonmem.translation.symbols import Eps, data_column, found_in
+from trialwright.nonmem.translation.symbols import SCORE, Eps, Kept, data_column, found_in, symbol
+
+_RANGES = (("CTLO", "CTUP"), ("YLO", "YUP"))
+_OPEN = 1e30  # an end that is not set
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +32,17 @@ class Normal:
         if len(self.own) < 2:
             return self.own[0] if self.own else ZERO
         return node("sqrt", [total(node("power", [size, make("add", 1, 1)]) for size in self.own)])
+
+    def minus_2ll(self) -> Expression:
+        """Of the score, without the constant that the OFV leaves out."""
+        if self.shared:
+            raise Refused("With L2, Y can only be a plain prediction, and the data must decide F_FLAG.")
+        return make(
+            "add", make("power", self.standardised(SCORE), 2), product(2, make("log", make("absolute", self.sd)))
+        )
+
+    def standardised(self, value: Expression) -> Expression:
+        return make("divide", make("subtract", value, self.mean), make("absolute", self.sd))
 
     def family(self) -> Call:
         if not self.shared:
@@ -51,6 +69,30 @@ def normal_of(y: Expression, rows: np.ndarray, scope: StreamScope, names: Names)
         for size, where in _independent(variances, used, groups):
             (shared if np.bincount(groups[where], minlength=1).max() > 1 else own).append(size)
     return Normal(mean, own, shared, not found_in(slopes, Eps))
+
+
+def with_ranges(
+    y: Expression, y_is: Expression, variables: Mapping[str, Expression], scope: StreamScope
+) -> tuple[Expression, Expression]:
+    """Y and F_FLAG, where a prediction is truncated (YLO, YUP) or is known only to lie in a range (CTLO, CTUP)."""
+    if not any(name in variables for pair in _RANGES for name in pair):
+        return y, y_is
+    normal, applies = normal_of(y, scope.rows.observed, scope, {}), ZERO
+    value = normal.minus_2ll()
+    for names, sign in zip(_RANGES, (-2, 2), strict=True):
+        ends, is_set = [], ZERO
+        for name, open_end in zip(names, (-_OPEN, _OPEN), strict=True):
+            end = rewritten([variables.get(name, own := symbol(Kept(name)))], {own: open_end}, {})[0]
+            ends.append(make("greater", open_end, 0) if name not in variables else ndtr(normal.standardised(end)))
+            is_set = make("logical_or", is_set, make("not_equal", end, open_end))
+        inside = make("subtract", *ends[::-1])
+        if names[1] in variables:  # ends that are the wrong way round mean outside them
+            inside = make("where", make("less", inside, 0), make("add", 1, inside), inside)
+        term = product(sign, make("log", inside))
+        value = make("where", is_set, term if sign < 0 else make("add", value, term), value)
+        applies = make("logical_or", applies, is_set)
+    applies = make("logical_and", applies, make("equal", y_is, PREDICTION))
+    return make("where", applies, value, y), make("where", applies, MINUS_2LL, y_is)
 
 
 def _independent(

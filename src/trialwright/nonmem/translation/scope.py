@@ -19,10 +19,7 @@ ESTIMATION_CALL = 2  # the value of ICALL
 # NONMEM's variables that are constant during estimation.
 _CONSTANTS = {"IREP": 0, "NREP": 0, "COMACT": 0, "NPDE_MODE": 0, "IPROB": 1, "NPROB": 1, "PRED_IGNORE_DATA_TEST": 0}
 _NOT_TO_SET = {
-    **dict.fromkeys(["YLO", "YUP"], "truncates the distribution of an observation"),
-    **dict.fromkeys(["CTLO", "CTUP"], "makes an observation an interval"),
     **dict.fromkeys(["RPTO", "RPTON"], "repeats records"),
-    **dict.fromkeys(["TSCALE", "XSCALE"], "changes the unit of time"),
     **dict.fromkeys(["THETA", "ETA", "EPS", "ERR", "OMEGA", "SIGMA"], "is NONMEM's to set"),
     "CORRL2": "correlates the errors of records",
     "I_SS": "starts at a steady state. Give the amounts with A_0",
