@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interna
 
 def laplace_of(model, frame, focei=False):
     data = tw.read(frame)
-    model, formula, layout = bind(model, data, focei, tolerance=1e-8)
+    model, formula, layout = bind(model, data, "focei" if focei else "laplace", tolerance=1e-8)
     return Laplace(Problem(formula, layout, Coordinates(model, formula, (), {})))
 
 

@@ -80,7 +80,7 @@ def test_pred_takes_times_in_any_order_and_doses_as_observations(read):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [("ID,DV\n1,2\n", "add IGNORE=@"), ("1;2\n", "not by semicolons"), ("1,2\n1,NA\n", "line 2"), ("", "No record")],
+    [("study 7\n1,2\n", "add IGNORE=@"), ("1;2\n", "not by semicolons"), ("1,2\n1,NA\n", "line 2"), ("", "No record")],
 )
 def test_a_file_that_nm_tran_would_refuse_gets_the_cause(table, data, message):
     with pytest.raises(tw.InputError, match=message):

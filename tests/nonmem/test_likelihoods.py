@@ -129,7 +129,7 @@ def test_likelihoods_written_by_hand(pred, ofv, family):
     assert families(run) == {"DV": family}
     if family == "Likelihood":
         assert "cannot be simulated" in run.notes[-1]
-        with pytest.raises(tw.InputError, match="cannot be simulated|depends on itself"):
+        with pytest.raises(tw.InputError, match="cannot be simulated"):
             tw.simulate(run.model, run.data, seed=1)
 
 

@@ -41,11 +41,11 @@ DATA = "ID,TIME,AMT,DV,CMT,WT\n1,0,10,.,1,70\n1,1,.,0.6,2,70\n1,30,.,0,2,71\n2,0
 
 
 def test_all_that_is_unsupported_is_refused_at_once_with_its_line(read):
-    stream = STREAM.replace("S2 = V", 'S2 = V*FUNCA(WT)\n"  V = 2*V\nWT = 3').replace("W = SQRT", "YLO = 0\nW = SQRT")
+    stream = STREAM.replace("S2 = V", 'S2 = V*FUNCA(WT)\n"  V = 2*V\nWT = 3').replace("W = SQRT", "RPTO = 1\nW = SQRT")
     with pytest.raises(tw.InputError) as caught:
         read(stream + "$PRIOR NWPRI\n$LEVEL SITE=(3[1])\n", DATA)
     found = dict(re.findall(r"line (\d+): (\S+)", str(caught.value)))
-    assert found == {"10": "FUNCA", "11": "Verbatim", "12": "It", "17": "YLO", "30": "$PRIOR", "31": "$LEVEL"}
+    assert found == {"10": "FUNCA", "11": "Verbatim", "12": "It", "17": "RPTO", "30": "$PRIOR", "31": "$LEVEL"}
 
 
 @pytest.mark.parametrize(

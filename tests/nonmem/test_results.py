@@ -124,8 +124,11 @@ def test_results_that_do_not_fit_are_noted_and_not_used(stream, suffix, text, wo
     ("options", "method", "same"),
     [
         ("METH=COND LAPLACIAN INTER", "laplace", True),
-        ("METHOD=1", "focei", False),
-        ("", "focei", False),
+        ("METHOD=1 LAPLACE", "laplace-no-interaction", True),
+        ("METHOD=1", "foce", True),
+        ("", "fo", True),
+        ("METHOD=0 INTER", "fo", False),
+        ("METHOD=1 INTER CENTERING", "focei", False),
         ("METHOD=IMP", "auto", True),
     ],
 )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from trialwright.cli.reading import add_reading_arguments, read_data
 from trialwright.errors import InputError, suggestion
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.modeling.scales import find_scale
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ def add_modeling_arguments(parser: argparse.ArgumentParser, also_methods: Sequen
     )
     add = parser.add_argument_group("the fit").add_argument
     add("--model", metavar="FILE.py:NAME", help="your own model; or pain-markov, pain-ar1 or pain-wiener")
-    add("--method", default="auto", choices=["auto", "laplace", "focei", "quadrature", "importance", *also_methods])
+    add("--method", default="auto", choices=["auto", "quadrature", "importance", *APPROXIMATIONS, *also_methods])
     add("--errors", choices=["hessian", "sandwich", "adjusted"], help="the kind of standard errors")
 
 

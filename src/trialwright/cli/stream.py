@@ -10,12 +10,12 @@ from trialwright.cli.model_file import load_model
 from trialwright.cli.reading import print_notes
 from trialwright.errors import InputError
 from trialwright.estimation.fitting import evaluate, fit
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.results.fit import METHOD_NAMES, Fit
 from trialwright.nonmem.run import Run, from_nonmem
 from trialwright.output.text import number, printable, table, to_json
 
 _OF_A_STREAM = {"file", "data", "results", "model", "method", "errors", "nonmem", "save", "json", "run"}
-_APPROXIMATIONS = ("focei", "laplace")
 
 
 def fit_stream(arguments: argparse.Namespace) -> int:
@@ -41,7 +41,7 @@ def fit_stream(arguments: argparse.Namespace) -> int:
     else:
         fits = [fit(model, run.data, method, errors)]
     say(*_fit_lines(fits[0]))
-    if arguments.method == "auto" and fits[0].method in _APPROXIMATIONS:
+    if arguments.method == "auto" and fits[0].method in APPROXIMATIONS:
         fits.append(fit(fits[0].model if fits[0].converged else model, run.data, "auto", errors))
         say(*_fit_lines(fits[1]))
 
@@ -84,7 +84,7 @@ def _nonmem_lines(run: Run, checked: Fit | None) -> list[str]:
 
 def _fit_lines(result: Fit) -> list[str]:
     how = METHOD_NAMES[result.method]
-    if result.method not in _APPROXIMATIONS:
+    if result.method not in APPROXIMATIONS:
         error = f", to {number(2 * result.integration_error, 1)}" if result.integration_error > 0 else ""
         how = f"the true likelihood ({how}{error})"
     done = "at the initial values, for MAXEVAL=0" if result.status.kind == "evaluated" else "fitted"

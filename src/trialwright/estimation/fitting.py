@@ -10,6 +10,7 @@ import numpy as np
 from trialwright.data import Data, read
 from trialwright.data.names import counted, listed
 from trialwright.errors import InputError
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.status import EVALUATED, status_of
 from trialwright.estimation.results.uncertainty import check_errors
@@ -25,7 +26,8 @@ def fit(model: Model, data: Any, method: str = "auto", errors: str = "hessian", 
 
     data: what `tw.read` gives, or anything that it reads without options.
     method: "auto" maximises the true likelihood, by whichever of "quadrature" and "importance" suits the model.
-        "laplace" and "focei" are NONMEM's approximations, which can be biased.
+        "laplace" and "focei" are NONMEM's approximations, which can be biased. So are "laplace-no-interaction", "foce"
+        and "fo", which are for matching older runs.
     errors: "hessian"; "sandwich", which holds if the model is wrong; or "adjusted", a sandwich for small trials.
     tolerance: the integration error to aim for in the log-likelihood. The error from the steps of differential
         equations is kept below it too.
@@ -68,7 +70,7 @@ def fit_of(solution: Solution, data: Data, errors: str = "hessian") -> Fit:
         errors=errors,
         status=status_of(solution),
         loglik=solution.loglik,
-        integration_error=math.nan if solution.method in ("laplace", "focei") else solution.optimum.error,
+        integration_error=math.nan if solution.method in APPROXIMATIONS else solution.optimum.error,
         subjects=len(layout.subjects),
         observations=layout.observations,
         notes=(*_notes(solution, data), *_mirror_images(model, data)),

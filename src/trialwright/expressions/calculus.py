@@ -48,10 +48,15 @@ def dependents(roots: Sequence[Expression], sources: Container[Expression]) -> s
 
 def derivatives(roots: Sequence[Expression], variable: Expression) -> list[Expression]:
     """Of roots that `rewriting.prepared` has seen. One that cannot differ from 0 is `ZERO` itself."""
+    return derivatives_along(roots, {variable: ONE})
+
+
+def derivatives_along(roots: Sequence[Expression], rates: Mapping[Expression, Expression]) -> list[Expression]:
+    """As `derivatives`, while these leaves change at these rates."""
     slopes: dict[Expression, Expression] = {}
     for item in walk(roots):
         flat = all(slopes[part] is ZERO for part in item.arguments)
-        slopes[item] = ONE if item is variable else ZERO if flat else _chain_rule(item, slopes)
+        slopes[item] = rates[item] if item in rates else ZERO if flat else _chain_rule(item, slopes)
     return [slopes[root] for root in roots]
 
 

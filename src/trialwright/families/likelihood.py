@@ -19,19 +19,19 @@ class Likelihood(Family):
         return self.log_likelihood
 
     def cumulative(self, score: Value) -> np.ndarray:
-        _refuse()
+        refuse_to_draw()
 
     def expectation(self) -> np.ndarray:
-        _refuse()
+        refuse_to_draw()
 
     def variance(self) -> np.ndarray:
-        _refuse()
+        refuse_to_draw()
 
     def draw(self, uniform: np.ndarray) -> np.ndarray:
-        _refuse()
+        refuse_to_draw()
 
 
-def _refuse() -> NoReturn:
+def refuse_to_draw() -> NoReturn:
     raise InputError(
         "A likelihood written by hand (tw.Likelihood) fits, but cannot be simulated or predicted from: it gives the "
         "probability of what was observed, and not of what else might have been. Write the endpoint as a family."

@@ -1,5 +1,6 @@
 """`tw.from_nonmem`."""
 
+import math
 import os
 import re
 import textwrap
@@ -14,6 +15,8 @@ from trialwright.data.names import counted
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.graph import as_expression
+from trialwright.families.censored import uncensored
+from trialwright.modeling.limits import normal_records
 from trialwright.modeling.model import Model
 from trialwright.nonmem.comparison import in_nonmem_terms
 from trialwright.nonmem.dataset.events import trial_data
@@ -51,6 +54,7 @@ class Run(Printed):
     evaluates_only: bool  # MAXEVAL=0
     final: Model | None  # at NONMEM's estimates
     results: Results | None
+    ofv_constant: float  # what NONMEM's OFV has more than a fit's, by LNTWOPI or for likelihoods of 0
     notes: tuple[str, ...]
     _translation: Translation = field(kw_only=True)
 
@@ -121,6 +125,9 @@ def from_nonmem(path: Location, data: Location | None = None, results: Location 
         if found.observations not in (None, count := translation.observations):
             remarks.note(f"NONMEM's listing is of other data: {found.observations:,} observations, not {count:,}.")
     method, same = _method(estimation, model, remarks)
+    constant = translation.penalty
+    if estimation and estimation.with_constant:
+        constant += math.log(math.tau) * normal_records(model, trial)
     notes = (*remarks.notes, *trial.notes)
     return Run(
         path.name,
@@ -131,6 +138,7 @@ def from_nonmem(path: Location, data: Location | None = None, results: Location 
         bool(estimation and estimation.evaluates_only),
         final,
         found,
+        constant,
         notes,
         _translation=translation,
     )
@@ -200,16 +208,21 @@ def _method(estimation: Estimation | None, model: Model, remarks: Remarks) -> tu
         if estimation and estimation.method in ("SAEM", "BAYES", "NUTS"):
             remarks.note(f"The OFV that {estimation.method} reports is no likelihood, and cannot be compared.")
         return "auto", estimation is not None and estimation.method in ("IMP", "IMPMAP", "DIRECT")
-    moments = [family.normal_moments() for family in model.structure.conditionals.values()]
-    method = "laplace" if estimation.laplace or any(own is None for own in moments) else "focei"
-    families = [getattr(family, "distribution", family) for family in model.structure.conditionals.values()]
+    normal = all(family.normal_moments() for family in model.structure.conditionals.values())
+    families = [uncensored(family) for family in model.structure.conditionals.values()]
     sds = [as_expression(own[1]) for family in families if (own := family.normal_moments())]
-    interacts = any(sd.kinds - {"parameter", "column"} for sd in sds)
-    same = estimation.method in ("CONDITIONAL", "ITS") and not estimation.centering
-    same = not model.structure.effects or (same and (estimation.interaction or not interacts))
+    varies = any(sd.kinds - {"parameter", "column"} for sd in sds)
+    interacts = estimation.interaction or not varies
+    if not model.structure.effects:
+        return "focei" if normal and not estimation.laplace else "laplace", True
+    if estimation.laplace or not normal:
+        method = "laplace" if interacts else "laplace-no-interaction"
+    else:
+        method = "fo" if estimation.method == "ZERO" else "focei" if interacts else "foce"
+    is_first_order = method == "fo" and not (estimation.interaction and varies)
+    same = is_first_order or (estimation.method in ("CONDITIONAL", "ITS") and not estimation.centering)
     if not same:
-        ours = "FOCE" if method == "focei" else "Laplace"
-        remarks.note(f"The stream asks for {estimation.title}. {ours} with interaction stands in, so the OFVs differ.")
+        remarks.note(f"The stream asks for {estimation.title}. The nearest here is {method!r}, so the OFVs differ.")
     return method, same
 
 

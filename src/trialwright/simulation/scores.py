@@ -15,6 +15,7 @@ from trialwright.expressions.columns import Membership, Number, Previous, Score,
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves
 from trialwright.families.family import Family, arguments_of, map_arguments, users_family
+from trialwright.families.likelihood import Likelihood, refuse_to_draw
 from trialwright.families.tabulated import tabulated
 from trialwright.kernels.elementwise import evaluate
 from trialwright.modeling.dynamics.clock import FAULT
@@ -53,6 +54,8 @@ def score_leaves(structure: Structure) -> dict[Expression, str]:
 @lru_cache(maxsize=64)
 def _needs(structure: Structure) -> dict[str, set[str]]:
     """The endpoints whose scores each uses on the same row, in an order in which those come first."""
+    if any(isinstance(family, Likelihood) for family in structure.endpoints.values()):
+        refuse_to_draw()
     own = {item: name for item, name in score_leaves(structure).items() if not isinstance(item.label, Previous)}
     needs = {
         name: {own[item] for item in leaves(arguments_of(family), "column") if item in own}

@@ -6,13 +6,14 @@ from typing import Any
 
 from trialwright.data import Data
 from trialwright.estimation.fitting import fit
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
 
 
 def method_for(fitted: Fit) -> str:
     """The `method=` that gives likelihoods of the same kind as this fit's."""
-    return fitted.method if fitted.method in ("laplace", "focei") else "auto"
+    return fitted.method if fitted.method in APPROXIMATIONS else "auto"
 
 
 @dataclass(frozen=True, eq=False)

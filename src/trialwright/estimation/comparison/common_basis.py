@@ -8,6 +8,7 @@ import numpy as np
 
 from trialwright.errors import InputError
 from trialwright.estimation.fitting import fit
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.results.fit import METHOD_NAMES, Fit
 from trialwright.estimation.search import importance
@@ -48,7 +49,7 @@ def _observations(fit: Fit, endpoint: str) -> np.ndarray:
 def check_methods(fits: Mapping[str, Fit]) -> None:
     """An approximation's error is unknown, and may be larger than the differences. An exact fit goes with any."""
     kinds = {
-        item.method if item.method in ("laplace", "focei") else "true": name
+        item.method if item.method in APPROXIMATIONS else "true": name
         for name, item in fits.items()
         if item.method != "exact"
     }
@@ -61,7 +62,7 @@ def on_one_measure(fits: Mapping[str, Fit]) -> dict[str, Fit]:
     """Where a density meets a probability, refits the continuous model to the probability of the recorded score."""
     families = [_families(item) for item in fits.values()]
     mixed = [name for name in families[0] if len({own[name][1].measure() for own in families}) > 1]
-    method = "laplace" if any(item.method in ("laplace", "focei") for item in fits.values()) else "auto"
+    method = "laplace" if any(item.method in APPROXIMATIONS for item in fits.values()) else "auto"
     result = {}
     for (label, item), own in zip(fits.items(), families, strict=True):
         changes = {}

@@ -55,7 +55,7 @@ def fit_nested(
     if not null:
         raise InputError('null= names the parameters to test and their values, such as {"drug": 0}.')
     restriction = Restriction.between(model.free(*null), model.fix(null))
-    problem = pose(model.free(*null), data, method == "focei")
+    problem = pose(model.free(*null), data, method)
     sampled = will_sample(problem, method)
 
     def refit(start: Model, tolerance: float) -> Fit:

@@ -25,7 +25,7 @@ class Nearby:
     """Every fit descends from one start, with its modes and curvature, and looks for no other maximum."""
 
     start: Model
-    method: str  # "laplace", "focei" or "exact"
+    method: str  # an approximation, or "exact"
     point: Point
     curvature: np.ndarray
 
@@ -33,7 +33,7 @@ class Nearby:
     @np.errstate(all="ignore")
     def of(cls, start: Model, method: str, example: Data) -> "Nearby | None":
         """None if the likelihood is not smooth at the start."""
-        laplace = Laplace(pose(start, example, method == "focei"))
+        laplace = Laplace(pose(start, example, method))
         coordinates = laplace.problem.coordinates
         point = laplace(coordinates.locate(coordinates.model.values))
         if not math.isfinite(point.value) or len(point.detail.floored):
@@ -44,7 +44,7 @@ class Nearby:
     @np.errstate(all="ignore")
     def fit(self, data: Data, measure: bool) -> Fit | None:
         """None if the descent does not arrive. Unless `measure`, the fit's curvature is only the descent's estimate."""
-        laplace = Laplace(pose(self.start, data, self.method == "focei"))
+        laplace = Laplace(pose(self.start, data, self.method))
         coordinates, first = laplace.problem.coordinates, laplace(self.point.x, self.point, 1e-6)
         if not math.isfinite(first.value):
             return None

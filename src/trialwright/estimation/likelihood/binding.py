@@ -16,7 +16,7 @@ FIRST_TOLERANCE = 3e-4  # of each step of differential equations
 
 
 def bind(
-    model: Model, data: Data, focei: bool = False, tolerance: float = FIRST_TOLERANCE, slots: int = 0
+    model: Model, data: Data, method: str = "laplace", tolerance: float = FIRST_TOLERANCE, slots: int = 0
 ) -> tuple[Model, Formula, Layout]:
     """The model comes back with random effects for all of the data's occasions. Dose `slots` is a least number."""
     regimen = None
@@ -25,7 +25,7 @@ def bind(
         model = with_occasions(model, columns)
         regimen = regimen_of(model.structure, model.values, columns, data.starts)
         regimen = replace(regimen, slots=(slots := max(regimen.slots, slots)))
-    formula = formula_of(model.structure, focei, regimen)
+    formula = formula_of(model.structure, method, regimen)
     layout = arrange(model.structure, formula, data, vector_width(), tolerance)
     check_signs(model, data)
     return model, formula, replace(layout, slots=slots)

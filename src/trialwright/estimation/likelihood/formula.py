@@ -6,7 +6,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from trialwright.errors import InputError
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.likelihood.stacking import CLOSES, OPENS, is_stacked, row_log_likelihood
+from trialwright.estimation.likelihood.typical import Typical
 from trialwright.expressions.columns import Observed
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, as_expression, walk
@@ -33,11 +35,12 @@ class Formula(Routine):
         effects: tuple[Expression, ...],
         factor_cells: tuple[tuple[int, int], ...],
         stacked: bool,
+        method: str,
     ) -> None:
         super().__init__(before, results, after, effects)
         self.effects, self.factor_cells, self.stacked = len(effects), factor_cells, stacked
         self.term, self.moments = -self.results[0], self.results[1:, 0]
-        self.uses_information = len(results) > 1
+        self.method, self.uses_information = method, len(results) > 1
         self.effort = 20 if self.repeats else 1  # roughly, of a row against a plain one, to decide on threads
 
     def factor_values(self, shared: np.ndarray) -> np.ndarray:
@@ -84,27 +87,42 @@ _formula = lru_cache(maxsize=128)(Formula)
 
 
 @lru_cache(maxsize=256)
-def formula_of(structure: Structure, focei: bool = False, regimen: Regimen | None = None) -> Formula:
+def formula_of(structure: Structure, method: str = "laplace", regimen: Regimen | None = None) -> Formula:
     """Models that trace to the same graph share one formula, and so its kernels."""
+    method = method if method in APPROXIMATIONS else "laplace"  # from which the true likelihood starts
+    approximation, copied = APPROXIMATIONS[method], dict[Expression, Expression]()
+    solving = row_stages(structure.compartments, regimen or Regimen(), structure.starts_at_zero)
+    before, faults = (*structure.integrals, *solving), [FAULT] if solving else []
+    if not approximation.interaction:
+        typical = Typical(structure, before, approximation.is_linear)
+        if approximation.is_linear:
+            before, faults = typical.before, typical.values(faults)
+        else:
+            before, faults = (*before, *typical.before), [*faults, *typical.values(faults)]
+        structure, copied = typical.structure(), typical.following
+    moments = _moments(structure, method) if approximation.uses_information else []
+    stacked = is_stacked(structure) and not moments
+    term, following = row_log_likelihood(structure, stacked), structure.following() | copied
+    for fault in faults:
+        term = term + where(fault, math.nan, 0)
+    if stacked:
+        before = (when(OPENS, *before),)
+        following = {state: where(CLOSES, value, state) for state, value in following.items()}
+    effects, cells = tuple(effect.leaf for effect in structure.effects), _factor_cells(structure)
+    return _formula(before, (term, *moments), Assign.of(following), effects, cells, stacked, method)
+
+
+def _moments(structure: Structure, method: str) -> list[Expression]:
     moments: list[Expression] = []
-    for name, family in structure.conditionals.items() if focei else ():
+    for name, family in structure.conditionals.items():
         if (normal := family.normal_moments()) is None:
             raise InputError(
-                f"method='focei' needs normal endpoints, and {name} is {type(family).__name__}. Use the default "
+                f"method={method!r} needs normal endpoints, and {name} is {type(family).__name__}. Use the default "
                 "method, or method='laplace' as NONMEM does."
             )
         observed = column(Observed(name))
         moments += [as_expression(where(observed, moment, idle)) for moment, idle in zip(normal, (0, 1), strict=True)]
-    stacked = is_stacked(structure) and not focei
-    term, following = row_log_likelihood(structure, stacked), structure.following()
-    if before := row_stages(structure.compartments, regimen or Regimen(), structure.starts_at_zero):
-        term = term + where(FAULT, math.nan, 0)
-    before = (*structure.integrals, *before)
-    if stacked:
-        before = (when(OPENS, *before),)
-        following = {state: where(CLOSES, value, state) for state, value in following.items()}
-    effects = tuple(effect.leaf for effect in structure.effects)
-    return _formula(before, (term, *moments), Assign.of(following), effects, _factor_cells(structure), stacked)
+    return moments
 
 
 def _factor_cells(structure: Structure) -> tuple[tuple[int, int], ...]:

@@ -13,6 +13,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.names import counted
 from trialwright.errors import InputError
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.results import individuals, uncertainty
 from trialwright.estimation.results.nonmem import nonmem_table
 from trialwright.estimation.results.status import Status
@@ -26,8 +27,7 @@ METHOD_NAMES = {
     "exact": "exact likelihood",
     "quadrature": "adaptive quadrature",
     "importance": "adaptive importance sampling",
-    "laplace": "Laplace's approximation",
-    "focei": "FOCE with interaction",
+    **{name: own.title for name, own in APPROXIMATIONS.items()},
 }
 
 

@@ -50,6 +50,6 @@ def better_problem(problem: Problem, data: Data, x: np.ndarray, error: float, as
 
 def _rebound(problem: Problem, data: Data, tolerance: float, slots: int) -> Problem:
     old = problem.coordinates
-    _, formula, layout = bind(old.model, data, problem.formula.uses_information, tolerance, slots)
+    _, formula, layout = bind(old.model, data, problem.formula.method, tolerance, slots)
     coordinates = old if formula is problem.formula else Coordinates(old.model, formula, old.anchors, old.pinned)
     return replace(problem, formula=formula, layout=layout, coordinates=coordinates)

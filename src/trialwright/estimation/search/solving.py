@@ -13,6 +13,7 @@ import numpy as np
 
 from trialwright.data import Data
 from trialwright.errors import InputError
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.likelihood.binding import bind
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.laplace import Laplace
@@ -33,7 +34,7 @@ from trialwright.estimation.search.strategies import Search
 from trialwright.estimation.search.undetermined import Undetermined, at_edges, find_undetermined, separated
 from trialwright.modeling.model import Model
 
-METHODS = ("auto", "laplace", "focei", "quadrature", "importance")
+METHODS = ("auto", "quadrature", "importance", *APPROXIMATIONS)
 _NEGLIGIBLE = 0.01  # in log-likelihood
 _SLIGHT_SHIFT = 0.5  # an error in the log-likelihood that leaves the curvature and the status as they are
 _STEPS_FROM_NEARBY = 20  # from the maximum of a likelihood that differs little; with more it is going up a spike
@@ -63,8 +64,8 @@ class Solution:
         return self.optimum.point if self.optimum.method == "laplace" else self.laplace(self.optimum.point.x)
 
 
-def pose(model: Model, data: Data, focei: bool = False) -> Problem:
-    model, formula, layout = bind(model, data, focei)
+def pose(model: Model, data: Data, method: str = "laplace") -> Problem:
+    model, formula, layout = bind(model, data, method)
     cutpoints = settle_cutpoints(model, data)
     return Problem(formula, layout, Coordinates(cutpoints.model, formula, cutpoints.anchors, cutpoints.pinned))
 
@@ -76,7 +77,7 @@ def will_sample(problem: Problem, method: str) -> bool:
 
 
 def solve(model: Model, data: Data, method: str, tolerance: float | None = None) -> Solution:
-    return solve_problem(pose(model, data, method == "focei"), data, method, tolerance)
+    return solve_problem(pose(model, data, method), data, method, tolerance)
 
 
 @np.errstate(all="ignore")  # a trial step may go where the likelihood is undefined, and is then taken back
@@ -89,7 +90,7 @@ def solve_problem(
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"tolerance= is a positive number, not {tolerance!r}.")
     record, roles = SearchRecord(problem.coordinates), Roles.of(problem.coordinates)
-    laplace, approximate = Laplace(replace(problem, watcher=record.add_point)), method in ("laplace", "focei")
+    laplace, approximate = Laplace(replace(problem, watcher=record.add_point)), method in APPROXIMATIONS
     start = defined_start(laplace, data, roles)
     search = Search(laplace, data, roles, record, start, thorough and not approximate)
     rough = search.improve(climb(laplace, widened(laplace, start, roles)), partial(climb, laplace))

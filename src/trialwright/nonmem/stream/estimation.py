@@ -8,7 +8,7 @@ from trialwright.nonmem.stream.records import Stream, spelt_out
 
 _OPTIONS = (
     "METHOD INTERACTION NOINTERACTION LAPLACIAN LAPLACE NOLAPLACIAN NOLAPLACE LIKELIHOOD -2LOGLIKELIHOOD -2LLIKELIHOOD "
-    "PREDICTION CENTERING NOCENTERING MAXEVALS NOPRIOR FILE EONLY LNTWOPI OLNTWOPI"
+    "PREDICTION CENTERING NOCENTERING MAXEVALS NOPRIOR FILE LNTWOPI"
 )
 _METHODS = "ZERO CONDITIONAL HYBRID ITS IMP IMPMAP SAEM BAYES NUTS DIRECT CHAIN"
 _SAMPLING = ("IMP", "IMPMAP", "SAEM", "BAYES", "NUTS", "DIRECT")
@@ -35,7 +35,7 @@ class Estimation:
     y_is: int = PREDICTION
     evaluates_only: bool = False
     without_prior: bool = False
-    constants: frozenset[str] = frozenset()  # the options that add log(2 pi) to the OFV, for each observation or ETA
+    with_constant: bool = False  # whether the OFV has log(2 pi) for each normal observation
     file: str = ""  # in place of the .ext
 
     @property
@@ -44,9 +44,8 @@ class Estimation:
 
     @property
     def title(self) -> str:
-        if self.method == "CONDITIONAL":
-            return ("Laplace" if self.laplace else "FOCE") + (" with interaction" if self.interaction else "")
-        return "FO" if self.method == "ZERO" else self.method
+        name = {"CONDITIONAL": "Laplace" if self.laplace else "FOCE", "ZERO": "FO"}.get(self.method, self.method)
+        return name + " with interaction" * self.interaction + " and centering" * self.centering
 
 
 def read_estimation(stream: Stream, remarks: Remarks) -> Estimation | None:
@@ -87,8 +86,8 @@ def _with(found: Estimation, option: Option) -> Estimation:
             return replace(found, evaluates_only=value == "0")
         case "NOPRIOR":
             return replace(found, without_prior=value == "1")
-        case "LNTWOPI" | "OLNTWOPI" as word:
-            return replace(found, constants=found.constants | {word})
+        case "LNTWOPI":
+            return replace(found, with_constant=True)
         case "FILE":
             return replace(found, file=value)
     return found

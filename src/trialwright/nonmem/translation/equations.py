@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from trialwright.data.columns import changes
 from trialwright.expressions.graph import Expression, Value, as_expression, leaves, walk
 from trialwright.modeling.structure import FIRST_ROW
-from trialwright.data.columns import changes
 from trialwright.nonmem.dataset.events import PREFIX, REPLICATES
 from trialwright.nonmem.remarks import Refused, Remarks
 from trialwright.nonmem.stream.code import VERBATIM, Code

@@ -17,6 +17,7 @@ from trialwright.estimation.comparison.likelihood_ratio import wald_statistic
 from trialwright.estimation.comparison.nearby import Nearby
 from trialwright.estimation.comparison.restrictions import Restriction
 from trialwright.estimation.fitting import fit as fit_model
+from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.sensitivity import dependent_subjects
 from trialwright.modeling.model import Model
@@ -28,7 +29,7 @@ from trialwright.studies.running.checkpoints import FilePath
 from trialwright.studies.running.runner import generator_for, run, study_seed
 
 _TIE = 1e-4  # statistics closer than the fits can tell apart count as equal
-_BY_MODES = ("laplace", "focei", "exact")
+_BY_MODES = (*APPROXIMATIONS, "exact")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
