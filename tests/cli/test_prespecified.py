@@ -43,7 +43,7 @@ def test_word_and_excel_hold_the_table_as_text(capsys, tmp_path):
     assert all(cell in text for row in word for cell in row)
     rows.to_excel(workbook := tmp_path / "trial.xlsx")
     assert "left as it is" in printed(capsys, "mmrm", trial, "--output", workbook, status=2)
-    assert len(pd.read_excel(workbook)) == len(rows)
+    assert openpyxl.load_workbook(workbook).active.max_row == len(rows) + 1
 
 
 def test_sensitivity_gives_every_strategy_and_the_tipping_point(capsys, tmp_path):
