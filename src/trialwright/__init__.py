@@ -83,7 +83,7 @@ _NAMES = {
     "diagnostics.scales.unmeasured": ["predict_scales"],
     "diagnostics.predictive.vpc": ["vpc"],
     "diagnostics.residuals.weighted": ["weighted_residuals"],
-    "workflows.analysis.analysis": ["analyze", "report"],
+    "workflows.whole_analysis": ["analyze", "report"],
     "workflows.design_value.trial_value": ["trial_value"],
     "workflows.sizes.size": ["sample_size"],
     "workflows.joint": ["joint_fit"],

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from trialwright.workflows.analysis.analysis import analyze, report
+    from trialwright.workflows.whole_analysis import analyze, report
 
     if arguments.report is not None:
         from trialwright.workflows.report.report import check_destination
