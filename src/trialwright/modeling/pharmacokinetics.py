@@ -1,8 +1,10 @@
 """The usual compartment models, as short functions of `m.compartment` and `m.derivative`."""
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from numbers import Integral
+from operator import sub
 from typing import Any
 
 from trialwright.errors import InputError
@@ -64,16 +66,16 @@ def _concentration(
     chain = [] if absorption_rate is None else [m.compartment(f"{prefix}depot", **each | first)]
     central = m.compartment(f"{prefix}central", **(each if chain else each | first))
     concentration = central / volume
-    change = -clearance * concentration
+    leaving = [clearance * concentration]
     for number, (flow, own_volume) in enumerate(peripheral, start=1):
         amount = m.compartment(f"{prefix}peripheral_{number}")
         m.derivative(amount, exchange := flow * (concentration - amount / own_volume))
-        change = change - exchange
+        leaving.append(exchange)
     chain += [m.compartment(f"{prefix}transit_{number + 1}") for number in range(int(count))]
     flows = [0, *(transit_rate * amount for amount in chain[:-1]), *(absorption_rate * amount for amount in chain[-1:])]
     for amount, (inflow, outflow) in zip(chain, pairwise(flows), strict=True):
         m.derivative(amount, -outflow if amount is chain[0] else inflow - outflow)
-    m.derivative(central, flows[-1] + change if chain else change)
+    m.derivative(central, reduce(sub, leaving[1:], flows[-1] - leaving[0] if chain else -leaving[0]))
     return concentration
 
 

@@ -249,7 +249,9 @@ class Tracer:
             self._frame, frame = frame if frame.f_code is self._code else None, frame.f_back
         return leaf("parameter", name)
 
-    def _finish(self, name: str, endpoints: Any) -> tuple[Structure, dict[str, float]]:
+    def _finish(
+        self, name: str, endpoints: Any, calls: Mapping[Expression, Expression]
+    ) -> tuple[Structure, dict[str, float]]:
         if not isinstance(endpoints, Mapping) or not endpoints:
             raise InputError(f'{name} must return a mapping of endpoints to distributions: {{"DV": tw.Normal(...)}}.')
         if forgotten := [state for state in self._states if state not in self._carried]:
@@ -284,6 +286,7 @@ class Tracer:
             conditionals={},
             states=self._carried,
             names=tuple(named.items()),
+            calls=tuple(calls.items()),
             compartments=compartments,
             outputs=self._outputs,
         )
@@ -354,9 +357,9 @@ def trace(function: Callable[..., Any]) -> tuple[Structure, dict[str, float]]:
     with recording() as calls:
         with users_code():
             endpoints = function(tracer, **columns)
-        structure, values = tracer._finish(name, endpoints)
+        structure, values = tracer._finish(name, endpoints, calls)
     given = function.keywords if isinstance(function, partial) else {}  # these were set on purpose
     defaults = tuple(
         item.name for item in arguments[1:] if item.name not in {*columns, *given} and not callable(item.default)
     )
-    return replace(structure, calls=tuple(calls.items()), defaults=defaults), values
+    return replace(structure, defaults=defaults), values

@@ -1,4 +1,4 @@
-"""`fit.save` and `tw.load`. docs/saving.md defines the format."""
+"""`fit.save` and `tw.load`. docs/format.md defines the format."""
 
 import hashlib
 import json
