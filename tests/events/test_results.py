@@ -175,6 +175,33 @@ def test_a_fit_carries_its_uncertainty_into_a_decision(veteran):
         Estimates(veteran, "days").central().survival()
 
 
+def test_a_curve_is_for_a_level_that_the_trial_has(veteran, tmp_path):
+    by_cell = tw.model(lambda m, celltype: {"status": tw.Event(m.parameter("a", 0.01) * 2.0 ** (celltype == "adeno"))})
+    fit = tw.fit(by_cell, veteran.data)
+    fit.save(tmp_path / "fit.json")
+
+    def hazard(source, level):
+        return Estimates(source, "years").central().survival(celltype=level).hazards(np.array([0, 1.0])).item()
+
+    loaded, rate = tw.load(tmp_path / "fit.json"), fit.values["a"]
+    found = [hazard(fit, "large"), hazard(fit, "adeno"), hazard(loaded, None), hazard(loaded, "adeno")]
+    assert found == pytest.approx([rate, 2 * rate] * 2)
+    for source in (fit, loaded):
+        with pytest.raises(tw.InputError, match="adenno"):
+            hazard(source, "adenno")
+
+
+def test_death_does_not_compete_with_an_event_that_counts_it(veteran):
+    both = tw.model(
+        lambda m, trt: {
+            "progression": tw.Event(m.parameter("a", 0.01, lower=0) * trt, ends_follow_up=False),
+            "status": tw.Event(m.parameter("b", 0.01, lower=0)),
+        }
+    )
+    fit = tw.fit(both, veteran.data.with_columns(progression=veteran.data.observed("status")))
+    assert "incidence" not in str(tw.survival_effect(fit, control=1, event="progression"))
+
+
 def test_a_cure_model_levels_off_at_its_share():
     @tw.model
     def cure(m):

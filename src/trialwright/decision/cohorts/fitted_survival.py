@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from trialwright.data import Data
 from trialwright.data.columns import plain
 from trialwright.data.names import fold, listed
 from trialwright.decision.checks import numbers
@@ -42,6 +43,7 @@ class FittedSurvival:
     """From a column of times in years to the survival at each, (times, draws)."""
 
     model: Model
+    data: Data | None  # of the fit, if it has them
     draws: Mapping[str, np.ndarray]
     event: str | None
     columns: Mapping[str, Any]
@@ -104,8 +106,24 @@ class FittedSurvival:
         given = {fold(name): value for name, value in self.columns.items()}[fold(label.name)]
         if not isinstance(label, Level):
             return numbers(given, f"The column {label.name}")
-        levels, positions = np.unique(given, return_inverse=True)
-        return np.array([fold(plain(level)) == fold(label.level) for level in levels.tolist()], float)[positions]
+        levels = np.asarray(given, dtype=object)
+        codes = {level: self._code(label.name, level) for level in set(levels.flat)}
+        own = self._code(label.name, label.level)
+        return np.array([codes[level] == own for level in levels.flat], float).reshape(levels.shape)
+
+    def _code(self, name: str, level: Any) -> object:
+        """A level that the trial lacks is refused, since it would pass for the one that the model does not name."""
+        if level is None:
+            return None
+        if self.data is not None:
+            return self.data.level(name, level)
+        named = [own.level for item in self._inputs if isinstance(own := item.label, Level) and own.name == name]
+        if fold(plain(level)) not in map(fold, named):
+            raise InputError(
+                f"The hazard names no {name} {level!r}, only {listed(named)}. For the reference level pass "
+                f"{name}=None, or give tw.load the data, which have every level."
+            )
+        return fold(plain(level))
 
     def _root(self, effects: list[RandomEffect], values: Mapping[Expression, np.ndarray], size: int) -> np.ndarray:
         """A square root of each draw's covariance of the effects, (draws, effects, effects)."""

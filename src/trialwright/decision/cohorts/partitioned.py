@@ -13,9 +13,9 @@ from trialwright.decision.cohorts.rewards import StateModel
 from trialwright.decision.cohorts.survival import Survival
 from trialwright.errors import InputError
 
-# Curves of separate fits may cross in their tails. One with so many times the next one's area, in every draw, is in
-# the wrong place.
-_OUT_OF_ORDER = 1.1
+# Curves of separate fits may cross at their start or in their tails. One is in the wrong place if, in every draw, the
+# next has accumulated so many times its hazard by the time of that share of the next's events.
+_OUT_OF_ORDER, _EARLY_SHARE = 1.25, 0.25
 _DRAWS_TO_CHECK = 100
 
 
@@ -57,13 +57,17 @@ class PartitionedSurvival(StateModel):
             for state, curve in self.curves.items()
         ]
         for k, (state, worse) in enumerate(pairwise(self.curves)):
-            better, overall = (
-                np.exp(-own[:, :_DRAWS_TO_CHECK].cumsum(axis=0)).sum(axis=0) for own in hazards[k : k + 2]
+            better, overall = np.broadcast_arrays(
+                *(own[:, :_DRAWS_TO_CHECK].cumsum(axis=0) for own in hazards[k : k + 2])
             )
-            if (better > _OUT_OF_ORDER * overall).all():
+            early = (
+                (np.expm1(-overall) <= _EARLY_SHARE * np.expm1(-overall[-1])).argmax(axis=0),
+                np.arange(overall.shape[1]),
+            )
+            if (overall[early] > _OUT_OF_ORDER * better[early]).all():
                 raise InputError(
                     f"The curve of {state!r} lies above that of {worse!r}. List the states from the best to the "
-                    "worst, so that the last curve is overall survival; or choose tails that do not cross so far."
+                    "worst, so that the last curve is overall survival."
                 )
         return hazards
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from trialwright.data import Data
 from trialwright.decision.checks import known, numbers
 from trialwright.decision.cohorts.fitted_survival import FittedSurvival
 from trialwright.decision.cohorts.survival import Survival
@@ -23,6 +24,7 @@ class Parameters(dict[str, np.ndarray]):
     """The draws of each estimated parameter."""
 
     model: Model
+    data: Data | None
     per_year: float | None
 
     def survival(self, event: str | None = None, /, **columns: Any) -> Survival:
@@ -33,7 +35,7 @@ class Parameters(dict[str, np.ndarray]):
         """
         if self.per_year is None:
             raise InputError('A curve needs the unit of the fit\'s times, as in Estimates(fit, time_unit="days").')
-        return Survival(FittedSurvival(self.model, self, event, columns, self.per_year))
+        return Survival(FittedSurvival(self.model, self.data, self, event, columns, self.per_year))
 
 
 class Estimates(Distribution):
@@ -51,7 +53,8 @@ class Estimates(Distribution):
         if isinstance(fit, Model):
             raise InputError("Estimates takes the result of tw.fit, whose standard errors a model lacks.")
         truth = Truth.of(fit, uncertainty=True)
-        self._model = truth.model
+        self._model, fitted = truth.model, getattr(fit, "fit", fit)
+        self._data = fitted.data if getattr(fitted, "has_data", False) else None
         self._source = Spread.around(truth.model, truth.errors) if truth.errors else Samples(fit.draws)
         self.width = self._source.dimensions if isinstance(self._source, Spread) else 1
 
@@ -77,5 +80,5 @@ class Estimates(Distribution):
 
     def _node(self, draws: Mapping[str, np.ndarray]) -> Parameters:
         node = Parameters({name: draws[name] for name in self._model.estimated})
-        node.model, node.per_year = self._model, self._per_year
+        node.model, node.data, node.per_year = self._model, self._data, self._per_year
         return node

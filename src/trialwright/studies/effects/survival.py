@@ -13,6 +13,7 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import counted, fold, listed
 from trialwright.errors import InputError, suggestion
+from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.graph import as_expression
 from trialwright.modeling.evaluation import with_occasions
 from trialwright.modeling.hazards.accumulation import events_of, row_hazard
@@ -110,7 +111,7 @@ def survival_effect(
     patients = Counterfactual.of(
         model, data, arm, next(iter(levels)), columns, _visits(model, data, chosen[-1]), courses
     )
-    competing = [own for own, family in events.items() if family.is_terminal and own != name]
+    competing = [own for own, family in events.items() if family.is_terminal and _cuts_short(own, name, fit)]
     edges = np.union1d(chosen[-1] * np.linspace(0, 1, _PANELS + 1) ** 2, chosen)
 
     fine, coarse = (_Curves(patients, list(levels), size, name, competing, edges) for size in (draws, draws // 8))
@@ -285,6 +286,16 @@ def _event(model: Model, wanted: str | None) -> str:
     if not (found := [name for name in events if wanted is None or fold(name) == fold(wanted)]):
         raise InputError(f"The model has no event {wanted!r}. {suggestion(str(wanted), events)}")
     return found[0]
+
+
+def _cuts_short(other: str, event: str, fit: Fit) -> bool:
+    """Whether the other event competes with this one. Death does not with progression-free survival, as it counts."""
+    if other == event or events_of(fit.model.structure)[event].repeated:
+        return other != event
+    had_other, had = (
+        np.logical_or.reduceat(fit.data.observed(own) == 1, fit.data.starts[:-1]) for own in (other, event)
+    )
+    return bool((had_other & ~had).any())
 
 
 def _times(times: Any) -> np.ndarray:
