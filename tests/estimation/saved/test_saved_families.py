@@ -49,6 +49,8 @@ def example(kind, m):
     }
     if kind is tw.Censored:
         return tw.Censored(tw.Normal(x, 1.0), below=0, above=positive("limit"))
+    if kind is tw.Event:
+        return tw.Event(np.exp(x), repeated=True)
     wanted = [
         name
         for name, item in inspect.signature(kind).parameters.items()

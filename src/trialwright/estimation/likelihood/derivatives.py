@@ -157,5 +157,5 @@ class ByDirection:
 
 @lru_cache(maxsize=128)
 def derivatives_of(formula: Formula) -> AllAtOnce | ByDirection:
-    long = formula.effects > _MOST_AT_ONCE or formula.repeats
+    long = formula.effects > _MOST_AT_ONCE or (formula.repeats and formula.effects > 0)
     return ByDirection(formula) if long else AllAtOnce(formula)
