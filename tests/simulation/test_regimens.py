@@ -141,3 +141,63 @@ def test_accrual_has_its_rate_and_keeps_the_arms_in_balance(accrual, by_date):
 def test_mistakes_are_named(changes, message):
     with pytest.raises(tw.InputError, match=message):
         tw.simulate(flat, tw.Design(ARMS, [0, 1], **changes()), 4, seed=1)
+
+
+@tw.model
+def oral(m):
+    clearance = m.parameter("cl", 2, lower=0) * np.exp(m.random("period", sd=1e-9, per="OCC"))
+    concentration = tw.pk(m, clearance, 10, 1.5, bioavailability=0.8)
+    return {"y": tw.Normal(m.parameter("slope", 1) * concentration, m.parameter("sd", 1e-9, lower=0))}
+
+
+def swallowed(time):
+    """Bateman's function, for a dose of 1."""
+    return 0.8 * 1.5 / 10 / 1.3 * (np.exp(-0.2 * np.maximum(time, 0)) - np.exp(-1.5 * np.maximum(time, 0)))
+
+
+def infused(time, hours):
+    return (1 - np.exp(-0.2 * np.clip(time, 0, hours))) * np.exp(-0.2 * np.maximum(time - hours, 0)) / hours / 2
+
+
+# Each regimen, and its concentration for an arm's dose of 1, by superposition.
+LOADING = [tw.Dose(0, multiple=3, per="WT", compartment="central", duration=2), tw.Dose([6, 12], per="WT")]
+REGIMENS = [
+    (LOADING, lambda time, weight: weight * (3 * infused(time, 2) + swallowed(time - 6) + swallowed(time - 12))),
+    (tw.Dose(0, compartment=2, rate=0.5), lambda time, weight: infused(time, 4)),
+    (
+        [tw.Dose(0, steady_state=12), tw.Dose(12)],
+        lambda time, weight: sum(swallowed(time + 12 * k) for k in range(-1, 30)),
+    ),
+    (
+        [tw.Dose(0), tw.Dose(10, multiple=2, reset=True)],
+        lambda time, weight: np.where(time > 10, 2 * swallowed(time - 10), swallowed(time)),
+    ),
+]
+
+
+@pytest.mark.parametrize(("doses", "expected"), REGIMENS)
+def test_a_regimen_gives_the_concentrations_of_the_closed_form(doses, expected):
+    design = tw.Design(ARMS, [1, 3, 6, 12, 13, 20], doses=doses, covariates=WEIGHTS, occasions=[0, 10])
+    frame = tw.simulate(oral, design, 6, seed=1).frame.dropna(subset="y")
+    np.testing.assert_allclose(frame["y"], frame["dose"] * expected(frame["TIME"], frame["WT"]), rtol=1e-6, atol=1e-7)
+
+
+def test_the_power_of_a_regimen_is_that_of_its_concentration():
+    """With the kinetics known, the slope's estimate is normal, with a variance of sd^2 over the sum of squares."""
+    design = tw.Design(ARMS, [13], doses=LOADING, covariates={"WT": 1}, occasions=[0, 10])
+    truth, level = oral.update(sd=0.4).fix("cl", "sd", "sd_period"), 2 * REGIMENS[0][1](13, 1)
+    analyses = {"model": tw.Wald(truth, "slope"), "t test": tw.ANCOVA("y", covariates=[])}
+    study = tw.power(truth, design, analyses, 40, 100, seed=1, workers=1)
+    assert study.parameters["true_value"].tolist() == pytest.approx([1, level])
+    assert study.parameters["median_se"][0] == pytest.approx(0.4 / level / 20**0.5, rel=1e-3)
+    shift = level / 0.4 * np.sqrt([20, 10])
+    expected = [stats.norm.cdf(shift[0] - 1.96), stats.nct.sf(stats.t.ppf(0.975, 38), 38, shift[1])]
+    assert study.table["power"].tolist() == pytest.approx(expected, abs=0.14)
+
+
+def test_each_occasion_has_a_clearance_of_its_own():
+    doses = tw.Dose([0, 10], compartment="central", reset=True)
+    design = tw.Design({"all": tw.Arm(dose=10)}, [5, 15], doses=doses, occasions=[0, 10])
+    scores = tw.simulate(oral.update(sd_period=0.3), design, 2000, seed=1).frame["y"].dropna()
+    effects = np.log(-np.log(scores)).to_numpy().reshape(-1, 2)  # the concentration is exp(-exp(effect))
+    np.testing.assert_allclose(np.cov(effects.T), 0.09 * np.eye(2), atol=0.009)

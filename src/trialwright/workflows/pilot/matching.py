@@ -15,9 +15,10 @@ from trialwright.studies.analyses.visit_scores import Visits, arms_of, baselines
 from trialwright.workflows.visit_fit import VisitFit
 
 _ROWS = 60_000  # of each simulation
-_ROUGH_ROWS = 10_000  # for means that only bring the last round near, and for their slopes
+_ROUGH_ROWS = 10_000  # of most of those for the means, whose random numbers are always the same
 _LEAST_TRIALS, _MOST_TRIALS = 30, 300
 _ROUNDS = 6
+_EXACT_ROUNDS = (2, 5)  # in which a whole simulation shows how far those random numbers put the means off
 _MOST_WIDENING = 1.5  # by this factor a noise may change, either way: on a short scale it has little say in the spread
 _NUDGE = 0.2  # in noise standard deviations; also half the longest step
 
@@ -49,17 +50,16 @@ def matched(chosen: VisitFit, means: pd.DataFrame, complete: Design, like_pilot:
         rates = trial.observed(plan.score) / (trial.numbers(plan.terms.exposure) if plan.terms.exposure else 1)
         return rates.reshape(-1, len(plan.times))[:, plan.has_baseline :].mean(axis=0)
 
-    fitted_noise = values("noise")
+    fitted_noise, luck = values("noise"), np.zeros_like(wanted)
     for turn in range(_ROUNDS):
         noise, control = values("noise"), mean_scores(model, 0)
         nudged = mean_scores(moved("mean", values("mean") + _NUDGE * noise), 0)
         latent_a_point = _NUDGE * noise / np.where(nudged > control, nudged - control, np.nan)
         longest = 2 * _NUDGE * noise
-        if turn == _ROUNDS - 1:
-            steps = [own - mean_scores(model, arm, _ROWS) for arm, own in enumerate(wanted)]
-        else:
-            steps = [own - (mean_scores(model, arm) if arm else control) for arm, own in enumerate(wanted)]
-        steps = [np.nan_to_num(np.clip(step * latent_a_point, -longest, longest)) for step in steps]
+        rough = np.array([control, *(mean_scores(model, arm) for arm in range(1, len(levels)))])
+        if turn in _EXACT_ROUNDS:
+            luck = rough - [mean_scores(model, arm, _ROWS) for arm in range(len(levels))]
+        steps = np.nan_to_num(np.clip((wanted - rough + luck) * latent_a_point, -longest, longest))
         if turn < _ROUNDS - 2:  # the last rounds settle the means alone
             counts = like_pilot.allocate(len(data.subjects)) * trials
             trial = simulate_arms(model, like_pilot, counts, np.random.default_rng(0))
