@@ -33,7 +33,7 @@ def test_text(cell, expected, read):
     assert np.isnan(data.observed("DV")).tolist() == [False, False, True]
 
 
-@pytest.mark.parametrize("cell", [">1,000", "<1 000", "<1.2.3", "below 5"])
+@pytest.mark.parametrize("cell", [">1,000", "<1 000", "<1.2.3", "below 5", "<b>4.2</b>", "<b>BLQ</b>"])
 def test_a_limit_in_doubt_is_an_error(cell, read):
     with pytest.raises(tw.InputError, match="must be a number"):
         read(f'ID,TIME,DV\n1,0,2.5\n1,1,"{cell}"\n').scores("DV", censored=True)

@@ -89,7 +89,7 @@ def written_limits(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_cell(text: str) -> tuple[int, float]:
-    if not re.search(BEYOND_LIMIT, text):
+    if not re.search(BEYOND_LIMIT, text) or ("<" in text and ">" in text):  # such as <b>4.2</b>
         return 0, math.nan
     side = ABOVE if re.search(_IS_ABOVE, text) else BELOW
     if not re.search(r"\d", text):
