@@ -38,13 +38,14 @@ class Trials:
     effect: np.ndarray | float = 0.0
     after: str = "at-random"  # how the scores go on after stopping
     followed: float = 0.0  # the share still seen then
+    selection: float = 0.4  # the log odds of stopping, for each point of the score
 
     def scores(self, rng):
         arm = np.repeat(range(len(self.sizes)), self.sizes)
         base, visits, active = rng.normal(size=(len(arm), 1)), np.arange(VISITS), (arm > 0)[:, None]
         root, effect = np.linalg.cholesky(self.covariance), np.broadcast_to(self.effect, VISITS)
         y = rng.normal(size=(len(arm), VISITS)) @ root.T * np.where(active, self.spread, 1) + active * effect
-        stops = rng.random(y.shape) < special.expit(-2.1 + 0.4 * y)
+        stops = rng.random(y.shape) < special.expit(-2.1 + self.selection * y)
         stops[:, -1] = True
         firsts = stops.argmax(axis=1) + 1
         for k in range(1, VISITS):  # Carpenter, Roger and Kenward (2013), for one covariance
@@ -102,6 +103,8 @@ def mmrm(count):
         each(Trials((25, 25), covariance), name, by("kenward-roger", covariance=name))
     unequal = Trials((60, 30), UNSTRUCTURED, spread=2)
     each(unequal, "by arm, one twice as wide", by("kenward-roger", covariance_by_arm=True))
+    unselected = Trials((60, 30), UNSTRUCTURED, spread=2, selection=0)
+    each(unselected, "the same, dropout completely at random", by("kenward-roger", covariance_by_arm=True))
     each(Trials((50, 50), UNSTRUCTURED, followed=1), "a wrong covariance", by("sandwich", covariance="ar1"))
 
     def several(data):

@@ -104,6 +104,7 @@ def test_mistakes_are_named(rows, subjects):
     refused(
         "why is missing", subjects.assign(why=subjects["why"].mask(subjects.index == first).replace("Completed", None))
     )
+    refused("why is missing", subjects.assign(why=None, when=20))
     refused("no strategy for 'Rescue'", strategy={"adverse event": "hypothetical", "lack of efficacy": "hypothetical"})
     refused("Did you mean 'Rescue'", strategy={"rescu": "hypothetical", "*": "treatment-policy"})
     refused("Did you mean 'hypothetical'", strategy="hypotetical")

@@ -102,7 +102,7 @@ class Intercurrent:
         labels = [records.label(self.reason, level) for level in levels.tolist()]
         blank = np.array([*(fold(label) in GAPS for label in labels), True])[codes]
         # ADSL has the last dose's date for everybody. Where only events have a time, a time without a reason is one.
-        if 0 < (blank & timed).sum() < (blank & ~timed).sum():
+        if (blank & timed).any() and (blank.all() or (blank & timed).sum() < (blank & ~timed).sum()):
             row = int((blank & timed).argmax())
             raise records.error(row, str(self.time or self.visit), f"but {self.reason} is missing. Fill it in")
         none = {*GAPS, *_NO_EVENT, *(fold(plain(own)) for own in self.no_event)}
