@@ -28,6 +28,7 @@ nav:
   - tutorial.md
   - Fit: [data.md, models.md, fitting.md, diaries.md, events.md, joint.md, uncertainty.md, saving.md]
   - Check: [checks.md, report.md, effect.md]
+  - Analyse: [mmrm.md, missing.md]
   - Power: [simulation.md, power.md, rates.md]
   - Decide: [decision.md, design_value.md]
   - Papers: [bph.md, pain.md, hpv.md]
