@@ -79,6 +79,8 @@ class Diagram(Printed):
         """A scenario: a copy whose inputs are conditioned on what is said of some nodes.
 
         Each is a level, `Near`, `Between`, `Estimate`, `Events`, or a function that gives a likelihood from 0 to 1.
+        Any node will do that does not depend on a decision. Draws are kept by rejection, so they are independent;
+        `results.effective_draws` is less than asked for only if under about 1 in 1,000 is kept.
         """
         self._check_said(evidence)
         scenario = self._copy()

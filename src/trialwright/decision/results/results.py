@@ -149,7 +149,11 @@ class Results(Simulation, Printed):
         return self.profile(groups, nodes, over)
 
     def tornado(self, strategy: Any = None, over: Any = None, *, coverage: float = 0.95) -> Tornado:
-        """The gain of `strategy` over another (by default the best two), with each input held low and high."""
+        """The gain of `strategy` over another (by default the best two), with each input held low and high.
+
+        Inputs that are correlated with it keep their own draws. Only the nodes that have it as a parent follow it, and
+        the other shares of the same total, which keep their ratios.
+        """
         strategy, over = self.pair(strategy, over)
         gains = (self.net_benefit[strategy] - self.net_benefit[over]).to_numpy()
         pair = [self.strategies[strategy], self.strategies[over]]

@@ -3,6 +3,11 @@
 A rate's variance moves with the rate, so an arm that is low by chance also looks precise. Between like arms at a
 hypothesis of no effect that cancels, and the statistic here is Welch's or the paired one. With a margin or unlike arms
 it does not, and theirs errs up to three times too often. The model of `Moments` serves only to correct for that.
+
+At the two rates that fit best among those with the hypothesised effect (Miettinen and Nurminen), g is the contrast of
+the observed rates and V its jackknife variance; a beta-binomial model gives its variance W and third moment k. The
+statistic is g / sqrt(V' + B) + k / (6 W^1.5), where V' = s + sqrt(s^2 + V^2), s = -2 g k / (3 W), and B is for the
+curvature of p (1 - p). An interval spans all effects that are accepted, which under 10 subjects an arm can have a gap.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""A plan's power by formula."""
+"""A plan's power by formula.
+
+With t the icc, n Var(rate) / (p (1 - p)) is h + t (1 - h) for the mean of rates, where h = E[1/Y], and
+(1 + t (E[Y^2] / E[Y] - 1)) / E[Y] for the pooled rate. Pairs subtract twice the covariance.
+"""
 
 import math
 from dataclasses import dataclass
