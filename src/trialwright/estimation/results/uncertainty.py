@@ -14,12 +14,13 @@ from trialwright.errors import InputError
 from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Objective, Point
 from trialwright.estimation.search import importance
-from trialwright.estimation.search.curvature import Spectrum, gradient_changes, hessian
+from trialwright.estimation.search.curvature import EXACT_MODES, Spectrum, gradient_changes, hessian
 from trialwright.estimation.search.solving import Solution
 from trialwright.modeling.structure import Parameter
 
 _HESSIAN_ROUND = 2000  # draws that the estimates have not been fitted to
 _SUBJECTS_TO_HALVE = (100, 800, 3200)  # at each, the Hessian takes half the draws: many subjects' noise averages out
+_ALIKE = 2e-3  # a relative difference in the gradients, which makes about as much in the standard errors
 ERRORS = {
     "hessian": "the Hessian",
     "sandwich": "the sandwich",
@@ -41,14 +42,16 @@ def check_errors(errors: str) -> None:
 def covariance(solution: Solution, errors: str) -> np.ndarray:
     """Of `model.estimated` on their natural scale; NaN for those that have no standard error.
 
-    The sandwich's filling, the subjects' scores s, falls short where a subject has leverage: under the model,
+    The sandwich's filling, the subjects' gradients s, falls short where a subject has leverage: under the model,
     E[s s'] = H_i - H_i inv(H) H_i. "adjusted" adds the last term back, so an arm of one subject gets a true error.
     """
     optimum, objective, coordinates = solution.optimum, solution.optimum.objective, solution.problem.coordinates
     if optimum.separated:
         return np.full((len(coordinates.model.estimated),) * 2, np.nan)
-    point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, 1e-14)
-    guess, ordinary = Spectrum.of(optimum.curvature).positive(1e-8), optimum.determined()
+    point = optimum.point if isinstance(objective, NodeSum) else objective(optimum.point.x, optimum.point, EXACT_MODES)
+    guess, ordinary = Spectrum.of(optimum.curvature).positive(), optimum.determined()
+    if solution.method == "quadrature" and len(ordinary) == len(point.x):
+        objective, point = _cheapest(solution, Spectrum.of(guess).directions())
     if optimum.discontinuous:
         measured = point.gradients[ordinary] @ point.gradients[ordinary].T
     elif isinstance(objective, NodeSum) and solution.method == "importance":
@@ -59,8 +62,8 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     axes = np.zeros((len(point.x), len(ordinary)))
     axes[ordinary] = spectrum.directions(1e-300)
 
-    scores = axes.T @ point.gradients
-    filling = np.eye(len(ordinary)) if errors == "hessian" else scores @ scores.T
+    gradients = axes.T @ point.gradients
+    filling = np.eye(len(ordinary)) if errors == "hessian" else gradients @ gradients.T
     if errors == "adjusted":
         filling += _leverage(objective, point, axes)
     matrix = axes @ filling @ axes.T
@@ -77,6 +80,13 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     natural = np.where(np.outer(known, known), slopes.T @ matrix @ slopes, np.nan)
     estimated = np.isin(list(values), coordinates.model.estimated)
     return natural[np.ix_(estimated, estimated)]
+
+
+def _cheapest(solution: Solution, axes: np.ndarray) -> tuple[Objective, Point]:
+    """Laplace's approximation if, along each axis, it gives the subjects' gradients as quadrature does."""
+    true, rough = solution.optimum.point, solution.laplace(solution.optimum.point.x, None, EXACT_MODES)
+    gaps, sizes = (np.linalg.norm(axes.T @ own, axis=1) for own in (rough.gradients - true.gradients, true.gradients))
+    return (solution.laplace, rough) if (gaps < _ALIKE * sizes).all() else (solution.optimum.objective, true)
 
 
 def _leverage(objective: Objective, point: Point, axes: np.ndarray) -> np.ndarray:
@@ -96,8 +106,8 @@ def _leverage(objective: Objective, point: Point, axes: np.ndarray) -> np.ndarra
 def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among: np.ndarray) -> np.ndarray:
     """In the coordinates `among`.
 
-    Second derivatives suffer more from sampling than scores do, above all for a poorly determined variance.
-    The scores' outer product has the same expectation, so each parameter's row is drawn toward it by the share of their
+    Second derivatives suffer more from sampling than gradients do, above all for a poorly determined variance.
+    The gradients' outer product has the same expectation, so each parameter's row is drawn toward it by the share of their
     difference that is sampling noise, which the two replicates show.
     """
     halvings = np.searchsorted(_SUBJECTS_TO_HALVE, len(point.values), "right")
@@ -108,14 +118,14 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
         return replace(point, gradients=np.hstack([half.gradients for half in nodes.steadied(x)]) / 2)
 
     start = side_by_side(point.x)
-    scores, guess = point.gradients[among], guess[np.ix_(among, among)]
+    gradients, guess = point.gradients[among], guess[np.ix_(among, among)]
     measured, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
     for k, length in enumerate(guess.diagonal() ** -0.5):
         axis = length * (np.arange(len(point.x)) == among[k])
         first, second = np.hsplit(2 * np.nan_to_num(gradient_changes(side_by_side, start, axis))[among] / length, 2)
         measured[k], noise[k] = (first + second).sum(axis=1) / 2, ((first[k] - second[k]) ** 2).sum() / 4
-        spread[k] = (((first[k] + second[k]) / 2 - scores[k] ** 2) ** 2).sum()
-    product, kept = scores @ scores.T, np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))
+        spread[k] = (((first[k] + second[k]) / 2 - gradients[k] ** 2) ** 2).sum()
+    product, kept = gradients @ gradients.T, np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))
     blend = product + ((measured + measured.T) / 2 - product) * np.outer(kept, kept)
     return blend if Spectrum.of(blend).eigenvalues.min(initial=1) > 0 else guess
 

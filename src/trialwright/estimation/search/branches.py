@@ -8,7 +8,7 @@ from far starts finds other modes. The pieces that the proposal covers worst joi
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,7 +51,8 @@ class Branches:
 
 def find_branches(laplace: Laplace, modes: Modes, main: Components, values: np.ndarray, active: np.ndarray) -> Branches:
     """A piece adds about its mass times its draws' weight to the variance. The worst is covered, and then the next."""
-    found = Piece.stacked(list(_pieces(laplace, modes, active)))
+    none = np.empty((len(values), 0))  # the covariances would be most of a large fit's memory, and few are needed
+    found = Piece.stacked([replace(piece, covariance=none) for piece in _pieces(laplace, modes, active)])
     points = np.ascontiguousarray(found.mode.transpose(1, 2, 0))
     masses = np.exp(np.minimum(values - found.value, 0)).T  # (units, pieces)
     density = np.exp(values - found.joint).T / (2 * math.pi) ** (len(active) / 2)
@@ -65,6 +66,8 @@ def find_branches(laplace: Laplace, modes: Modes, main: Components, values: np.n
         if not wanted.any():
             break
         open_[units, worst], piece = False, found[worst, units]
+        piece = laplace.piece(modes, modes.shared, piece.mode, piece.target, piece.pull)
+        wanted &= np.isfinite(piece.value)
         covered[wanted] += _as_components(piece, wanted, values, active).density(points[wanted])
         branches = Branches(modes, [*branches.pieces, piece], [*branches.wanted, wanted])
     return branches

@@ -42,7 +42,7 @@ def climb(laplace: Laplace, point: Point, rival: Optimum | None = None) -> Optim
                 return _judged(laplace, lowest, None, settled=True)
             point, curvature = laplace(lowest.x, lowest), None
             continue
-        point, guess = _with_positive_sds(laplace, rough.point, rough.curvature)
+        point, guess = _with_positive_sds(laplace, drawn_in(laplace, coordinates, rough.point), rough.curvature)
         measured = hessian(laplace, coordinates, point, guess)
         curvature = (spectrum := Spectrum.of(measured)).positive()
         if lower := _off_saddle(laplace, point, spectrum):

@@ -18,7 +18,7 @@ from trialwright.estimation.search.separation import idle
 _LONGEST_IN_LOG, _LONGEST_ANGLE, _MOST_SD_GROWTH = 2.0, 0.5, 4  # of one step
 _DRAG = 1e-7  # a curvature that keeps a log that has ceased to matter from drifting on
 _FAR, _FEWEST_SUBJECTS = 0.25, 40  # the decrement for each subject above which old curvature is of no use
-_OFF_DIAGONAL = 0.8  # what is kept of the outer product's, since few subjects make it singular
+_MOST_SHRINKAGE = 0.2  # of the outer product toward its diagonal, since few subjects make it singular
 _DAMPING = 0.1  # Powell's: the least share of its curvature along a step that an update leaves
 _SUFFICIENT, _STILL_STEEP = 1e-4, 0.7  # Wolfe's conditions, as shares of the first slope
 _VALUE_NOISE = 3e-3  # for each standard error moved: how far an adaptive solver's value may stray from its gradient
@@ -41,7 +41,7 @@ def outer_product(point: Point, coordinates: Coordinates) -> np.ndarray:
     product, bend = point.gradients @ point.gradients.T, coordinates.bend(point.x)
     np.divide(1, np.abs(point.x - coordinates.start), out=bend, where=idle(coordinates, point))
     diagonal = product.diagonal() + np.abs(point.gradient) * bend
-    product *= _OFF_DIAGONAL
+    product *= 1 - min(2 * len(point.x) / len(point.values), _MOST_SHRINKAGE)
     np.fill_diagonal(product, np.where(diagonal > TINY, diagonal, 1))
     return product
 

@@ -2,6 +2,7 @@
 
 Each unit's main proposal is logistic, so heavier in the tails than any normal posterior, with the mean and the shape
 that the previous round's draws gave. Its `branches` cover what that would miss. No round is adapted on its own draws.
+The draws are shifted lattices (Sloan and Joe 1994), and two independent shifts give the error.
 """
 
 import math
@@ -24,7 +25,9 @@ from trialwright.estimation.search.optimum import Optimum
 
 SEED = 1
 FEWEST_LEVEL, _TOP_LEVEL = 6, 15  # a unit has about 2^level draws in each replicate
-_MOST_ROUNDS, _ROUNDS_OF_DRAWS = 24, 4
+_MOST_ROUNDS, _MOST_APPROACHES, _MOST_ENLARGEMENTS, _ROUNDS_OF_DRAWS = 24, 10, 4, 4
+_NEAR_GOAL, _MOST_SHRINKING = 1.3, 4  # of the error, which is itself an estimate: over the goal; and in one round
+_LEAST_GAIN, _NEAR_A_SUBJECT = 0.05, 0.005  # in log-likelihood; the second moves a posterior by a tenth of its spread
 _DRAWS_AT_ONCE = 2**20  # that are kept in memory
 _ROWS_A_DRAW = 3  # what making a draw costs, beside evaluating the rows at it
 
@@ -62,6 +65,11 @@ def redrawn(objective: NodeSum, levels: np.ndarray, round: int, replicates: int)
 
 
 def usual_error(problem: Problem) -> float:
+    """What the default aims for in the log-likelihood: 0.01 for each subject, added in squares.
+
+    A small trial's likelihood is flat, so the same noise moves its estimates further, and draws cost it little. So it
+    gets more. With few random effects each further digit costs little, and with many it costs more.
+    """
     layout, effects = problem.layout, sum(active_effects(problem))
     size = max(len(layout.subjects) / 400, layout.observations / 3200)
     price = 0.25 if effects <= 3 else min(max(1, effects / 5) ** 3, 5)
@@ -177,14 +185,14 @@ def _allocate(objective: NodeSum, proposal: _Proposal, point: Point, shrink: flo
 
 
 def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
-    """Kept near the scores' outer product. Few draws make the objective bumpy along a parameter that the data say
-    little of, and BFGS then learns a flatness or a stiffness that is not there.
+    """Kept near the outer product of the subjects' gradients. Few draws make the objective bumpy along a parameter that
+    the data say little of, and BFGS then learns a flatness or a stiffness that is not there.
     """
     if curvature is None:
         return None
-    axes = Spectrum.of(curvature).directions(1e-12)
-    scores = axes.T @ point.gradients
-    eigenvalues, vectors = np.linalg.eigh(scores @ scores.T)
+    axes = Spectrum.of(curvature).directions()
+    gradients = axes.T @ point.gradients
+    eigenvalues, vectors = np.linalg.eigh(gradients @ gradients.T)
     root = curvature @ axes @ vectors * np.sqrt(np.clip(1, eigenvalues / 2, 1.5 * np.abs(eigenvalues) + 0.2))
     return root @ root.T
 
@@ -192,43 +200,45 @@ def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
 def maximise(
     laplace: Laplace, anchor: Point, curvature: np.ndarray | None, goal: float, branches: bool = True
 ) -> Optimum:
-    """Approaches the maximum on few draws, then adds draws until the error per subject is within the tolerance.
+    """Each round draws anew, descends on those draws, and adapts the proposals to where it ended.
 
-    It ends with a round whose fresh draws find little to gain, so that the search has not fed on their noise.
+    The first rounds approach the maximum on few draws. Then draws are added until the error is within the `goal`.
+    The last round is one whose fresh draws find little to gain, so that the search has not fed on their noise.
     """
     problem, units, size = laplace.problem, laplace.problem.layout.units, len(anchor.x)
-    proposal, levels = _Proposal.of(anchor, units), np.full(units, FEWEST_LEVEL)
-    tolerance = goal / math.sqrt(len(anchor.values))
-    little = max(0.05, 4 * min(max(size, 8) * tolerance, goal))  # a gain that the draws' noise could give
-    approaching, enlargements, disappointments = True, 0, 0
-    near, since_branches = 1 + size / 5, math.inf  # gains in log-likelihood
+    proposal, levels, subjects = _Proposal.of(anchor, units), np.full(units, FEWEST_LEVEL), len(anchor.values)
+    # Gains in log-likelihood: one that the draws' noise could give, which grows with the parameters and a subject's
+    # error; and one after which the posteriors are still much as they were.
+    little = max(_LEAST_GAIN, 4 * goal * min(max(size, 8) / math.sqrt(subjects), 1))
+    near = max(1 + size / 5, _NEAR_A_SUBJECT * subjects)
+    approaching, enlargements, unsettled_rounds, gain_since_branches = True, 0, 0, math.inf
     for round in range(_MOST_ROUNDS):
-        if branches and not approaching and since_branches > near:
-            proposal, since_branches = _with_branches(laplace, anchor, proposal), 0.0
-        objective = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2)
-        start = objective(anchor.x)
-        if not math.isfinite(start.value):
-            return Optimum("importance", objective, start, np.eye(size), False, math.inf)
-        error = math.inf if approaching else float(np.linalg.norm(deviations(start)))
-        enough = error < 1.3 * goal or enlargements >= 4 or levels.mean() > _TOP_LEVEL - 1
-        closeness = 0.5 if approaching else little / (20 if enough else 5)
-        descent = descend(
-            objective, problem.coordinates, start, _tempered(curvature, start), closeness, 6 if enough else 4
-        )
-        gain, curvature = start.value - descent.point.value, descent.curvature
-        final_error = math.inf if approaching else float(np.linalg.norm(deviations(descent.point)))
-        if settled := enough and gain + descent.decrement / 2 < little and final_error < 2 * max(error, goal):
-            # Noise can also teach BFGS a stiffness that hides a long slope. The scores' own spread does not.
-            scores, gradient = descent.point.gradients, descent.point.gradient
-            softer = scores @ scores.T + Spectrum.of(descent.curvature).positive(1e-8) / 50
-            if settled := gradient @ np.linalg.solve(softer, gradient) < 0.02 + little / 4:
+        if branches and not approaching and gain_since_branches > near:
+            proposal, gain_since_branches = _with_branches(laplace, anchor, proposal), 0.0
+        nodes = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2)
+        if not math.isfinite((start := nodes(anchor.x)).value):
+            return Optimum("importance", nodes, start, np.eye(size), False, math.inf)
+        error = _error(start)
+        enough = error < _NEAR_GOAL * goal or enlargements >= _MOST_ENLARGEMENTS or levels.mean() > _TOP_LEVEL - 1
+        closeness, steps = (little / 20, 6) if enough else (0.5 if approaching else little / 5, 4)
+        descent = descend(nodes, problem.coordinates, start, _tempered(curvature, start), closeness, steps)
+        point, curvature, gain = descent.point, descent.curvature, start.value - descent.point.value
+        if settled := enough and gain + descent.decrement / 2 < little and _error(point) < 2 * max(error, goal):
+            # Noise can also teach BFGS a stiffness that hides a long slope. The gradients' own spread does not.
+            softer = point.gradients @ point.gradients.T + Spectrum.of(curvature).positive() / 50
+            if settled := point.gradient @ np.linalg.solve(softer, point.gradient) < 0.02 + little / 4:
                 break
             curvature = softer
-        proposal, since_branches = _adapted(laplace, objective, descent.point, proposal), since_branches + gain
-        disappointments += enough
-        if not approaching and (not enough or disappointments % 2 == 0):
-            levels = _allocate(objective, proposal, descent.point, 1.5 if enough else min(error / goal, 4))
+        proposal, gain_since_branches = _adapted(laplace, nodes, point, proposal), gain_since_branches + gain
+        unsettled_rounds += enough  # if two have not settled, then noise is in the way whatever the error says
+        if not approaching and (not enough or unsettled_rounds % 2 == 0):
+            levels = _allocate(nodes, proposal, point, 1.5 if enough else min(error / goal, _MOST_SHRINKING))
             enlargements += 1
-        approaching = approaching and round < 10 and max(gain, descent.decrement) > near
-        anchor = laplace(descent.point.x, anchor)
-    return Optimum("importance", objective, descent.point, descent.curvature, settled, final_error)
+        approaching = approaching and round < _MOST_APPROACHES and max(gain, descent.decrement) > near
+        anchor = laplace(point.x, anchor)
+    return Optimum("importance", nodes, point, descent.curvature, bool(settled), _error(point))
+
+
+def _error(point: Point) -> float:
+    """The standard error of the value. One replicate cannot tell."""
+    return float(np.linalg.norm(deviations(point))) if len(point.detail.replicates) > 1 else math.inf

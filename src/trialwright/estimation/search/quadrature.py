@@ -1,4 +1,4 @@
-"""Adaptive Gauss-Hermite quadrature, with nodes added to each unit until its integral holds still."""
+"""Adaptive Gauss-Hermite quadrature (Liu and Pierce 1994), with nodes added to each unit until its integral is still."""
 
 import math
 from functools import lru_cache
@@ -15,11 +15,16 @@ from trialwright.estimation.search.descent import descend
 from trialwright.estimation.search.optimum import Optimum
 
 MOST_EFFECTS = 3  # beyond which the default method samples
-_TOLERANCES = {1: 1e-6, 2: 2e-5}
-_ORDERS = (3, 5, 7, 11, 15, 23, 31, 47, 71, 111, 175)
-_MOST_NODES = 120_000
-_NODES_TO_APPROACH = 550
-_WORTHWHILE_NODES = 5100  # beyond which importance sampling is the quicker
+# With 4 nodes for each effect, the error first falls faster in a subject's scores than Laplace's does.
+_ORDERS = (3, 4, 6, 8, 12, 16, 24, 32, 48, 72, 112, 176)
+_TOLERANCES, _COARSEST = {1: 1e-6, 2: 2e-5}, 1e-3  # of a subject's log-likelihood, by the number of effects
+# A unit's nodes: while the maximum is far; beyond which sampling is the quicker; and at most.
+_NODES_TO_APPROACH, _WORTHWHILE_NODES, _MOST_NODES = 600, 5200, 120_000
+_LOOSE_BOUND = 8  # about how far the sum of the last differences lies above the true error
+_LEAST_SHARE = 1e-3  # of a class, which may grow as the parameters move
+_MOST_ROUNDS, _STEPS_A_ROUND = 30, 12
+_CLOSEST, _CLOSE, _ARRIVED = 1e-6, 3e-4, 1e-3  # decrements: the range aimed for, as the error allows; and accepted
+_LITTLE, _LITTLE_A_SUBJECT = 0.02, 1e-4  # a gain that has not moved the posteriors off their nodes
 
 
 @lru_cache(maxsize=32)
@@ -42,27 +47,24 @@ def _top_level(problem: Problem, most_nodes: int) -> int:
     return sum(order ** sum(active_effects(problem)) <= most_nodes for order in _ORDERS) - 1
 
 
-def integrate(laplace: Laplace, anchor: Point, levels: np.ndarray, tolerance: float, top: int) -> tuple[NodeSum, float]:
-    """Raises each unit's level until the one below agrees with it. Returns the sum and its total error."""
-    problem, modes = laplace.problem, anchor.detail
-    weights = anchor.shares.ravel() + 1e-3
-    centre, covariance = modes.normal(problem.layout.units)
-    below = NodeSum(
-        problem,
-        modes,
-        centre,
-        np.linalg.cholesky(covariance),
-        _grid_rule(problem, levels - 1),
-        Flow.of_modes(modes, problem.layout.units),
-    )
-    values = below(anchor.x).detail.values
-    errors, unsettled = np.zeros(len(levels)), np.ones(len(levels), dtype=bool)
+def integrate(
+    laplace: Laplace, anchor: Point, levels: np.ndarray, tolerance: float, top: int
+) -> tuple[NodeSum, Point, float]:
+    """Raises each unit's level until the one below agrees with it. Returns the sum, its point and its total error."""
+    problem, modes, units = laplace.problem, anchor.detail, laplace.problem.layout.units
+    (centre, covariance), flow = modes.normal(units), Flow.of_modes(modes, units)
+    nodes = NodeSum(problem, modes, centre, np.linalg.cholesky(covariance), _grid_rule(problem, levels - 1), flow)
+    point, weights = nodes(anchor.x), anchor.shares.ravel() + _LEAST_SHARE
+    errors, unsettled = np.zeros(units), np.ones(units, dtype=bool)
     while unsettled.any():
-        finer = below.by(_grid_rule(problem, levels, unsettled))(anchor.x).detail.values
-        errors = np.where(unsettled, np.nan_to_num(np.abs(finer - values)) * weights, errors)
+        nodes = nodes.by(_grid_rule(problem, levels, unsettled))
+        below, point = point.detail.values, nodes(anchor.x)
+        errors = np.where(unsettled, np.nan_to_num(np.abs(point.detail.values - below)) * weights, errors)
         unsettled &= (errors > tolerance) & (levels < top)
-        levels, values = levels + unsettled, finer
-    return below.by(_grid_rule(problem, levels)), float(errors.sum())
+        levels = levels + unsettled
+    if not nodes.nodes.all():  # the last sum left out the units that had settled before
+        point = (nodes := nodes.by(_grid_rule(problem, levels)))(anchor.x)
+    return nodes, point, float(errors.sum())
 
 
 def maximise(
@@ -70,29 +72,29 @@ def maximise(
 ) -> Optimum:
     """Maximises on nodes placed for the anchor, and places them again until that gains nothing.
 
-    It approaches on few nodes. A finite `give_up` is the total error above which another method should take over.
+    allowed: the total error that the user asked for, if any.
+    sampling: the error that importance sampling would have, if it may take over. This search gives up if it is worse.
     """
     problem, levels = laplace.problem, np.ones(laplace.problem.layout.units, dtype=int)
-    subjects = len(anchor.values)
-    tolerance = _TOLERANCES.get(sum(active_effects(problem)), 1e-3) if allowed is None else allowed / subjects
-    give_up = math.inf if sampling is None else max((8 if allowed is None else 2) * sampling, tolerance * subjects)
-    if (top := _top_level(problem, _MOST_NODES if math.isinf(give_up) else _WORTHWHILE_NODES)) < 1:
-        count = sum(active_effects(problem))
-        raise InputError(f"Quadrature over {count} random effects needs too many nodes. Use method='importance'.")
+    subjects, effects = len(anchor.values), sum(active_effects(problem))
+    tolerance = _TOLERANCES.get(effects, _COARSEST) if allowed is None else allowed / subjects
+    give_up = max((2 if allowed else _LOOSE_BOUND) * (sampling or math.inf), tolerance * subjects)
+    if (top := _top_level(problem, _WORTHWHILE_NODES if sampling else _MOST_NODES)) < 1:
+        raise InputError(f"Quadrature over {effects} random effects needs too many nodes. Use method='importance'.")
     ceiling, earlier = max(_top_level(problem, _NODES_TO_APPROACH), 1), math.inf
-    for round in range(30):
-        objective, error = integrate(laplace, anchor, levels, tolerance, ceiling)
-        levels, start = objective.rule.levels, objective(anchor.x)
+    little = max(_LITTLE, _LITTLE_A_SUBJECT * subjects)
+    for round in range(_MOST_ROUNDS):
+        nodes, start, error = integrate(laplace, anchor, levels, tolerance, ceiling)
+        levels = nodes.rule.levels
         final = ceiling == top or levels.max() < ceiling
         if not math.isfinite(start.value) or (final and error > give_up):
-            return Optimum("quadrature", objective, start, np.eye(len(anchor.x)), False, math.inf)
-        closeness = float(np.clip(error / 1000, 1e-6, 3e-4))
-        descent = descend(objective, problem.coordinates, start, curvature, closeness, iterations=12)
+            return Optimum("quadrature", nodes, start, np.eye(len(anchor.x)), False, math.inf)
+        closeness = float(np.clip(error / 1000, _CLOSEST, _CLOSE))
+        descent = descend(nodes, problem.coordinates, start, curvature, closeness, _STEPS_A_ROUND)
         gain, curvature = start.value - descent.point.value, descent.curvature
-        if settled := final and gain < max(0.02, error / 10) and descent.decrement < 1e-3:
+        if settled := final and gain < max(little, error / 10) and descent.decrement < _ARRIVED:
             break
-        if min(gain, earlier - start.value) < 0.03 or round >= 15:
+        if min(gain, earlier - start.value) < 1.5 * little or round >= _MOST_ROUNDS / 2:  # as near as few nodes lead
             ceiling = top
-        earlier = start.value
-        anchor = laplace(descent.point.x, anchor)
-    return Optimum("quadrature", objective, descent.point, descent.curvature, settled, error)
+        earlier, anchor = start.value, laplace(descent.point.x, anchor)
+    return Optimum("quadrature", nodes, descent.point, descent.curvature, settled, error)

@@ -36,11 +36,16 @@ def solver_error(laplace: Laplace, data: Data, point: Point) -> float:
     return float(np.maximum(abs(changes.sum()), np.linalg.norm(changes))) if np.isfinite(changes).all() else math.nan
 
 
-def better_problem(problem: Problem, data: Data, x: np.ndarray, error: float, asked: float | None) -> Problem | None:
-    """With the steps and the room for doses that x needs, or None if it has them. `asked` is the user's tolerance."""
+def allowed_error(problem: Problem, asked: float | None, sampling: float) -> float:
+    """`asked` is the user's tolerance. A third of the error of `sampling`, or 0 for none, adds only 5% to that."""
+    usual = _USUAL_ERROR * math.sqrt(max(len(problem.layout.subjects) / _USUAL_SUBJECTS, 1))
+    return max(min(usual, asked or math.inf), sampling / 3)
+
+
+def better_problem(problem: Problem, data: Data, x: np.ndarray, error: float, allowed: float) -> Problem | None:
+    """With the steps and the room for doses that x needs, or None if it has them."""
     layout, coordinates = problem.layout, problem.coordinates
     slots = layout.slots and dose_slots(coordinates.model.update(coordinates.natural(x)[0]), data)
-    allowed = min(_USUAL_ERROR * math.sqrt(max(len(layout.subjects) / _USUAL_SUBJECTS, 1)), asked or math.inf)
     tightening = min(_MARGIN * error / allowed, _MOST_TIGHTENING) if error > allowed else 1
     tolerance = max(layout.tolerance / tightening, _FINEST)
     if tolerance == layout.tolerance and slots <= layout.slots:

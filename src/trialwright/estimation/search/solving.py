@@ -28,7 +28,7 @@ from trialwright.estimation.search.optimum import Optimum
 from trialwright.estimation.search.record import SearchRecord
 from trialwright.estimation.search.roles import Roles
 from trialwright.estimation.search.separation import drawn_in, is_complete, runaway
-from trialwright.estimation.search.solver_error import better_problem, solver_error
+from trialwright.estimation.search.solver_error import allowed_error, better_problem, solver_error
 from trialwright.estimation.search.starts import defined_start, widened
 from trialwright.estimation.search.strategies import Search
 from trialwright.estimation.search.undetermined import Undetermined, at_edges, find_undetermined, separated
@@ -94,7 +94,8 @@ def solve_problem(
     start = defined_start(laplace, data, roles)
     search = Search(laplace, data, roles, record, start, thorough and not approximate)
     rough = search.improve(climb(laplace, widened(laplace, start, roles)), partial(climb, laplace))
-    rough, error = _with_fine_enough_steps(search, rough, tolerance)
+    sampling = (tolerance or importance.usual_error(problem)) * will_sample(problem, method)
+    rough, error = _with_fine_enough_steps(search, rough, allowed_error(problem, tolerance, sampling))
     laplace, problem = search.laplace, search.laplace.problem
     rough = _with_runaway(laplace, rough)
     if is_complete(problem, rough.point):  # no likelihood is above 0, so one that reaches it is a maximum by any method
@@ -111,12 +112,12 @@ def solve_problem(
     return replace(solution, solver_error=error, record=record.end())
 
 
-def _with_fine_enough_steps(search: Search, rough: Optimum, asked: float | None) -> tuple[Optimum, float]:
+def _with_fine_enough_steps(search: Search, rough: Optimum, allowed: float) -> tuple[Optimum, float]:
     """The maximum once the solver of any differential equations suits it, and that solver's error."""
     while True:
         old, point = search.laplace.problem, rough.point
         error = solver_error(search.laplace, search.data, point)
-        if (problem := better_problem(old, search.data, point.x, error, asked)) is None:
+        if (problem := better_problem(old, search.data, point.x, error, allowed)) is None:
             return rough, error
         laplace, same_room = Laplace(problem), problem.formula is old.formula
         if not math.isfinite((start := laplace(point.x, point if same_room else None)).value):
