@@ -76,6 +76,8 @@ def _nonmem_lines(run: Run, checked: Fit | None) -> list[str]:
     found = run.results
     took = f", in {number(found.seconds, 3)} s" if found.seconds else ""
     lines = [] if found.ofv is None else [_line(found.ofv, f"NONMEM: {found.method or found.source}{took}")]
+    if found.ofv is not None and run.ofv_constant:
+        lines.append(_line(found.ofv - run.ofv_constant, "the same, less the constant that is left out here"))
     if checked:
         rounded = ", as rounded in its listing" if found.rounded else ""
         lines.append(_line(checked.ofv, f"here, by {METHOD_NAMES[checked.method]}, at NONMEM's estimates{rounded}"))

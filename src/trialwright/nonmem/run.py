@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.data.names import counted
+from trialwright.data.names import counted, listed
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.expressions.graph import as_expression
@@ -54,6 +54,7 @@ class Run(Printed):
     evaluates_only: bool  # MAXEVAL=0
     final: Model | None  # at NONMEM's estimates
     results: Results | None
+    same_run: bool  # whether they are of this very code and these data, as far as a listing tells
     ofv_constant: float  # what NONMEM's OFV has more than a fit's, by LNTWOPI or for likelihoods of 0
     notes: tuple[str, ...]
     _translation: Translation = field(kw_only=True)
@@ -122,8 +123,7 @@ def from_nonmem(path: Location, data: Location | None = None, results: Location 
     if found:
         values = translation.parameters.values(found.estimates)
         final = model.update({name: value for name, value in values.items() if name in model.values})
-        if found.observations not in (None, count := translation.observations):
-            remarks.note(f"NONMEM's listing is of other data: {found.observations:,} observations, not {count:,}.")
+    same_run = found is not None and _is_of(read, found)
     method, same = _method(estimation, model, remarks)
     constant = translation.penalty
     if estimation and estimation.with_constant:
@@ -138,6 +138,7 @@ def from_nonmem(path: Location, data: Location | None = None, results: Location 
         bool(estimation and estimation.evaluates_only),
         final,
         found,
+        same_run,
         constant,
         notes,
         _translation=translation,
@@ -200,6 +201,15 @@ def _results(read: _Read, path: Path, given: Location | None) -> Results | None:
     if read.stream.all("SIMULATION") or estimation is None:  # any results are of other data than the file's
         return None
     return results_for(path, read.stream.is_listing, estimation.file, elements, read.remarks)
+
+
+def _is_of(read: _Read, results: Results) -> bool:
+    count, differences = read.translation.observations, results.stream and read.stream.differences(results.stream)
+    if results.observations not in (None, count):
+        read.remarks.note(f"NONMEM's listing is of other data: {results.observations:,} observations, not {count:,}.")
+    if differences:
+        read.remarks.note(f"NONMEM's listing is of a stream with another {listed(differences)}. It can be read as one.")
+    return results.observations in (None, count) and not differences
 
 
 def _method(estimation: Estimation | None, model: Model, remarks: Remarks) -> tuple[str, bool]:

@@ -34,7 +34,7 @@ def results_for(
             remarks.note(f"{error} It is not used.")
     if not found:
         return None
-    results = replace(found[0], seconds=found[-1].seconds, observations=found[-1].observations)
+    results = replace(found[0], seconds=found[-1].seconds, observations=found[-1].observations, stream=found[-1].stream)
     if phi := beside(".phi"):
         try:
             results = replace(results, individuals=read_phi(phi))

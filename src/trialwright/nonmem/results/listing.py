@@ -7,7 +7,9 @@ from pathlib import Path
 
 from trialwright.errors import InputError
 from trialwright.nonmem.files import lines_of
+from trialwright.nonmem.remarks import Remarks
 from trialwright.nonmem.results.tables import Results, fortran_number
+from trialwright.nonmem.stream.records import Stream, read_stream
 
 _VALUE = re.compile(r"-?[0-9]*\.[0-9]+(?:[ED][+-][0-9]{2}|[+-][0-9]{3})|\.{9}")
 _HEADING = re.compile(r"\s*(THETA - VECTOR|OMEGA - COV|SIGMA - COV|OMEGA - CORR|SIGMA - CORR|\*{20})")
@@ -17,8 +19,8 @@ _ROUNDING = 0.00501  # of a number with three digits, as a share of it
 
 def read_listing(path: Path) -> tuple[Results, list[float]]:
     """The results of the first problem's last estimation, and the parameters that its last iteration shows."""
-    text = "\n".join(lines_of(path))
-    text = re.split(r"\n PROBLEM NO\.: +2\b", text)[0]
+    lines = lines_of(path)
+    text = re.split(r"\n PROBLEM NO\.: +2\b", "\n".join(lines))[0]
     last = text[max(text.rfind("#METH:"), 0) :]
     ofv = re.search(rf"(?:#OBJV:|OBJECTIVE FUNCTION +\*+\s[\s*]*?\n ?\*{{20}})\** +{_NUMBER} +\*", last)
     estimates = _estimates(last.partition("FINAL PARAMETER ESTIMATE")[2])
@@ -39,9 +41,17 @@ def read_listing(path: Path) -> tuple[Results, list[float]]:
         initial_ofv=float(start[1]) if start else None,
         seconds=sum(map(float, seconds)) if seconds else None,
         observations=int(observations[1]) if observations else None,
+        stream=_stream(path.name, lines),
     )
     iteration = last.rpartition("NPARAMETR:")[2].partition("PARAMETER:")[0] if "NPARAMETR:" in last else ""
     return results, [fortran_number(value) for value in _VALUE.findall(iteration)]
+
+
+def _stream(name: str, lines: list[str]) -> Stream | None:
+    try:
+        return read_stream(Remarks(name, lines))
+    except InputError:
+        return None
 
 
 def _estimates(text: str) -> dict[str, float]:

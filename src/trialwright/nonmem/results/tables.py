@@ -9,6 +9,7 @@ import pandas as pd
 
 from trialwright.errors import InputError
 from trialwright.nonmem.files import lines_of
+from trialwright.nonmem.stream.records import Stream
 
 _FINAL, _STANDARD_ERRORS = -1_000_000_000, -1_000_000_001
 _NOT_ESTIMATED = 1e10  # in place of a standard error
@@ -27,6 +28,7 @@ class Results:
     initial_ofv: float | None = None
     seconds: float | None = None  # of all its estimation steps
     observations: int | None = None
+    stream: Stream | None = None  # with which the listing begins
     individuals: pd.DataFrame | None = None  # the .phi file
 
 

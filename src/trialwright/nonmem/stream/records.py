@@ -49,6 +49,7 @@ _UNSUPPORTED = {
     "THETAI": "transforms the initial values. Write them as the code uses them",
     "THETAR": "transforms the reported estimates. Remove it",
 }
+_OF_THE_MODEL = ("INPUT", "PRED", "PK", "DES", "ERROR", "MIX")
 _RECORD = re.compile(r"\s*\$([A-Za-z]+0?)")
 _END_OF_STREAM = re.compile(r"\s*(NM-TRAN MESSAGES|WARNINGS AND ERRORS \(IF ANY\)|1NONLINEAR MIXED|License Registered)")
 
@@ -76,6 +77,14 @@ class Stream:
     def lines(self, name: str) -> list[Line]:
         """Records of one name count as one."""
         return [line for record in self.all(name) for line in record.lines]
+
+    def differences(self, other: "Stream") -> list[str]:
+        """The records of the model that the two word differently, whatever their layout and comments."""
+
+        def words(stream: Stream, name: str) -> str:
+            return re.sub(r"[\s,&]", "", "".join(text.partition(";")[0] for _, text in stream.lines(name))).upper()
+
+        return [f"${name}" for name in _OF_THE_MODEL if words(self, name) != words(other, name)]
 
 
 def spelt_out(word: str, names: str, least: int = 3) -> str | None:
