@@ -95,3 +95,17 @@ def test_a_windows_path_is_found_and_a_moved_file_can_be_named(write, tmp_path):
     with pytest.raises(tw.InputError, match=r"line 3: There is no data file 'data\.csv'.*data="):
         tw.from_nonmem(write(stream))
     assert len(tw.from_nonmem(write(stream), data=tmp_path / "Data" / "Trial.csv").data) == 1
+
+
+def test_a_fortran_format_cuts_by_column(table):
+    frame = table("ID X DV", "(F2.0,1X,F4.2,E6.0)", "01| 125 1.5E1\n 2|2.5\n")
+    assert frame[["ID", "X", "DV"]].to_numpy().tolist() == [[1, 1.25, 15], [2, 2.5, 0]]
+
+
+def test_a_header_and_quotes_as_r_writes_them_need_no_ignore(table):
+    assert table("ID &\nDV", "", '"ID","DV"\n"1",2\n')[["ID", "DV"]].to_numpy().tolist() == [[1, 2]]
+
+
+def test_a_header_that_is_out_of_step_with_input_is_noted(read):
+    run = read(PRED.format("ID EXTRA TIME DV WT", "IGNORE=@"), "ID,TIME,DV,WT\n1,0,2,70\n")
+    assert any("TIME is item 3 of $INPUT, but column 2" in note for note in run.notes)

@@ -102,3 +102,9 @@ def test_a_recognised_event_is_simulated_from_its_hazard(read):
     run = read(HEAD + CASES["exact"][0] + TAIL, frame(rows))
     events = np.nansum(tw.simulate(run.model, run.data, seed=1).observed("EVENT"))
     assert events / 2000 == pytest.approx(1 - np.exp(-total(5)), abs=0.04)
+
+
+def test_a_fit_is_saved_and_loaded(read, tmp_path):
+    run = read(HEAD + CASES["repeated"][0] + TAIL, frame(REPEATED))
+    tw.evaluate(run.model, run.data).save(tmp_path / "fit.json")
+    assert tw.evaluate(tw.load(tmp_path / "fit.json").model, run.data).ofv == pytest.approx(-2 * CASES["repeated"][2])

@@ -128,3 +128,18 @@ def test_a_model_event_time_switches_a_parameter_between_records(predicted):
 def test_records_that_predpp_would_refuse(predicted, changes, message):
     with pytest.raises(tw.InputError, match=message):
         predicted("ADVAN1", "K=THETA(1)", BOLUS.assign(**changes))
+
+
+@pytest.mark.parametrize(
+    ("code", "share"),
+    [("F1=FORM", 0.5), ("IF (AMT.GT.0) GIVEN=FORM;F1=GIVEN", 0.9)],
+    ids=["from the next record", "kept from the dose's"],
+)
+def test_a_lagged_dose_has_the_bioavailability_at_its_arrival(predicted, code, share):
+    """Guide VI, III.F.6: PK computes it with the record that follows the lagged time."""
+    found = predicted("ADVAN1", f"K=0.2*THETA(1);ALAG1=0.25;{code}", BOLUS.assign(FORM=[0.9, 0.5, 0.5, 0.5]))
+    np.testing.assert_allclose(found, 100 * share * np.exp(-0.2 * (TIMES - 0.25)))
+
+
+def test_tscale_multiplies_every_rate_constant(predicted):
+    np.testing.assert_allclose(predicted("ADVAN1", "K=0.2*THETA(1);TSCALE=3"), 100 * np.exp(-0.6 * TIMES))

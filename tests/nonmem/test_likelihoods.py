@@ -100,6 +100,47 @@ def test_values_below_a_limit_become_censored(pred, ofv, tail):
     assert families(run) == {"DV": "Censored"}
 
 
+def test_a_measured_value_below_the_limit_stays_measured(pred, ofv):
+    code = "Y=THETA(1)+THETA(2)*EPS(1);IF (BLQ.EQ.1) THEN;F_FLAG=1;Y=PHI((1.5-THETA(1))/THETA(2));ENDIF"
+    run = pred(code, "$THETA 1 (0,2);$SIGMA 1 FIX", DATA.assign(BLQ=(DV == 0) * 1))
+    terms = np.where(DV == 0, stats.norm.logcdf(1.5, 1, 2), stats.norm.logpdf(DV, 1, 2) + LOG_2PI / 2)
+    assert ofv(run) == pytest.approx(-2 * terms.sum())
+    assert families(run) == {"DV": "Censored"}
+    assert any("2 values below the limit" in note for note in run.notes)
+
+
+NORMAL = stats.norm(1 + TIME, 2)
+RANGES = {
+    "YLO=-0.5": NORMAL.logpdf(DV) + LOG_2PI / 2 - NORMAL.logsf(-0.5),
+    "IF (OCC.EQ.2) YUP=4": NORMAL.logpdf(DV) + LOG_2PI / 2 - (OCC == 2) * NORMAL.logcdf(4),
+    "CTLO=DV-0.5;CTUP=DV+0.5": np.log(NORMAL.cdf(DV + 0.5) - NORMAL.cdf(DV - 0.5)),
+}
+
+
+@pytest.mark.parametrize("code", RANGES)
+def test_truncated_and_interval_observations(pred, ofv, code):
+    run = pred(f"{code};Y=THETA(1)+TIME+EPS(1)", "$THETA 1;$SIGMA 4;$EST METHOD=1 LAPLACE")
+    assert ofv(run) == pytest.approx(-2 * RANGES[code].sum())
+
+
+def test_a_y_without_error_only_simulates(pred):
+    run = pred("Y=THETA(1)*TIME+EPS(1)", "$THETA 2;$SIGMA 0 FIX;$SIMULATION (1) ONLYSIM")
+    assert tw.simulate(run.model, run.data, seed=1).observed("DV").tolist() == (2 * TIME).tolist()
+
+
+def test_scores_that_share_a_category_are_simulated_as_the_one_seen(pred, ofv):
+    data = DATA.assign(DV=np.where(DV == 2, 1, DV))
+    code = "Y=THETA(1);IF (DV.EQ.1.OR.DV.EQ.2) Y=0.5;IF (DV.GE.3) Y=0.5-THETA(1)"
+    run = pred(code, "$THETA (0,0.2,0.5);$EST METHOD=1 LAPLACE LIKE", data)
+    assert ofv(run) == pytest.approx(-2 * np.log([0.2**2 * 0.5**4 * 0.3]).sum())
+    assert set(tw.simulate(run.model, run.data, seed=1).observed("DV")) <= {0, 1, 3}
+
+
+def test_a_variable_with_an_eta_fixed_at_zero_is_still_random_and_so_not_kept(pred, ofv):
+    run = pred("IF (OCC.EQ.1) B=THETA(1)+ETA(1);Y=B+EPS(1)", "$THETA 1;$OMEGA 0 FIX;$SIGMA 0.5")
+    assert ofv(run) == pytest.approx(gaussian_ofv(1 * (OCC == 1), 0.5 * np.eye(7)))
+
+
 def test_a_tail_with_another_spread_is_not_taken_for_censoring(pred):
     code = "Y=THETA(1)+THETA(2)*EPS(1);IF (DV.LT.0.5) THEN;F_FLAG=1;Y=PHI((0.5-THETA(1))/THETA(2));ENDIF"
     assert sorted(families(pred(code, "$THETA 1 (0,2);$SIGMA 0.5")).values()) == ["Likelihood", "Normal"]

@@ -12,6 +12,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.fitting import evaluate, fit
 from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.results.fit import METHOD_NAMES, Fit
+from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.nonmem.run import Run, from_nonmem
 from trialwright.output.text import number, printable, table, to_json
 
@@ -26,7 +27,7 @@ def fit_stream(arguments: argparse.Namespace) -> int:
         raise InputError(f"Leave out --{given[0].replace('_', '-')}. A control stream says that itself.")
     run = from_nonmem(arguments.file, arguments.data, arguments.results)
     print_notes(run.notes)
-    model, errors = load_model(arguments.model) if arguments.model else run.model, arguments.errors or "sandwich"
+    model, errors = load_model(arguments.model) if arguments.model else run.model, arguments.errors or run.errors
 
     def say(*lines: str) -> None:
         if not arguments.json:
@@ -45,14 +46,14 @@ def fit_stream(arguments: argparse.Namespace) -> int:
         fits.append(fit(fits[0].model if fits[0].converged else model, run.data, "auto", errors))
         say(*_fit_lines(fits[1]))
 
-    result, frame = fits[-1], run.compare(*fits)
+    result, frame = fits[-1], run.compare(*fits, errors=errors)
     if len(fits) > 1:
         frame["change"] = _changes(frame)
     if arguments.json:
         print(to_json(result.summary() | _summary(run, checked, fits[0], frame)))
     else:
         shown = frame.dropna(axis=1, how="all").rename(columns=lambda name: "se" if name.endswith(" se") else name)
-        say("", table(shown), "", _legend(len(fits) > 1))
+        say("", table(shown), "", _legend(errors, len(fits) > 1))
     if arguments.save:
         result.save(arguments.save)
     return 0 if result.status.kind != "not converged" else 1
@@ -86,7 +87,7 @@ def _nonmem_lines(run: Run, checked: Fit | None) -> list[str]:
 
 def _fit_lines(result: Fit) -> list[str]:
     how = METHOD_NAMES[result.method]
-    if result.method not in APPROXIMATIONS:
+    if result.method not in (*APPROXIMATIONS, "exact"):
         error = f", to {number(2 * result.integration_error, 1)}" if result.integration_error > 0 else ""
         how = f"the true likelihood ({how}{error})"
     done = "at the initial values, for MAXEVAL=0" if result.status.kind == "evaluated" else "fitted"
@@ -100,11 +101,11 @@ def _changes(frame: pd.DataFrame) -> pd.Series:
     return ((after - before) / errors.where(errors > 0)).round(2)
 
 
-def _legend(has_change: bool) -> str:
+def _legend(errors: str, has_change: bool) -> str:
     change = (
         "\nThe last column is what the true likelihood does to each estimate, in standard errors." if has_change else ""
     )
-    return f"Standard errors here are from the sandwich.{change}"
+    return f"Standard errors here are from {ERRORS[errors]}.{change}"
 
 
 def _summary(run: Run, checked: Fit | None, first: Fit, frame: pd.DataFrame) -> dict[str, Any]:
@@ -112,7 +113,9 @@ def _summary(run: Run, checked: Fit | None, first: Fit, frame: pd.DataFrame) -> 
         "stream": {
             "method": run.method,
             "same_method": run.same_method,
+            "same_run": run.same_run,
             "nonmem_ofv": run.ofv,
+            "ofv_constant": run.ofv_constant,
             "ofv_at_nonmem_estimates": checked and checked.ofv,
             "first_fit": {"method": first.method, "ofv": first.ofv, "status": str(first.status)},
             "estimates": frame.to_dict("index"),

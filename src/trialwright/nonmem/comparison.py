@@ -10,10 +10,10 @@ from trialwright.estimation.results.fit import Fit
 from trialwright.nonmem.translation.parameters import Element
 
 
-def in_nonmem_terms(fit: Fit, elements: list[Element]) -> pd.DataFrame:
-    """By label: the estimate, and its standard error by the sandwich, as in NONMEM. Both are NaN for what is unused."""
+def in_nonmem_terms(fit: Fit, elements: list[Element], errors: str) -> pd.DataFrame:
+    """By label: the estimate, and its standard error of this kind. Both are NaN for what is unused."""
     evaluated = fit.status.kind == "evaluated"
-    covariance = pd.DataFrame() if evaluated else fit.covariance("sandwich")
+    covariance = pd.DataFrame() if evaluated else fit.covariance(errors)
     rows = {own.label: _product(own, fit.values, covariance) for own in elements}
     return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "se"])
 

@@ -26,7 +26,7 @@ from trialwright.nonmem.files import find, lines_of
 from trialwright.nonmem.remarks import Remarks, shortened
 from trialwright.nonmem.results.finding import results_for
 from trialwright.nonmem.results.tables import Results
-from trialwright.nonmem.stream.estimation import Estimation
+from trialwright.nonmem.stream.estimation import Estimation, read_errors
 from trialwright.nonmem.stream.problem import Problem, read_problem
 from trialwright.nonmem.stream.records import Stream, read_stream
 from trialwright.nonmem.translation.assembly import Translation, translate
@@ -52,6 +52,7 @@ class Run(Printed):
     method: str  # of `tw.fit`: the stream's, or the nearest to it
     same_method: bool  # whether that gives the objective function that NONMEM reports
     evaluates_only: bool  # MAXEVAL=0
+    errors: str  # of `tw.fit`: the kind of standard errors that $COVARIANCE gives
     final: Model | None  # at NONMEM's estimates
     results: Results | None
     same_run: bool  # whether they are of this very code and these data, as far as a listing tells
@@ -69,15 +70,18 @@ class Run(Printed):
         """The THETAs, and the entries of OMEGA and SIGMA, in terms of the model's parameters."""
         return list(self._translation.parameters.elements())
 
-    def compare(self, *fits: Fit) -> pd.DataFrame:
-        """NONMEM's estimates and standard errors beside those of these fits of `model`, as THETA, OMEGA and SIGMA."""
+    def compare(self, *fits: Fit, errors: str | None = None) -> pd.DataFrame:
+        """NONMEM's estimates and standard errors beside those of these fits of `model`, as THETA, OMEGA and SIGMA.
+
+        errors: as for `tw.fit`; by default the stream's kind.
+        """
         names = {own.label: own.name + " (fixed)" * own.fixed for own in self.elements}
         columns = {"name": pd.Series(names, dtype="str")}
         if self.results:
             columns["NONMEM"] = pd.Series(self.results.estimates, dtype=float)
             columns["NONMEM se"] = pd.Series(self.results.standard_errors, dtype=float)
         for fit in fits:
-            own = in_nonmem_terms(fit, self.elements)
+            own = in_nonmem_terms(fit, self.elements, errors or self.errors)
             title = fit.method + "'" * sum(column.rstrip("'") == fit.method for column in columns)
             columns |= {title: own["estimate"], f"{title} se": own["se"]}
         return pd.DataFrame(columns, index=list(names))
@@ -130,17 +134,18 @@ def from_nonmem(path: Location, data: Location | None = None, results: Location 
         constant += math.log(math.tau) * normal_records(model, trial)
     notes = (*remarks.notes, *trial.notes)
     return Run(
-        path.name,
-        model,
-        replace(trial, notes=notes),
-        method,
-        same,
-        bool(estimation and estimation.evaluates_only),
-        final,
-        found,
-        same_run,
-        constant,
-        notes,
+        name=path.name,
+        model=model,
+        data=replace(trial, notes=notes),
+        method=method,
+        same_method=same,
+        evaluates_only=bool(estimation and estimation.evaluates_only),
+        errors=read_errors(read.stream),
+        final=final,
+        results=found,
+        same_run=same_run,
+        ofv_constant=constant,
+        notes=notes,
         _translation=translation,
     )
 
@@ -163,7 +168,7 @@ def _read(path: Path, data: Location | None, needs_data: bool) -> _Read:
     stream = read_stream(remarks)
     layout, problem = read_layout(stream, remarks), read_problem(stream, remarks)
     name = identifier(path.stem)
-    if remarks.refusals and not (problem.kinetics or stream.all("PRED")):
+    if stream.all("MSFI") or (remarks.refusals and not (problem.kinetics or stream.all("PRED"))):
         raise remarks.error()
     file = _path(data, "data") if data is not None else _data_file(path.parent, layout, remarks)
     trial = None
@@ -176,8 +181,12 @@ def _read(path: Path, data: Location | None, needs_data: bool) -> _Read:
     elif file is None:
         remarks.note(_WITHOUT_DATA)
     elif not remarks.refusals:
-        table = read_table(file, layout, remarks)
-        trial = trial_data(table, file.name, problem.kinetics, problem.calls_at_doses, remarks)
+        earlier = len(remarks.notes)
+        try:
+            table = read_table(file, layout, remarks)
+            trial = trial_data(table, file.name, problem.kinetics, problem.calls_at_doses, remarks)
+        except InputError as error:  # what reading left out, or found out of step, is often the cause
+            raise InputError(printable(" ".join([str(error), *list(remarks.notes)[earlier:]]))) from None
     return _Read(stream, problem, translate(name, problem, layout.labels, trial, remarks), remarks)
 
 

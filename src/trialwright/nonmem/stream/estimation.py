@@ -1,5 +1,6 @@
 """$ESTIMATION, and the other records that say what NONMEM did with the model."""
 
+import re
 from dataclasses import dataclass, replace
 
 from trialwright.nonmem.remarks import Refused, Remarks, shortened
@@ -65,6 +66,12 @@ def read_estimation(stream: Stream, remarks: Remarks) -> Estimation | None:
             reason = "$MSFI takes the initial values from a binary file. Write them in $THETA, $OMEGA and $SIGMA."
             remarks.refuse(record.line, reason)
     return found
+
+
+def read_errors(stream: Stream) -> str:
+    """The kind of standard errors that is nearest to those of $COVARIANCE."""
+    options = " ".join(text.partition(";")[0] for _, text in stream.lines("COVARIANCE"))
+    return "hessian" if re.search(r"\bMAT[RIX]*[ =]+R\b", options, re.IGNORECASE) else "sandwich"
 
 
 def _with(found: Estimation, option: Option) -> Estimation:

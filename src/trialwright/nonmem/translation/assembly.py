@@ -80,7 +80,8 @@ def translate(name: str, problem: Problem, labels: dict[str, str], data: Data | 
     equations = with_initialization(equations, problem, replace(scope, reserved=dict(scope.reserved)), remarks)
     equations = equations.rewritten(dict.fromkeys(scope.always_zero, 0), names)
     equations = _with_memory_pruned(equations, rows, names, remarks)
-    draft, observations = _Draft(equations, [], names, rows), Observations(equations, scope, names, remarks)
+    draft = _Draft(equations, [], names, rows)
+    observations = Observations(equations, scope, names, remarks, problem.estimation is not None)
     if not remarks.refusals:
         with remarks.at(equations.line):
             draft.endpoints = observations.endpoints()

@@ -68,6 +68,7 @@ class Observations:
     scope: StreamScope
     names: Names
     remarks: Remarks
+    estimates: bool  # whether the stream has an $ESTIMATION
     penalty: float = 0.0
     _taken: set[str] = field(default_factory=set)
 
@@ -108,6 +109,12 @@ class Observations:
     def _event(self, survival: Survival, number: int | None) -> Endpoint:
         """The start of an interval is a record of the event, though it may be no observation to NONMEM."""
         columns, rows = self.scope.rows.columns, ~np.isnan(survival.records)
+        free = self.scope.rows.subjects[(survival.records == 0) & (columns["TIME"] > 0)]
+        if "interval" in survival.family.keywords and np.bincount(free, minlength=1).max() < 2:
+            self.remarks.note(
+                "Of the visits without the event, the data have only each subject's last. A simulated event is seen at "
+                "the next record, and so too late: add a record for every visit before checking the survival curve."
+            )
         columns |= {name: np.where(rows, 0, columns[name]) for name in ("MDV", "EVID") if name in columns}
         return Endpoint(rows, survival.records, survival.family, self._unused(f"EVENT{number or ''}"))
 
@@ -178,7 +185,9 @@ class Observations:
         bare = part.rows & ~np.any([needs[error] for error in found_in([part.y], Eps)], axis=0)
         if bare.any() or not (normal.own or normal.shared):
             where = f" on {counted(int(bare.sum()), 'observation')}" if bare.any() else ""
-            raise Refused(f"Y has no residual error{where}. If it is a likelihood, add LIKELIHOOD to $ESTIMATION.")
+            if self.estimates or SCORE.label.name in column_names([part.y]):
+                raise Refused(f"Y has no residual error{where}. If it is a likelihood, add LIKELIHOOD to $ESTIMATION.")
+            self.remarks.note("Y has no residual error, so the model predicts and simulates, but cannot be fitted.")
         if not normal.is_linear:
             self.remarks.note("As in NONMEM's estimation, Y is taken as linear in EPS: F*EXP(EPS(1)) is F*(1+EPS(1)).")
         return normal

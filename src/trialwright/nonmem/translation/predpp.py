@@ -81,6 +81,8 @@ def of_predpp(
     compartments = [_as_on_arrival(own, rows, machine, problem.calls_at_doses, remarks) for own in compartments]
 
     equations = finished(machine, scope, problem.code["ERROR"], classes, compartments)
+    y, y_is = rewritten([equations.y, equations.y_is], {make("equal", item("EVID"), 0): 1}, machine.names)
+    equations = replace(equations, y=y, y_is=y_is)
     equations = _with_model_times(equations, of_pk, machine)
     equations = equations.trimmed([equations.y, equations.y_is], last_dosed(rows, kinetics))
     if not problem.calls_at_doses:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import trialwright as tw
-from trialwright.expressions.graph import Expression, substitute
+from trialwright.expressions.graph import Expression, substitute, walk
 from trialwright.modeling.model import Model, model
+from trialwright.modeling.structure import Structure
+from trialwright.modeling.substitution import parts_of
 from trialwright.nonmem.translation.algebra import Names
 
 
@@ -75,14 +77,18 @@ class Program:
 
         function.__name__ = self.name
         traced = model(function)
-        structure = replace(traced.structure, names=self._printed_names(given))
+        structure = replace(traced.structure, names=self._printed_names(given, traced.structure))
         return replace(traced, structure=structure).update(self.values).fix(*self.fixed)
 
-    def _printed_names(self, given: dict[Expression, Expression]) -> tuple[tuple[Expression, str], ...]:
-        """Each variable's last value, for the model's printout."""
-        last = {name.text: item for item, name in sorted(self.names.items(), key=lambda pair: pair[1]) if name.shown}
-        last = {text: item for text, item in last.items() if item.arguments}
-        return tuple(zip(substitute(list(last.values()), given), last, strict=True))
+    def _printed_names(
+        self, given: dict[Expression, Expression], structure: Structure
+    ) -> tuple[tuple[Expression, str], ...]:
+        """Each variable's last value that the model has, for its printout."""
+        named = sorted((item for item, name in self.names.items() if name.shown), key=self.names.__getitem__)
+        used = {item for item in walk(parts_of(structure)) if item.arguments}
+        made = zip(named, substitute(named, given), strict=True)
+        last = {self.names[item].text: own for item, own in made if own in used}
+        return tuple((own, text) for text, own in last.items())
 
 
 def _made(argument: Any, m: Any, given: Mapping[Expression, Expression]) -> Any:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from trialwright.expressions.graph import Expression, is_constant, walk
 from trialwright.expressions.rewriting import of_data
+from trialwright.families.negative_binomial import NegativeBinomial
+from trialwright.families.poisson import Poisson
 from trialwright.nonmem.translation.algebra import ZERO, make, rewritten, value_of
 from trialwright.nonmem.translation.program import Call, call
 from trialwright.nonmem.translation.rows import agree, column_names
@@ -87,33 +88,33 @@ def tail_of(probability: Expression) -> Tail | None:
 
 def discrete_family(probability: Expression, scores: np.ndarray, probe: Probe) -> Call | None:
     """The family whose probabilities the formula gives, as the score runs through the whole numbers."""
-    if (scores != np.round(scores)).any() or SCORE.label.name not in column_names([probability]):
+    if (scores != np.round(scores.clip(-1e9, 1e9))).any() or SCORE.label.name not in column_names([probability]):
         return None
 
     def at(score: float) -> Expression:
         return rewritten([probability], {SCORE: score}, {})[0]
 
-    if ends := _categories(at, int(scores.min()), int(scores.max()), probe):
-        low, high = ends
-        shares = [at(k) for k in range(low, high + 1)]
-        if ends == (0, 1):
+    if possible := _categories(at, np.unique(scores).astype(int).tolist(), probe):
+        low, high = possible[0], possible[-1]
+        shares = [at(k) if k in possible else ZERO for k in range(low, high + 1)]
+        if (low, high) == (0, 1):
             return call("tw.Bernoulli", shares[1])
         return call("tw.Categorical", shares, **({"low": low} if low else {}))
     return _count_family(probability, [at(k) for k in range(3)], probe) if scores.min() >= 0 else None
 
 
-def _categories(at: Callable[[float], Expression], least: int, most: int, probe: Probe) -> tuple[int, int] | None:
-    """The range, with the scores that nobody had, over which the probabilities sum to 1."""
+def _categories(at: Callable[[float], Expression], seen: list[int], probe: Probe) -> Sequence[int]:
+    """The scores over which the probabilities sum to 1: a range, which may go beyond those seen, or those alone."""
+    least, most = seen[0], seen[-1]
     if most - least >= _MOST_CATEGORIES:
-        return None
+        return []
     scores = range(min(least, max(least - _MOST_UNSEEN, 0)), most + _MOST_UNSEEN + 1)
     shares = dict(zip(scores, probe([at(k) for k in scores]), strict=True))
-    ranges = [(low, high) for low in scores for high in scores if low <= least and high >= most and high > low]
-    for low, high in sorted(ranges, key=lambda ends: ends[1] - ends[0]):
-        own = np.array([shares[k] for k in range(low, high + 1)])
-        if agree(own.sum(axis=0), 1.0, _SUM_ERROR):
-            return low, high
-    return None
+    ranges = [range(low, high + 1) for low in scores for high in scores if low <= least and high >= most]
+    choices: list[Sequence[int]] = [*sorted(ranges, key=len), seen]
+    return next(
+        (own for own in choices if len(own) > 1 and agree(np.sum([shares[k] for k in own], 0), 1, _SUM_ERROR)), []
+    )
 
 
 def _count_family(probability: Expression, at_counts: list[Expression], probe: Probe) -> Call | None:
@@ -123,8 +124,8 @@ def _count_family(probability: Expression, at_counts: list[Expression], probe: P
         ratios = found[1] / found[0], 2 * found[2] / found[1]  # (size + k) q, for k of 0 and 1
         size = ratios[0] / (ratios[1] - ratios[0])
         mean = ratios[0] / (1 - ratios[1] + ratios[0])
-        is_poisson = agree(observed, stats.poisson.pmf(counts, ratios[0]), 1e-7)
-        if not (is_poisson or agree(observed, stats.nbinom.pmf(counts, size, size / (size + mean)), 1e-6)):
+        is_poisson = agree(observed, np.exp(Poisson(ratios[0]).log_probability(counts)), 1e-7)
+        if not (is_poisson or agree(observed, np.exp(NegativeBinomial(mean, size).log_probability(counts)), 1e-6)):
             return None
     parts = list(_free_of_score(probability))
     values = probe(parts)
