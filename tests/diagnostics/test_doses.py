@@ -90,3 +90,8 @@ def test_state_that_moves_with_each_row_has_no_curve(fit):
 
     data = fit.data.take_rows(np.flatnonzero(fit.data.numbers("OCC") == 1))
     assert tw.individual_fits(tw.evaluate(counting, data), 2).curves is None
+
+
+def test_a_regimen_without_observations_is_read_to_predict_for():
+    regimen = pd.DataFrame({"ID": 1, "OCC": 1, "TIME": [0, 5, 12, 17], "EVID": [1, 2, 1, 2], "AMT": [50, 0, 50, 0]})
+    assert_allclose(tw.predict(bolus, regimen)["DV"][1::2], amounts(np.array([5, 17]), 50, 0.1) / 20, rtol=1e-6)

@@ -36,7 +36,11 @@ class Censored(Family):
     """A value that cannot be measured `below` a limit of quantification, or `above` one. Limits can be columns.
 
     A score is censored if the data mark it (CENS, BLQ, or a cell such as <1.0), or if it lies beyond a limit.
-    Predictions are those of `distribution`. A simulated trial has the limit in place of a value beyond it.
+    Predictions are those of `distribution`. A simulated trial has the limit in place of a value beyond it,
+    unless recorded=False.
+
+    Distributions other than Normal and LogitNormal have their tails integrated from the density, to about 0.0001 in the
+    log-probability, and take some ten seconds to compile. Your own must give its ends in `support()`.
     """
 
     discrete: ClassVar[bool] = False

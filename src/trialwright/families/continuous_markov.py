@@ -24,6 +24,10 @@ class ContinuousMarkov(Wrapper):
 
     It moves from k to its neighbour j at the rate P_j / (P_k + P_j) / `equilibration_time`, where P is `distribution`
     on the row that ends the gap. A subject's first score follows P. The scale has at most 21 categories.
+
+    Transition probabilities are good to 1e-10 for any gap, and a long move in a short gap keeps seven digits. Between
+    two scores that both have a probability below about 1e-12, a gap of over 30 equilibration times counts as endless.
+    The time to compile grows as the square of the number of categories.
     """
 
     equilibration_time: Value

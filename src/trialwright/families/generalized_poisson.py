@@ -21,7 +21,8 @@ class GeneralizedPoisson(Count):
     not positive. `dispersion`, the variance over the mean, is 1 / (1 - d)^2. `tightness` is any real number, and
     narrows the distribution on a bounded scale as far as it can while every score stays possible:
     d = -expit(tightness) mean / (high - mean), for 0 < mean < high. The mean and the dispersion are those before
-    truncation.
+    truncation. The probabilities are normalised, to 1e-9. So where the variance is below about 0.5, the true mean and
+    variance differ visibly from the arguments; predictions use the true ones.
     """
 
     mean: Value

@@ -76,7 +76,11 @@ def markov(data: Any = None, score: str = "PAIN", covariates: Sequence[str] = ()
     """A truncated generalised Poisson score that tends to stay where it was, or to move by one to three points.
 
     The chance of staying runs in a line from `stay_at_0` to `stay_at_9`, is `stay_at_10` at the top, and its logit
-    rises by `stay_slope` in each unit of time. There are eight random effects.
+    rises by `stay_slope` in each unit of time. There are eight random effects. The level is the mean before
+    truncation here, and the median in the other two models. A 0/1 covariate counts from 0, and another from its mean.
+
+    In `PUBLISHED` (DDMORE's model 194), THETA 1 to 12 are `base`, `placebo`, `half_life`, the three `stay_at`, the
+    three `move`, the inverse logit of `tightness`, `stay_slope` and `beta_PARACETAMOL`.
 
     data: gives the starts, and the arms if it has any. Without data, time is in days and covariates are numbers.
     control: the control arm. Each other arm gets an offset from time 0 on, `drug` or `drug_<arm>`, and all share its

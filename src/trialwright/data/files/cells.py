@@ -196,9 +196,9 @@ def _numbers(source: Source, name: str, text: _Text, marks: frozenset[str]) -> n
     if mark := decimal_mark(numerals, marks, source.separator):
         return numerals.settled(mark)
     first = np.flatnonzero(~text.gaps)[numerals.either.argmax()]
-    value = text.texts[first].as_py()
+    value, row = text.texts[first].as_py(), source.frame.index[(text.positions() == first).argmax()]
     raise InputError(
-        f"{name} is {value} in row {source.frame.index[text.positions().tolist().index(first)]} of {source.name}, which could "
+        f"{name} is {value} in row {row} of {source.name}, which could "
         f"be {value.replace(',', '.')} or {re.sub('[.,]', '', value)}. Say which is the decimal mark: pass "
         "decimal='.' or decimal=',' (--decimal)."
     )

@@ -48,6 +48,21 @@ def read_table(
     """A file or a frame as a table of numbers and labels, with the options of `read` but no subjects or times.
 
     Its index is the file's own row number, or a frame's own index. `attrs["notes"]` says what was left out.
+
+    Text may have commas, semicolons, tabs, bars or aligned spaces, and be .gz, .bz2, .xz or .zst. UTF-8, UTF-16 and
+    Windows-1252 are found; other code pages need `encoding`. The header must be in the first 200 rows. A row with too
+    many values is an error; so is one with too few, unless only text is left off its end. Two columns of one name
+    become "score (column 3)" and "score (column 7)".
+
+    Of a workbook, the sheet with the data is read; if several hold data, or a transport file has several data sets,
+    name one. Cells merged down a column all take its value. Formulas with no stored value, and values that a file
+    declares missing, are missing, and are counted except in .xpt and .por. Dataset-JSON may be of version 1.0 or 1.1,
+    also as .ndjson or .dsjc. A named pandas index counts as columns, and the 5.4e-79 of `pandas.read_sas` is zero.
+
+    In a file that quotes all its text, as R does, a bare NA is missing. None and #DIV/0! are text. TRUE and FALSE are 1
+    and 0. Fortran's 1.2340-100 and 2.5D+01 are numbers. Where nothing shows what 1.234 or 1,234 means, the decimal mark
+    is a comma in a file of semicolons and a point in any other, and a value with the other mark is an error. Numbers of
+    16 digits or more are labels. Labels that differ in case alone are merged, but for genotypes such as Aa and aa.
     """
     loaded = load(source, sheet, columns, separator, encoding)
     frame, notes = clean_columns(loaded, (), missing_codes(loaded.frame, missing), decimal)

@@ -96,6 +96,34 @@ def read(
     sheet: a workbook's sheet or a transport file's data set, by name or by number from 1.
     columns: the columns' names, for a file with no header.
     separator, decimal, encoding: those of a text file, where it leaves them in doubt.
+
+    `trialwright.data.read_table` has the rules for files and values, `Data.dosing` those for doses, and
+    `Data.censoring` those for limits.
+
+    Subjects are ordered by their IDs, numbers by value. An ID such as 1.10 is a label. One such as "ca. 12" among
+    numbers is a subject of its own, with a note; but an error if it is one row at a time that subject 12 lacks. IDs
+    that differ in case alone are one subject, unless they share a time. Blocks of an ID that hold different endpoints,
+    or doses apart from observations, are one subject. With AMT, EVID or MDV, any step back in time but a reset stops
+    reading; in other files a stray row is sorted in, with a note. reused_ids="new" adds the column `use`. A table of
+    times with a status or event and no ID has a subject on each row. A number in `missing` for all columns spares the
+    subject, time and arm. In a score, yes and no are 1 and 0.
+
+    If the start has no time of day, days are whole, so the first morning is still baseline. 20240131 is a date; one
+    such as 24-01-15, whose first number looks like the year, is refused; serial numbers need `start`. Offsets from UTC
+    count. Clock times stand as written, but need `start` if subjects begin at different times and none at 0:00. Beside
+    DATE, AMT, EVID or MDV they count from the subject's first record. DATE is month-day-year unless the dates show
+    otherwise, DAT1 day-month-year, DAT2 year-month-day and DAT3 year-day-month; day numbers also serve, and decimal
+    hours of the day are refused. Visits' names must have one unit, and the dash of Week-2 needs `recode`. The row that
+    `baseline` adds has the columns that are constant within subjects, and is not added if there is such a score.
+
+    In NONMEM's files, DOSE=AMT is the column AMT, and a first column CID is the subject if there is no other. A comment
+    mark on every row is part of a label, and a few IDs such as C6 among numbers are refused. So is a $TABLE file whose
+    residuals cannot tell doses from observations. Monolix's Y with several YTYPE becomes Y1, Y2 and so on.
+
+    In CDISC's files, a column is blank where a visit's endpoints differ in it. baseline="BASE" gives each endpoint its
+    own. A `where` on another flag such as ANL02FL takes the place of ANL01FL. A flagged AVERAGE that is its visit's
+    only record is kept. Two baselines are refused, unless each has its APERIOD. With AVISITN or VISITNUM as the time,
+    the visit most often flagged as baseline is time 0, and a score after the dose on day 1 keeps a visit of its own.
     """
     if isinstance(source, Data):
         fixed = [wide, long, missing, recode, censored, drop, reused_ids, dayfirst]

@@ -33,7 +33,15 @@ class Data(Table, Printed):
 
     @cached_property
     def dosing(self) -> Dosing:
-        """What each row does to the compartments: its dose, infusion, steady state or reset."""
+        """What each row does to the compartments: its dose, infusion, steady state or reset.
+
+        An AMT of . is 0, and so is SS 99 with no II, as in nlmixr's data sets; SS 3 is 1. CMT 0 or a gap is the first
+        compartment. A negative CMT on a row that is no dose turns that compartment off, which a model says with kept=.
+        A dose that ADDL adds comes after any row at its time. It has the covariates of the subject's next row, and the
+        lag of its own record, to which the column ADDL_SERIES ties it. Where time starts again, a subject's rows must
+        be in the order in which they happened. Times that differ by rounding alone are the same. Intervals and
+        infusions are refused where the time is plain dates, which leave their unit open.
+        """
         return dosing_of(self)
 
     @cached_property
@@ -61,6 +69,7 @@ class Data(Table, Printed):
 
         That is so of text, of a column that was stored as text or as categories, of one with value labels for at least
         half its values, and of those named in `factors=`. One whose values are numbers can still be a score.
+        A frame whose every column is text says nothing by that, nor does text that only a . or a decimal comma made.
         """
         name = self.column(name)
         if self.is_text(name) or name in self.origin.factors:
@@ -140,7 +149,13 @@ class Data(Table, Printed):
 
     @remembered
     def censoring(self, name: str) -> Censoring | None:
-        """Which of an endpoint's scores are beyond a limit of measurement; None if the data say nothing of that."""
+        """Which of an endpoint's scores are beyond a limit of measurement; None if the data say nothing of that.
+
+        Text such as <1.0 also counts in AVALC, --ORRES or --STRESC, where the numeric result is blank or the table has
+        a column such as ALLOQ. In a long table a flag is about its row's endpoint. In a wide one it is about DV, conc,
+        cp or the like and any column that rises with it, such as its log; or about all, if there is no such name.
+        LIMIT plays no part on measured rows, and needs a Normal or LogitNormal.
+        """
         return censoring_of(self, self.column(name))
 
     @remembered

@@ -121,7 +121,22 @@ def vpc(
     correct: prediction correction, "additive" or "proportional"; True picks the one that suits the scale.
     entry: the entry criteria, as in lambda visit: visit["DV"] >= 13; met at the first visit, or at time `screening`.
     dropout: True estimates from the data how leaving depends on the scores; False takes it not to; or a tw.Dropout.
-    data: other data to check the model on. With data, a model can stand in for the fit.
+    data: other data to check the model on. With data, a model can stand in for the fit. A frame or a file is read with
+        the fitted data's subject, time and arm, and its time is counted as the fit's was.
+
+    "steps" is the share of each size of change between consecutive scores, and "steps_over_time" that of each absolute
+    size in each bin. "matrix" is the share of each next score given the last, and "runs" that of scores in runs of each
+    length. Gaps in time play no part in those. A scale of over 11 scores is cut into ranges that are about equally
+    full. A continuous model's scores are rounded if it has a declared scale and the observed ones are whole.
+
+    Irregular times are cut into the clusters with the least sum of squares: as many as a subject has scores, up to 10
+    after baseline. Times after a dose are clustered by their square roots. A bin with under a tenth of the busiest
+    one's scores joins its neighbour, but baseline never does. There are at most 24 strata; a column with over 8
+    numbers is cut, and rows that lack it are left out.
+
+    Correction applies to percentiles, means and change. It is proportional for a positive score with no upper bound,
+    and leaves alone a sample whose prediction is 0. Where predictions depend on earlier scores or a hidden class, the
+    simulated mean stands in for the typical prediction. The p-value goes by the sum of squared standardised statistics.
     """
     model, data, _ = model_and_data(fit, data, "tw.vpc", converged=False)
     if data is None:

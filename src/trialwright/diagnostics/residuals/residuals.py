@@ -119,6 +119,9 @@ def residuals(
     The first test the scores' distribution within a subject, and the second the whole model. The options are those of
     the simulation behind the NPDE, as in `tw.vpc`. There are 1,000 replicates, or fewer beyond 20,000 scores,
     down to 100. NPDE are exactly standard normal with any number, and more only make each one less random.
+
+    Whole scores become normal scores, with ties broken at random, before they are decorrelated. A continuous score that
+    was rounded counts by its interval, though with `serial=` the posterior has only its density.
     Events have `tw.event_residuals`, which is what a fit with nothing else gives.
     """
     fit = fit_behind(fit, "tw.residuals")

@@ -32,7 +32,8 @@ def weighted_residuals(fit: Any, seed: int = 1) -> pd.DataFrame:
         effects and from the serial process taken out (Hooker, Staatz and Karlsson 2007).
 
     A censored score, which the column `censored` marks, has the residuals of a value drawn from its range, by `seed`.
-    Under the model, both residuals are close to independent and standard normal.
+    Under the model, both residuals are close to independent and standard normal. They are on the scale on which the
+    score is normal. CWRES use the symmetric root of the covariance, as NONMEM's do, over all of a subject's endpoints.
     """
     fit = fit_behind(fit, "tw.weighted_residuals")
     model, data = fit.model, fit.data
