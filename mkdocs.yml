@@ -26,7 +26,7 @@ nav:
   - index.md
   - installing.md
   - tutorial.md
-  - Fit: [data.md, models.md, fitting.md, diaries.md, events.md, joint.md, uncertainty.md, saving.md]
+  - Fit: [data.md, models.md, fitting.md, pk.md, diaries.md, events.md, joint.md, uncertainty.md, saving.md]
   - Check: [checks.md, report.md, effect.md]
   - Analyse: [mmrm.md, missing.md]
   - Power: [simulation.md, power.md, rates.md]
