@@ -95,3 +95,20 @@ def test_state_that_moves_with_each_row_has_no_curve(fit):
 def test_a_regimen_without_observations_is_read_to_predict_for():
     regimen = pd.DataFrame({"ID": 1, "OCC": 1, "TIME": [0, 5, 12, 17], "EVID": [1, 2, 1, 2], "AMT": [50, 0, 50, 0]})
     assert_allclose(tw.predict(bolus, regimen)["DV"][1::2], amounts(np.array([5, 17]), 50, 0.1) / 20, rtol=1e-6)
+
+
+def test_phenobarbital_from_its_dose_records_has_nonmems_residuals(trial_file):
+    """Against NONMEM 7.4.2's table, at its estimates."""
+
+    @tw.model
+    def model(m, WGT, APGR):
+        volume = m.individual("volume", 0.984258, sd=0.027906**0.5, lower=0) * (1 + 0.15892 * (APGR < 5))
+        cp = tw.pk(m, m.individual("clearance", 0.00469555, sd=0.0293508**0.5, lower=0) * WGT, volume * WGT)
+        return {"DV": tw.Normal(cp, m.parameter("error", 0.013241**0.5, lower=0) * cp)}
+
+    fit = tw.evaluate(model, trial_file("phenobarbital.dta"), "focei")
+    table = pd.read_csv(trial_file("phenobarbital_nonmem.tab"), skiprows=1, sep=r"\s+").query("AMT == 0")
+    assert_allclose(
+        tw.residuals(fit, replicates=20).table[["cwres", "time_after_dose"]], table[["CWRES", "TAD"]], atol=0.001
+    )
+    assert_allclose(tw.goodness_of_fit(fit).table[["population", "individual"]], table[["PRED", "IPRED"]], atol=0.001)

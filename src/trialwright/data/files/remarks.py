@@ -88,7 +88,7 @@ def _comments(cells: pd.DataFrame, whole_column: pd.Series) -> np.ndarray:
 def _footer(cells: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
     """The last rows, as long as each is a remark or is headed by a word such as Total."""
     footer = np.zeros(len(cells), dtype=bool)
-    first = max(len(kept) - _MOST_FOOTER_ROWS - np.count_nonzero(~kept), 0)
+    first = max(len(kept) - _MOST_FOOTER_ROWS - int(np.count_nonzero(~kept)), 0)
     last = (first + np.flatnonzero(kept[first:]))[-_MOST_FOOTER_ROWS:]
     tail = cells.iloc[last[0] :].take(last - last[0]) if len(last) else cells.iloc[:0]
     rows = [[fold(cell) for cell in row] for row in tail.astype("str").to_numpy(na_value="")]

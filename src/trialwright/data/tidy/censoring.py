@@ -50,7 +50,7 @@ def usual_scores(frame: pd.DataFrame) -> list[str]:
 
 def mark_columns(data: Table, name: str) -> dict[str, str]:
     """Those of MARKS that this score has, and the column of each."""
-    frame = data.frame
+    frame = data._own_frame
     marks = [column for column in frame.columns.tolist() if is_mark(column)]
     if not marks or name in marks:
         return {}
@@ -69,7 +69,7 @@ def mark_columns(data: Table, name: str) -> dict[str, str]:
 
 def _rises_with(data: Table, name: str, usual: str) -> bool:
     """Whether a column is the usual score on another scale, such as its log, and not another endpoint."""
-    own, other = (as_numbers(data.frame[each])[0] for each in (name, usual))
+    own, other = (as_numbers(data._own_frame[each])[0] for each in (name, usual))
     rows = data.observation_rows & np.isfinite(own) & (other > 0)
     own = own[rows][np.lexsort([own[rows], other[rows]])]
     return len(own) > 1 and own[-1] > own[0] and bool((np.diff(own) >= 0).all())
@@ -103,7 +103,7 @@ def _read_cell(text: str) -> tuple[int, float]:
 
 def censoring_of(data: Table, name: str) -> Censoring | None:
     """None if nothing in the table says which of the scores are censored."""
-    frame, columns = data.frame, mark_columns(data, name)
+    frame, columns = data._own_frame, mark_columns(data, name)
     if not columns and is_numeric(frame[name]):
         return None
     rows, (side, limits) = data.rows_for(name), written_limits(frame[name])
@@ -124,7 +124,7 @@ def censoring_of(data: Table, name: str) -> Censoring | None:
 
 
 def _sides(data: Table, name: str, rows: np.ndarray, signed: bool) -> np.ndarray:
-    codes, levels = factorize(data.frame[name])
+    codes, levels = factorize(data._own_frame[name])
     known = dict.fromkeys((*NO, *GAPS), 0) | dict.fromkeys(YES, BELOW) | ({"-1": ABOVE} if signed else {})
     texts = [fold(plain(level)) for level in levels]
     sides = np.array([*(known.get(text, _read_cell(text)[0] or np.nan) for text in texts), 0])[codes]

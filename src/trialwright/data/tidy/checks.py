@@ -39,7 +39,10 @@ def check_censored(data: Table, name: str, marks: Censoring, allowed: bool) -> N
         row, source = int(rows.argmax()), source_column(data, name)
         side = "below" if marks.side[row] == BELOW else "above"
         limit = plain(marks.limits[row]) if np.isfinite(marks.limits[row]) else "LIMIT"
-        by, instead = f"{plain(data.frame[name].iloc[row])!r}", f"give them a value with recode={{{source!r}: ...}}"
+        by, instead = (
+            f"{plain(data._own_frame[name].iloc[row])!r}",
+            f"give them a value with recode={{{source!r}: ...}}",
+        )
         if marks.columns:
             by = marks.columns[0].removeprefix(f"{name}_")
             instead = f"pass drop=[{by!r}]. If {by} is about another score, name that in censored={{SCORE: {by!r}}}"
@@ -58,7 +61,7 @@ def check_censored(data: Table, name: str, marks: Censoring, allowed: bool) -> N
 
 def _answers(data: Table, name: str) -> np.ndarray | None:
     """A column of yes and no as 1 and 0; None for any other."""
-    if is_numeric(data.frame[name]):
+    if is_numeric(data._own_frame[name]):
         return None
     codes, levels = data.labels(name)
     answers = [fold(level) for level in levels]

@@ -31,7 +31,12 @@ class Table:
     origin: Origin = field(default_factory=Origin)
 
     def __len__(self) -> int:
-        return len(self.__dict__["_frame"])
+        return len(self._own_frame)
+
+    @property
+    def _own_frame(self) -> pd.DataFrame:
+        """For reading only. `frame` makes a copy, whose cost grows with the number of columns."""
+        return self.__dict__["_frame"]
 
     @cached_property
     def _memory(self) -> Memory:
@@ -40,7 +45,7 @@ class Table:
     @cached_property
     def starts(self) -> np.ndarray:
         """The row at which each subject starts, then the number of rows: shape (subjects + 1,)."""
-        firsts = np.any([run_starts(self.frame[name]) for name in self.subject], axis=0)
+        firsts = np.any([run_starts(self._own_frame[name]) for name in self.subject], axis=0)
         return read_only(np.append(np.flatnonzero(firsts), len(self)).astype(np.int64))
 
     @cached_property
@@ -59,7 +64,7 @@ class Table:
         """Each row's time since treatment began; zeros without a time column. It goes back only at a reset."""
         if self.time is None:
             return read_only(np.zeros(len(self)))
-        times = read_only(as_numbers(self.frame[self.time])[0])
+        times = read_only(as_numbers(self._own_frame[self.time])[0])
         in_order = (times[1:] >= times[:-1]) | changes(self.row_subjects)[1:]
         if not in_order.all() and not (in_order := in_order | events.reset_rows(self.frame)[1:]).all():
             row = int(in_order.argmin()) + 1
@@ -75,12 +80,12 @@ class Table:
     @cached_property
     def observation_rows(self) -> np.ndarray:
         """Which rows can hold an observation: not doses, nor those that MDV or EVID rule out."""
-        return read_only(events.observation_rows(self.frame))
+        return read_only(events.observation_rows(self._own_frame))
 
     @remembered
     def column(self, name: str) -> str:
         """The column's actual name, matched without regard to case or stray spaces."""
-        frame = self.frame
+        frame = self._own_frame
         if self.origin.long is not None and match_column(frame, name) is None:
             key, value = self.origin.long
             if fold(name) in (fold(value), "dv"):
@@ -95,12 +100,12 @@ class Table:
     @remembered
     def is_text(self, name: str) -> bool:
         """Whether the column holds labels (or dates) and not numbers."""
-        return not is_numeric(self.frame[self.column(name)])
+        return not is_numeric(self._own_frame[self.column(name)])
 
     @remembered
     def labels(self, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
         """A code for each row (-1 if missing), and the levels as text: SPSS's or Stata's labels, if each has one."""
-        codes, levels = encode(self.frame[self.column(name)])
+        codes, levels = encode(self._own_frame[self.column(name)])
         known = self.origin.value_labels.get(self.column(name), {})
         named = list(dict.fromkeys(known[level] for level in levels if level in known)) if known else []
         return read_only(codes), tuple(named if len(named) == len(levels) else map(plain, levels.tolist()))

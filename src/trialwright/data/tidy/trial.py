@@ -75,7 +75,7 @@ class Data(Table, Printed):
         if self.is_text(name) or name in self.origin.factors:
             return True
         known = self.origin.value_labels.get(name)
-        return bool(known and encode(self.frame[name])[1].isin(list(known)).mean() >= 0.5)
+        return bool(known and encode(self._own_frame[name])[1].isin(list(known)).mean() >= 0.5)
 
     def title(self, name: str) -> str:
         """The file's own label for an endpoint (ADaM's PARAM) or a column, or else the column's name."""
@@ -85,7 +85,7 @@ class Data(Table, Printed):
     @cached_property
     def visit(self) -> str | None:
         """The column that names each row's scheduled visit, if the file has one by convention: AVISIT, or AVISITN."""
-        return visit_column(self.frame)
+        return visit_column(self._own_frame)
 
     @property
     def population(self) -> tuple[str, ...]:
@@ -112,7 +112,7 @@ class Data(Table, Printed):
         """The code in `labels` of a level as a user would type it."""
         name = self.column(name)
         if name in self.origin.value_labels:
-            stored = [plain(level) for level in encode(self.frame[name])[1]]
+            stored = [plain(level) for level in encode(self._own_frame[name])[1]]
             if plain(value) in stored:
                 return stored.index(plain(value))
         return find_level(name, self.labels(name)[1], value)
@@ -160,7 +160,7 @@ class Data(Table, Printed):
 
     @remembered
     def _gaps(self, name: str) -> np.ndarray:
-        column = self.frame[self.column(name)]
+        column = self._own_frame[self.column(name)]
         return np.flatnonzero(gaps(column))
 
     def require(self, name: str, rows: np.ndarray) -> None:

@@ -15,7 +15,7 @@ USUAL_CODES = (-99, -999, -9999)
 
 def checked_numbers(data: Table, name: str, rows: np.ndarray | bool = True) -> np.ndarray:
     """The column as floats, provided that none of these rows holds text."""
-    column = data.frame[name]
+    column = data._own_frame[name]
     values, wrong = as_numbers(column)
     if (wrong := wrong & rows).any():
         position = int(wrong.argmax())
@@ -71,5 +71,5 @@ def refuse(data: Table, name: str, rows: np.ndarray, reason: str) -> None:
     """Refuses the item `name` if any of these rows is marked."""
     if rows.any():
         row, column = int(rows.argmax()), data.column(name)
-        value = plain(data.frame[column].iloc[row]).replace("nan", "blank")
+        value = plain(data._own_frame[column].iloc[row]).replace("nan", "blank")
         raise data.error(lambda place: f"{column} is {value} in {place(row)}, but {reason}")
