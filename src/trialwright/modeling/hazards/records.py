@@ -60,7 +60,7 @@ def _as_numbers(data: Data, name: str) -> np.ndarray:
     try:
         return data.observed(name)
     except InputError as error:
-        if len(levels := data.labels(name)[1]) != 2:
+        if len(levels := data.labels(name)[1]) != 2 or not all(level[:1].isalpha() for level in levels):
             raise
         raise InputError(
             f"{name} is {levels[0]!r} or {levels[1]!r}, but must be 1 for an event, or 0 where the subject is free of "
