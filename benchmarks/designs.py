@@ -1,6 +1,6 @@
 """Replicates of MCP-Mod and of a trial with three looks, beside DoseFinding and R's mmrm; and `trialwright power`.
 
-Ours include simulating the trial and planning its looks; the peers are handed theirs. Times are CPU seconds on one core.
+Ours include simulating the trial and planning its looks; the peers are handed theirs. Times are CPU seconds.
 """
 
 import os
@@ -52,12 +52,12 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         analysis, plan = tw.MCPMod("DV", shapes=SHAPES, delta=-2), design(0, 10, 25, 50, 100)
         plan = plan.update(times=[12], dropout=None, accrual=None)
-        ours, peer, trial = beside_peer("mcpmod", course.update(drug=-4), plan, analysis, 250, 1000, 30, folder)
+        ours, peer, trial = beside_peer("mcpmod", course.update(drug=-4), plan, analysis, 250, 2000, 30, folder)
         show("MCP-Mod, 250 patients", ours, peer, analysis(trial).tests["statistic"].max(), "at least 20, aim 100")
 
         # Without an effect or a rule for futility, nearly every trial has all three looks.
         looks = tw.GroupSequential(tw.MMRM("DV"), [0.4, 0.7, 1])
-        ours, peer, trial = beside_peer("looks", course, design(0, 100), looks, 300, 500, 5, folder)
+        ours, peer, trial = beside_peer("looks", course, design(0, 100), looks, 300, 1000, 5, folder)
         final = tw.MMRM("DV")(trial)
         show("Three looks by MMRM, 300 patients", ours, peer, final.estimate / final.se, "at least 30, aim 100")
 

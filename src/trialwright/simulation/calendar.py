@@ -1,7 +1,7 @@
 """A simulated trial in calendar time, and what is known of it at a date."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -53,17 +53,25 @@ class Calendar:
         if date >= self.end:
             return trial
         if self.follow_up is None:
-            return trial.take_rows(_some(followed[trial.row_subjects] >= 0))
+            followed = np.where(followed >= 0, np.inf, -1)
         limits = followed[trial.row_subjects]
-        known, events = (trial.times <= limits) & (limits >= 0), getattr(trial, "events", ())
+        known = (trial.times <= limits) & (limits >= 0)
+        events = getattr(trial, "events", ()) if self.follow_up is not None else ()
         closing = self._next_rows(known, limits > 0) if events else np.zeros(len(trial), dtype=bool)
-        rows = _some(known | closing)
-        columns = {name: values.take(rows) for name, values in self._columns.items()}
-        if events:
-            columns |= self._censored(rows, closing[rows], limits[rows], events)
-        columns |= self._status(followed, trial.row_subjects[rows], self.follow_up)
-        frame = pd.DataFrame(columns, index=pd.Index(rows + 1), copy=False)
-        return replace(trial, frame=frame, origin=trial.origin.take(rows))
+        if not len(rows := np.flatnonzero(known | closing)):
+            raise InputError("That date comes before any data.")
+        censored = self._censored(rows, closing[rows], limits[rows], events) if events else {}
+        frame = partial(self._frame, rows, followed, censored)
+        data = replace(trial, frame=frame, origin=trial.origin.take(rows))
+        status = () if self.follow_up is None else (STOPPED, REASON)
+        data.note_source(trial, rows, trial.row_subjects[rows], {*censored, *status})
+        return data
+
+    def _frame(self, rows: np.ndarray, followed: np.ndarray, censored: dict[str, np.ndarray]) -> pd.DataFrame:
+        columns = {name: values.take(rows) for name, values in self._columns.items()} | censored
+        if self.follow_up is not None:
+            columns |= self._status(followed, self.trial.row_subjects[rows], self.follow_up)
+        return pd.DataFrame(columns, index=self.trial.frame.index[rows], copy=False)
 
     @cached_property
     def _columns(self) -> dict[str, Any]:
@@ -110,9 +118,3 @@ class Calendar:
         lasts, visits = np.maximum.reduceat(seen, firsts), np.append(np.unique(seen), np.inf)
         missed = visits[visits.searchsorted(lasts, "right")]
         return np.maximum(lasts, 0), missed, np.zeros(len(firsts), dtype=np.int64), (DROPOUT,)
-
-
-def _some(known: np.ndarray) -> np.ndarray:
-    if not known.any():
-        raise InputError("That date comes before any data.")
-    return np.flatnonzero(known)

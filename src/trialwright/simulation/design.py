@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -185,10 +186,7 @@ class Design(Printed):
         """The subjects in each arm: its exact share of n, rounded by largest remainders."""
         if not isinstance(n, Real) or not (1 <= n < 2**53 and float(n).is_integer()):
             raise InputError(f"n= is the number of subjects randomised, a positive whole number, not {n!r}.")
-        weights = np.array([arm.weight for arm in self.arms.values()], dtype=float)
-        exact = np.round(n * weights / weights.sum(), 9)
-        counts = np.floor(exact).astype(np.int64)
-        counts[np.argsort(np.round(counts - exact, 9), kind="stable")[: int(n) - counts.sum()]] += 1
+        counts = np.array(_allocated(tuple(arm.weight for arm in self.arms.values()), int(n)))
         if not counts.all():
             raise InputError(f"With n = {n}, the arm {list(self.arms)[int(counts.argmin())]!r} has no subjects.")
         return counts
@@ -273,6 +271,14 @@ class Design(Printed):
         if self.accrual is not None:
             lines.append(f"  accrual: {self.accrual}")
         return printable("\n".join(lines))
+
+
+@lru_cache(maxsize=256)
+def _allocated(weights: tuple[float, ...], n: int) -> list[int]:
+    exact = np.round(n * np.array(weights, dtype=float) / np.sum(weights, dtype=float), 9)
+    counts = np.floor(exact).astype(np.int64)
+    counts[np.argsort(np.round(counts - exact, 9), kind="stable")[: n - counts.sum()]] += 1
+    return counts.tolist()
 
 
 def _added_columns(options: Mapping[str, Any]) -> list[str]:

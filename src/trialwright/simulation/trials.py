@@ -11,9 +11,11 @@ import pandas as pd
 
 from trialwright.data import Data, read
 from trialwright.data.names import fold, unused_name
+from trialwright.data.tidy.censoring import is_mark
 from trialwright.data.tidy.events import DOSE_ITEMS
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Input
+from trialwright.families.censored import Censored
 from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.limits import with_simulated_marks
 from trialwright.modeling.model import Model
@@ -88,7 +90,8 @@ def simulate(
         if design.pilot is None:
             raise InputError("Give n=, the number of subjects randomised over all arms.")
         n = len(design.pilot.starts) - 1
-    return simulate_arms(truth.draw(generator), design, design.allocate(n), generator, recorded)
+    trial = simulate_arms(truth.draw(generator), design, design.allocate(n), generator, recorded)
+    return replace(trial, frame=trial.frame)
 
 
 def simulate_arms(
@@ -101,7 +104,7 @@ def simulate_arms(
     )
 
     def probe(share: float) -> None:
-        _trial(model, design, np.ceil(share * counts).astype(int), np.random.default_rng(0), recorded)
+        _ = _trial(model, design, np.ceil(share * counts).astype(int), np.random.default_rng(0), recorded).frame
 
     with room_for(scores, probe):
         return _trial(model, design, counts, generator, recorded)
@@ -120,8 +123,9 @@ def _trial(
     if design.accrual is not None:  # drawn last, so that the trial is otherwise the same without it
         own[ENROLLED] = cohort.per_row(design.accrual.draw(counts, generator))
     tabulate = partial(_table, template, arrays, own, design.pilot is not None)
+    table = partial(tabulate, cohort, present)  # most analyses never ask for it
     trial = SimulatedData(
-        tabulate(cohort, present),
+        table,
         ("ID",),
         template.time,
         template.arm,
@@ -135,10 +139,18 @@ def _trial(
         follow_up=None if design.accrual is None else design.follow_up,
         events=tuple(exact_events(model.structure)),
     )
-    trial = cast(SimulatedData, with_simulated_marks(model, trial, recorded))
-    if cohort.complete is None:
-        return trial
-    return replace(trial, completion=partial(_completed, trial, recruiter, cohort, tabulate))
+    changed = {*cohort.columns, *cohort.scores, *own}
+    censors = any(isinstance(family, Censored) for family in model.structure.endpoints.values())
+    if has_marks := censors or any(map(is_mark, {*arrays, *changed})):
+        trial = cast(SimulatedData, with_simulated_marks(model, trial, recorded))
+    if cohort.complete is not None:
+        frame = trial.frame if has_marks else table
+        trial = replace(trial, frame=frame, completion=partial(_completed, trial, recruiter, cohort, tabulate))
+    if not (has_marks or design.pilot is not None or CLOCK in cohort.marks):
+        trial.note_source(template, cohort.rows[present], own["ID"][present], changed)
+        for name, values in (*cohort.scores.items(), *([(ENROLLED, own[ENROLLED])] if design.accrual else [])):
+            trial.note_numbers(name, values[present])
+    return trial
 
 
 def _table(

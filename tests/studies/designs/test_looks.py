@@ -1,5 +1,7 @@
 """Interim looks at simulated trials, against cuts made with pandas and the theory of group sequential tests."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,14 +73,14 @@ def test_patients_still_in_follow_up_count_at_a_look(course, two_arms):
 
 @pytest.mark.parametrize("kind", ["MMRM", "Wald", "LikelihoodRatio", "Imputation", "VisitRegression"])
 def test_a_simulated_look_is_the_analysis_of_the_data_at_its_date(course, two_arms, kind):
-    options = {"strategy": "jump-to-reference"} if kind == "Imputation" else {}
+    options = {"strategy": {"dropout": "jump-to-reference"}} if kind == "Imputation" else {}
     inner = getattr(tw, kind)(*([course, "drug"] if kind in ("Wald", "LikelihoodRatio") else ["DV"]), **options)
     looks = tw.GroupSequential(inner, dates=[20], spending="pocock")
     study = tw.power(course.update(drug=-5), two_arms, {"looks": looks}, 200, 2, **ONE)
     row, so_far = study.replicates.iloc[1], study.trial(200, 1).frame.query("enrolled + TIME <= 20")
     if kind == "Imputation":
         last = so_far.groupby("ID")["TIME"].transform("max")
-        so_far = so_far.assign(why=np.where((last < 12) & (so_far["enrolled"] + last + 4 <= 20), "left", "ongoing"))
+        so_far = so_far.assign(why=np.where((last < 12) & (so_far["enrolled"] + last + 4 <= 20), "dropout", "ongoing"))
         inner = tw.Imputation("DV", events=tw.Intercurrent(reason="why"), **options)
     expected = inner(tw.read(so_far, arm="arm"))
     assert (row["look"], row["decision"], row["subjects"]) == (1, "efficacy", so_far["ID"].nunique())
@@ -128,3 +130,16 @@ def test_results_do_not_depend_on_workers_checkpoints_or_dask(course, five_arms,
     tables(3, workers=1, checkpoint=tmp_path / "study.jsonl")
     with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
         assert tables(workers=client) == tables(workers=1) == tables(workers=2, checkpoint=tmp_path / "study.jsonl")
+
+
+@pytest.mark.parametrize("date", [0.15, 9, 99])
+@pytest.mark.parametrize("changes", [{}, {"doses": [0, 4], "stopping": 0.4}, {"accrual": None}])
+def test_what_a_simulated_trial_takes_as_known_is_what_its_table_says(course, five_arms, changes, date):
+    trial = tw.power(course, five_arms.update(**changes), lambda data: 1.0, 40, 1, **ONE).trial(40, 0)
+    known = cut(trial, date if "accrual" not in changes else date + 1)
+
+    def answers(data):
+        layout = [data.starts, data.times, data.observation_rows, len(data), data.visit, data.column("Arm")]
+        return [*layout, data.scores("dv"), data.numbers("dose"), data.labels("arm"), data.labels("dose")]
+
+    np.testing.assert_equal(answers(known), answers(replace(known, frame=known.frame)))

@@ -1,11 +1,14 @@
 """What a `Data` remembers, and the guards that keep that from going stale."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
+
+from trialwright.errors import InputError
 
 # By method's name and then arguments, of which the first is a column's name.
 Memory = dict[tuple[Any, ...], Any]
@@ -13,15 +16,52 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class PrivateFrame:
-    """A field that takes and hands out copy-on-write copies, so that no outside change can make a cache stale."""
+    """A field that takes and hands out copy-on-write copies, so that no outside change can make a cache stale.
+
+    It also takes a function that makes the frame, for data whose frame may never be asked for.
+    """
 
     def __get__(self, data: object, owner: type) -> pd.DataFrame:
         if data is None:
             raise AttributeError("frame")  # Tells dataclass that the field has no default.
-        return data.__dict__["_frame"].copy(deep=False)
+        return own_frame(data).copy(deep=False)
 
-    def __set__(self, data: object, frame: pd.DataFrame) -> None:
-        data.__dict__["_frame"] = frame.copy(deep=False)
+    def __set__(self, data: object, frame: Any) -> None:
+        data.__dict__["_frame"] = frame if callable(frame) else frame.copy(deep=False)
+
+
+def own_frame(data: object) -> pd.DataFrame:
+    """What a `PrivateFrame` holds, made now if it has not been."""
+    if callable(frame := data.__dict__["_frame"]):
+        frame = data.__dict__["_frame"] = frame()
+    return frame
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Other data, of whose `rows` these are copies. What has been checked there need not be checked again."""
+
+    data: Any
+    rows: np.ndarray
+    changed: Collection[str]  # the columns that are not copies
+
+    def answer(self, method: str, name: str, *arguments: Any, **options: Any) -> Any:
+        """None if the source cannot tell."""
+        if method not in ("column", "numbers", "observed", "scores", "labels"):
+            return None
+        if name in self.changed:
+            return name if method == "column" else None
+        try:
+            column = self.data.column(name)
+            if method == "column" or column in self.changed:
+                return column if method == "column" else None
+            whole = getattr(self.data, method)(name, *arguments, **options)
+        except InputError:  # which may be about rows that were not copied
+            return None
+        if method != "labels":
+            return read_only(whole[self.rows])
+        codes, levels = whole[0][self.rows], whole[1]
+        return (read_only(codes), levels) if np.bincount(codes + 1, minlength=len(levels) + 1)[1:].all() else None
 
 
 def remembered(method: Method) -> Method:
@@ -31,7 +71,9 @@ def remembered(method: Method) -> Method:
     def recall(data: Any, *arguments: Any, **options: Any) -> Any:
         key = (method.__name__, *arguments, *options.items())
         if key not in data._memory:
-            data._memory[key] = method(data, *arguments, **options)
+            source = data.__dict__.get("_source")
+            known = source.answer(method.__name__, *arguments, **options) if source and arguments else None
+            data._memory[key] = method(data, *arguments, **options) if known is None else known
         return data._memory[key]
 
     return cast(Method, recall)

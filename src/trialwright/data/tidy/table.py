@@ -1,6 +1,6 @@
 """The layout of a tidy table: whose each row is, when, and where it came from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -10,7 +10,7 @@ import pandas as pd
 from trialwright.data.columns import as_numbers, changes, encode, is_numeric, plain, run_starts
 from trialwright.data.names import find_column, fold, listed, match_column
 from trialwright.data.tidy import events
-from trialwright.data.tidy.memory import Memory, PrivateFrame, read_only, remembered
+from trialwright.data.tidy.memory import Memory, PrivateFrame, Source, own_frame, read_only, remembered
 from trialwright.data.tidy.origin import Origin
 from trialwright.errors import InputError
 
@@ -31,12 +31,32 @@ class Table:
     origin: Origin = field(default_factory=Origin)
 
     def __len__(self) -> int:
-        return len(self._own_frame)
+        return len(source.rows) if (source := self.__dict__.get("_source")) else len(self._own_frame)
 
     @property
     def _own_frame(self) -> pd.DataFrame:
         """For reading only. `frame` makes a copy, whose cost grows with the number of columns."""
-        return self.__dict__["_frame"]
+        return own_frame(self)
+
+    def note_source(
+        self, source: "Table", rows: np.ndarray, subjects: np.ndarray, changed: Collection[str] = ()
+    ) -> None:
+        """Says that these are copies of another table's rows, but for some columns. `subjects` numbers each row's.
+
+        That changes no answer. It spares each of many simulated trials the reading and checking of its columns.
+        """
+        known = vars(self)
+        known["_source"] = Source(source, rows, changed)
+        known["starts"] = read_only(np.append(np.flatnonzero(changes(subjects)), len(rows)))
+        if self.time not in changed:
+            known["times"] = read_only(source.times[rows])
+        if events.DECIDING_ITEMS.isdisjoint(map(fold, changed)):
+            known["observation_rows"] = read_only(source.observation_rows[rows])
+
+    def note_numbers(self, name: str, values: np.ndarray) -> None:
+        """Says that a column holds these numbers, none of them censored, which spares it those checks."""
+        self._memory["numbers", name], self._memory["censoring", name] = read_only(values.astype(float)), None
+        self._memory["observed", name] = read_only(np.where(self.rows_for(name), values, np.nan))
 
     @cached_property
     def _memory(self) -> Memory:

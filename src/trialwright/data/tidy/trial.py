@@ -85,6 +85,9 @@ class Data(Table, Printed):
     @cached_property
     def visit(self) -> str | None:
         """The column that names each row's scheduled visit, if the file has one by convention: AVISIT, or AVISITN."""
+        source = self.__dict__.get("_source")
+        if source and source.data.visit is None and not any("avisit" in fold(name) for name in source.changed):
+            return None
         return visit_column(self._own_frame)
 
     @property

@@ -53,7 +53,7 @@ class DesignValue(Printed):
         """Power and assurance, and ENBS, against n."""
         from trialwright.workflows.design_value.plots import value_by_size
 
-        return value_by_size(self)
+        return value_by_size(self.table, self.trial.curve, self.sizes, self.target)
 
     def __str__(self) -> str:
         trial, means = self.trial, self.net_benefit.mean()
