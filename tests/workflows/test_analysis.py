@@ -8,7 +8,10 @@ import pytest
 
 import trialwright as tw
 from trialwright.output.text import to_json
+from trialwright.studies.analyses.visit_scores import arms_of
 from trialwright.workflows.analysis.choice import choose_model
+from trialwright.workflows.analysis.effects import Comparison
+from trialwright.workflows.analysis.missing import sensitivity_of
 from trialwright.workflows.schedule import Schedule
 
 QUICK = {"permutations": 19, "replicates": 50, "workers": 1}
@@ -65,6 +68,21 @@ def test_the_parts_are_those_of_the_separate_calls(analysis, trial):
     assert analysis.checks.failed() == []
     summary = json.loads(to_json(analysis.summary()))
     assert (summary["test"]["p_value"], summary["family"], len(summary["data_hash"])) == (0.05, "bounded-integer", 64)
+
+
+def test_jump_to_reference_and_the_tipping_point_are_shown_if_over_a_tenth_leave(analysis, trial):
+    jump, tipping = tw.Imputation("score", strategy="jump-to-reference")(trial), tw.Imputation("score")(trial)
+    row = analysis.sensitivity["score"].table.iloc[-1]
+    assert [row["estimate"], row["se"]] == pytest.approx([jump.estimate, jump.se])
+    assert tipping.tipping_point().sentence in str(analysis)
+
+    stayed = trial.frame.groupby("id").filter(lambda rows: rows["week"].max() == 24)
+    ids = stayed["id"].unique()[:90]
+    for leavers, shown in ((9, False), (10, True)):
+        rows = stayed[stayed["id"].isin(ids) & ~(stayed["id"].isin(ids[:leavers]) & (stayed["week"] == 24))]
+        data = tw.read(rows, arm="arm")
+        comparison = Comparison(Schedule.of(data, "score", None), arms_of(data, None, None))
+        assert (sensitivity_of(comparison, []) is not None) == shown
 
 
 def test_a_stated_shape_makes_the_effect_the_models(trial):
