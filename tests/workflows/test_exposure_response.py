@@ -85,3 +85,19 @@ def test_an_endpoint_with_a_level_of_its_own_is_no_concentration(fit):
         return {"cp": tw.Censored(tw.Normal(np.log(concentration + 0.01), 1), 0.3), "score": tw.Normal(change, 1)}
 
     assert concentrations(model, fit.data) == ["cp"]
+
+
+def test_a_censored_outcome_has_the_models_effect_and_no_analysis_that_ignores_its_limit(fit):
+    @tw.model
+    def model(m, WT):
+        level = m.individual("base", 20, sd=3) + m.parameter("slope", SLOPE) * tw.pk(m, RATE * 0.5 * WT, 0.5 * WT)
+        return {"score": tw.Censored(tw.Normal(level, m.parameter("noise", 1, lower=0)), below=14)}
+
+    scores = fit.data.observed("score")
+    data = fit.data.with_columns(score=np.maximum(scores, 14), score_CENS=1 * (scores < 14))
+    analysis = tw.analyze(tw.fit(model, data), replicates=20)
+    table = analysis.effects["score"].table.query("arm == 'high'")
+    assert (abs(table["estimate"] - SLOPE * troughs(VISITS[1:], 3)) < 3 * table["se"]).all()
+    assert table["mmrm_estimate"].isna().all()
+    assert analysis.test is None
+    assert not analysis.sensitivity

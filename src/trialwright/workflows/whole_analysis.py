@@ -156,9 +156,11 @@ def analyze(
             if (test := testing.by_own_model(fit, model, arms, null, options)).failure:
                 omitted.append(f"No randomisation test. {test.failure}")
                 test = None
-        elif effects:
-            test = testing.by_visits([comparisons[name] for name in effects], strata, permutations, seed)
+        elif measured := [comparisons[name] for name in effects if not comparisons[name].is_censored]:
+            test = testing.by_visits(measured, strata, permutations, seed)
             omitted += ["null= is not used, since this test rests on no model."] * bool(null)
+        elif effects:
+            omitted.append("No randomisation test. That of the scores alone cannot take censored values.")
 
     tell("Checking the model")
     by, bins = arms.column if arms else None, None if isinstance(choice, VisitFit) else visit

@@ -163,8 +163,14 @@ class Comparison:
         left = self.schedule.dropout(self.arms)[["left", "subjects"]].sum()
         return bool(left["left"] > LEAST_SHARE * left["subjects"])
 
+    @property
+    def is_censored(self) -> bool:
+        """Whether some scores are beyond a limit, which only a model can allow for."""
+        marks = self.schedule.data.censoring(self.schedule.score)
+        return marks is not None and bool(marks.side.any())
+
     def with_informative_dropout(self, effects: Effects) -> Effects:
-        if not self.many_left:
+        if not self.many_left or self.is_censored:
             return effects
         try:
             found = informative_dropout(self.schedule, self.arms, self.positions, self.covariates, effects.measure)
@@ -224,6 +230,9 @@ class Comparison:
     def _mmrm(self) -> tuple[pd.DataFrame, Sequence[str]]:
         """A row for each active arm and visit. A count's exposure has no place in MMRM."""
         data, active = self.schedule.by_visit, self.arms.levels[1:]
+        if self.is_censored:
+            blank = pd.DataFrame(np.nan, range(len(active) * len(self.schedule.times)), _OF_MMRM)
+            return blank, ["It cannot take censored values. The observed means are biased by them too."]
         found, remarks = pd.DataFrame(columns=["arm", "visit"]), list[str]()
         try:
             if self.schedule.exposure is None:

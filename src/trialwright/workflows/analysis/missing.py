@@ -12,7 +12,7 @@ _COVARIANCES = ("unstructured", "heterogeneous-toeplitz", "heterogeneous-ar1", "
 
 def sensitivity_of(comparison: Comparison, omitted: list[str]) -> Sensitivity | None:
     """At random and by jump to reference, with the tipping point; None unless over a tenth of the subjects leave."""
-    if not comparison.many_left:
+    if not comparison.many_left or comparison.is_censored:
         return None
     schedule, arms, data = comparison.schedule, comparison.arms, comparison.schedule.by_visit
     lacking = f"No jump to reference or tipping point for {schedule.score}."

@@ -11,6 +11,7 @@ from trialwright.studies.analyses.imputation.sensitivity import Sensitivity
 from trialwright.workflows.analysis.choice import ChosenFit
 from trialwright.workflows.analysis.effects import Effects
 from trialwright.workflows.analysis.parts import AnalysisParts
+from trialwright.workflows.analysis.testing import acts_through_doses
 from trialwright.workflows.informative_dropout import sensitivity_sentences
 from trialwright.workflows.joint import JointFit
 from trialwright.workflows.visit_fit import VisitFit
@@ -99,7 +100,8 @@ def arm_name(column: str, label: str) -> str:
 
 def method_sentences(effects: Effects) -> list[str]:
     """What the estimates are, and what they assume."""
-    compared = "" if "ratio" in effects.table else " MMRM, beside them, has an unstructured covariance."
+    is_beside = "ratio" not in effects.table and effects.table["mmrm_estimate"].notna().any()
+    compared = " MMRM, beside them, has an unstructured covariance." if is_beside else ""
     if effects.model is not None:
         return [
             "These estimates presume the model, and above all the shape that it gives the effect over time. Their "
@@ -157,7 +159,7 @@ def test_sentences(analysis: AnalysisParts) -> list[str]:
     presumes = (
         "It presumes randomised arms. It is exact if the drug changes neither the scores nor who drops out; if it "
         "changes dropout, the test holds in large trials, provided that dropout is at random."
-        if analysis.choice
+        if analysis.choice or acts_through_doses(analysis.fit, arms)
         else "It presumes randomised arms, and a model that was chosen without sight of them. It is exact, even if "
         "that model is wrong, if the drug changes neither the scores nor who drops out. A drug that changes only "
         "dropout can make it significant."
