@@ -236,6 +236,12 @@ def test_bad_input_names_the_row_and_the_remedy(changes, message):
         tw.fit(constant(), rows)
 
 
+def test_an_event_needs_an_interval_to_fall_in():
+    rows = pd.DataFrame({"ID": 1, "time": [2, 2], "e": [0, 1], "other": [0, np.nan], "x": 0})
+    with pytest.raises(tw.InputError, match=r"row 1 .*no interval.*first visit"):
+        tw.fit(constant(interval=True), tw.read(rows, repeats=True))
+
+
 def test_the_time_column_by_another_name_is_refused():
     model = tw.model(lambda m, day: {"e": tw.Event(m.parameter("a", 0.1) * day)})
     with pytest.raises(tw.InputError, match="runs on between rows"):

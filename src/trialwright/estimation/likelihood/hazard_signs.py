@@ -6,12 +6,12 @@ from trialwright.data import Data
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, Value, leaves
+from trialwright.expressions.graph import Expression, Value, as_expression, leaves
 from trialwright.modeling.evaluation import parameter_values, roots_of
 from trialwright.modeling.hazards.accumulation import events_of, record_of
 from trialwright.modeling.hazards.records import up_to_last_record
 from trialwright.modeling.history import Subjects, along_rows
-from trialwright.modeling.inputs import column_values
+from trialwright.modeling.inputs import column_values, on_rows
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import TIME, column
 
@@ -19,7 +19,7 @@ from trialwright.modeling.structure import TIME, column
 def check_signs(model: Model, data: Data) -> None:
     """For a typical subject, at the model's values, on the rows."""
     structure = model.structure
-    for name in events_of(structure):
+    for name, event in events_of(structure).items():
         hazard = record_of(structure, name).hazard
         if _is_never_negative(hazard, model):
             continue
@@ -35,7 +35,9 @@ def check_signs(model: Model, data: Data) -> None:
             subjects = Subjects(data.starts, column_values(roots_of(model), data), effects, classes)
             given |= along_rows(model, subjects, leaves([hazard], "state"))
         values = np.broadcast_to(compute([hazard], given)[0], len(data))
-        if (negative := (values < 0) & up_to_last_record(data.starts, data.observed(name))).any():
+        entry = 0 if event.entry is None else on_rows([as_expression(event.entry)], data)[0]
+        at_risk = data.times > np.maximum(entry, 0)
+        if (negative := (values < 0) & at_risk & up_to_last_record(data.starts, data.observed(name))).any():
             raise _refusal(name, data, int(negative.argmax()), float(values[negative][0]))
 
 

@@ -105,9 +105,9 @@ def _accumulation(name: str, event: Event, structure: Structure) -> _Accumulatio
         except NoClosedForm:
             stages, increment = quadrature(name, hazard, start, TIME, at_risk, ages)
     accumulated = waiting_state(name) + where(at_risk, increment, 0)
-    # An event's row may share its time with the row before, such as a last visit's, and so add no time at risk.
-    entered = (0 if event.entry is None else np.maximum(event.entry, 0)) < TIME
-    now = as_expression(where(entered, folded(hazard.formula, dict.fromkeys([CLOCK, BETWEEN], _TIME_AT_RISK)), 0))
+    # Also where the row adds no time at risk, since an event may share its time with a last visit. As a plain product,
+    # its log needs no exponentials.
+    now = folded(hazard.formula, dict.fromkeys([CLOCK, BETWEEN], _TIME_AT_RISK))
     waiting = where(column(Observed(name)), 0, accumulated)
     return _Accumulation(EventRecord(now, accumulated, event.interval), waiting, stages, compartments)
 

@@ -35,7 +35,7 @@ def log_logistic_hazard(time: Value, median: Value, shape: Value) -> Value:
 @shown_by_name
 def log_normal_hazard(time: Value, median: Value, sd: Value) -> Value:
     """That of a time whose log is normal, with this standard deviation."""
-    return where(time > 0, normal_hazard(_log_ratio(time, median) / sd) / (sd * _positive(time)), 0)
+    return where(time > 0, 1 / (sd * _positive(time)) * normal_hazard(_log_ratio(time, median) / sd), 0)
 
 
 def piecewise_hazard(time: Value, rates: Sequence[Value], knots: Sequence[Value]) -> Value:
