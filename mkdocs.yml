@@ -29,7 +29,7 @@ nav:
   - Fit: [data.md, models.md, fitting.md, pk.md, diaries.md, events.md, joint.md, uncertainty.md, saving.md]
   - Check: [checks.md, report.md, effect.md]
   - Analyse: [mmrm.md, missing.md]
-  - Power: [simulation.md, power.md, rates.md]
+  - Power: [simulation.md, power.md, designs.md, rates.md]
   - Decide: [decision.md, design_value.md]
   - Papers: [bph.md, pain.md, hpv.md]
   - Reference: [nonmem.md, methods.md, validation.md, performance.md, limits.md, api.md]
