@@ -19,6 +19,9 @@ from trialwright.kernels.threads import share
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p)
 _LLVM = threading.Lock()  # its context is global
 _LIBRARIES = itertools.count()
+# LLVM's best allocation of registers takes time that grows faster than the code. Without it, code this long compiles
+# over four times sooner, and runs at about half the speed.
+_MOST_LINES_OPTIMISED = 80_000
 _LEAST_TAPE, MOST_TAPE = 2**18, 2**27  # numbers; past the most, a gradient is NaN
 
 
@@ -49,12 +52,14 @@ def _host_width() -> int:
     return 8 if "+avx512f" in features else 4 if "+avx2" in features else 2
 
 
-def _target_machine(target: Target) -> llvm.TargetMachine:
+def _target_machine(target: Target, effort: int = 2) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     # The small code model reads constants without an extra instruction. It needs JITLink, which Windows lacks.
     model = {"codemodel": "jitdefault"} if "windows" in target.triple else {"codemodel": "small", "reloc": "pic"}
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, opt=2, **model)
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, target.features, opt=effort, **model
+    )
 
 
 @cache
@@ -64,7 +69,7 @@ def _linker() -> llvm.LLJIT:
 
 def object_code(text: str, target: Target) -> bytes:
     """Compiles IR for any processor. The formulas arrive simplified, so few passes are worth their time."""
-    machine = _target_machine(target)
+    machine = _target_machine(target, 2 if text.count("\n") < _MOST_LINES_OPTIMISED else 0)
     module = llvm.parse_assembly(text, context=llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     passes = llvm.create_new_module_pass_manager()

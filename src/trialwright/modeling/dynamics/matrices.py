@@ -1,5 +1,6 @@
 """Sparse matrices of expressions, as mappings from (row, column). A cell that is always 0 is left out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,10 +13,12 @@ Matrix = dict[Cell, Expression]
 
 def multiplied(left: Mapping[Cell, Expression], right: Mapping[Cell, Expression]) -> Matrix:
     result: Matrix = {}
+    rows = defaultdict(list)
+    for row, column in right:
+        rows[row].append(column)
     for (row, middle), first in left.items():
-        for (other, column), second in right.items():
-            if middle == other:
-                result[row, column] = plus(result.get((row, column), ZERO), product(first, second))
+        for column in rows[middle]:
+            result[row, column] = plus(result.get((row, column), ZERO), product(first, right[middle, column]))
     return result
 
 
@@ -30,43 +33,50 @@ def with_diagonal(matrix: Mapping[Cell, Expression], size: int, added: Value) ->
 
 def reachable(cells: Collection[Cell], size: int) -> list[Cell]:
     """The cells that any power of such a matrix can fill."""
-    found = {*cells, *((k, k) for k in range(size))}
+    found = [{k, *(column for row, column in cells if row == k)} for k in range(size)]
     for middle in range(size):
-        found |= {(row, column) for row, own in found if own == middle for other, column in found if other == middle}
-    return sorted(found)
+        found = [own | found[middle] if middle in own else own for own in found]
+    return [(row, column) for row, own in enumerate(found) for column in sorted(own)]
 
 
 @dataclass(frozen=True)
 class Elimination:
-    """Gaussian elimination in the order given, without swapping rows: the caller must look at the `pivots`."""
+    """Gaussian elimination down the diagonal, without swapping rows: the caller must look at the `pivots`.
 
-    cells: Matrix  # multipliers below the diagonal, the upper factor above it, and the pivots' reciprocals on it
-    pivots: list[Expression]
+    The least connected compartment goes first (Markowitz 1957). Blood, which feeds every organ, would fill all cells.
+    """
+
+    cells: Matrix  # multipliers, the upper factor, and on the diagonal the pivots' reciprocals
+    order: list[int]
+    pivots: list[Expression]  # by compartment
 
     @classmethod
     def of(
         cls, matrix: Matrix, size: int, mend: Callable[[Expression], Expression] = lambda pivot: pivot
     ) -> "Elimination":
-        cells, pivots = dict(matrix), []
-        for k in range(size):
-            pivots.append(cells[k, k])
+        cells, order, pivots, left = dict(matrix), [], [ZERO] * size, list(range(size))
+        while left:
+            k = min(left, key=lambda k: sum((k, j) in cells for j in left) * sum((i, k) in cells for i in left))
+            left.remove(k)
+            order.append(k)
+            pivots[k] = cells[k, k]
             cells[k, k] = 1 / mend(pivots[k])
-            later = [column for column in range(k + 1, size) if (k, column) in cells]
-            for row in (row for row in range(k + 1, size) if (row, k) in cells):
+            later = [column for column in left if (k, column) in cells]
+            for row in (row for row in left if (row, k) in cells):
                 cells[row, k] = cells[row, k] * cells[k, k]
                 for column in later:
                     cells[row, column] = plus(cells.get((row, column), ZERO), -cells[row, k] * cells[k, column])
-        return cls(cells, pivots)
+        return cls(cells, order, pivots)
 
     def solve(self, vector: Sequence[Expression]) -> list[Expression]:
-        size, result = len(vector), list(vector)
-        for row in range(size):
-            result[row] = self._less(result, row, range(row))
-        for row in reversed(range(size)):
-            result[row] = self._less(result, row, range(row + 1, size)) * self.cells[row, row]
+        result = list(vector)
+        for position, row in enumerate(self.order):
+            result[row] = self._less(result, row, self.order[:position])
+        for position, row in reversed(list(enumerate(self.order))):
+            result[row] = self._less(result, row, self.order[position + 1 :]) * self.cells[row, row]
         return result
 
-    def _less(self, vector: list[Expression], row: int, columns: range) -> Expression:
+    def _less(self, vector: list[Expression], row: int, columns: Sequence[int]) -> Expression:
         rest = vector[row]
         for column in columns:
             if (row, column) in self.cells:
