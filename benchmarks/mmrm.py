@@ -33,7 +33,7 @@ def simulated(n):
 
 
 def main():
-    print("MMRM                        ours, ms    R, ms    ratio  at least   aim   fresh   estimate (SE), ours and R's")
+    print("MMRM                        ours, ms    R, ms    ratio  at least   aim   fresh   estimate (SE), and R's")
     fev = tw.MMRM("FEV1", control="PBO", formula="RACE + SEX + ARMCD * AVISIT", df="kenward-roger")
     bcva = tw.MMRM("BCVA_CHG", control="CTL", formula="(BCVA_BL + RACE + ARMCD) * AVISIT")
     for name, analysis, least, aim in (("fev", fev, 20, 50), ("bcva", bcva, 200, 500)):
