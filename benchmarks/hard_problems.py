@@ -1,6 +1,7 @@
 """Problems that are hard for the search: far starts, ridges, floors, tiny trials and several maxima.
 
 Each is a model at the values that its data are simulated from. `benchmarks.search` fits them from many starts.
+The three `dosing_models` join them with published data: stiff, saturable and with a flip-flop.
 """
 
 from functools import cache
@@ -8,7 +9,8 @@ from functools import cache
 import numpy as np
 
 import trialwright as tw
-from benchmarks import models, references
+from benchmarks import dosing_models, models, references
+from benchmarks.peers import DATA
 
 ARMS = {"placebo": tw.Arm(TRT=0, treat=3), "drug": tw.Arm(TRT=1, treat=1)}
 WEEKS = [0, 2, 4, 8, 12, 16]
@@ -135,7 +137,7 @@ PROBLEMS = {
     "ipss": (_IPSS, models.IPSS_DAYS, 60, {}),
     "tiny ipss": (_IPSS, models.IPSS_DAYS, 12, {}),
     "rise and fall": (_RISE, WEEKS, 60, {}),
-    "linear": (references.dystonia_linear.update(b1=-8, b2=0.6, b3=-3), WEEKS, 60, {}),
+    "straight line": (references.dystonia_linear.update(b1=-8, b2=0.6, b3=-3), WEEKS, 60, {}),
     "absorption": (absorption, _HOURS, 30, {}),
     "oral": (oral, _HOURS, 30, {}),
     "two phases": (two_phases, _HOURS, 30, {}),
@@ -155,7 +157,10 @@ PROBLEMS = {
 
 @cache
 def problem(name, seed):
-    """The model at the truth, and its data."""
+    """The model at the truth, and its data; or one of `dosing_models` at nlmixr2's start, and its published data."""
+    if name in dosing_models.CASES:
+        model, file = dosing_models.CASES[name]
+        return model, tw.read(DATA / file, repeats=True)
     truth, times, subjects, held = PROBLEMS[name]
     return truth.fix(held), tw.simulate(truth, tw.Design(ARMS, times), n=subjects, seed=seed)
 

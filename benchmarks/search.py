@@ -8,6 +8,7 @@ import time
 from collections import Counter
 
 import trialwright as tw
+from benchmarks.dosing_models import CASES
 from benchmarks.hard_problems import PROBLEMS, far_start, plausible_start, problem
 from trialwright.estimation.search import strategies
 
@@ -32,7 +33,7 @@ def run(name, seed, starts, method):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("problems", nargs="*", default=list(PROBLEMS))
+    parser.add_argument("problems", nargs="*", default=list(PROBLEMS), help=f"also {', '.join(CASES)}")
     parser.add_argument("--method", default="auto")
     parser.add_argument("--trials", type=int, default=3, help="of each problem")
     parser.add_argument("--starts", type=int, default=4, help="of each kind, for each trial")

@@ -1,4 +1,4 @@
-"""Adaptive Gauss-Hermite quadrature (Liu and Pierce 1994), with nodes added to each unit until its integral is still."""
+"""Adaptive Gauss-Hermite quadrature (Liu and Pierce 1994), with nodes added to each unit until its sum settles."""
 
 import math
 from functools import lru_cache

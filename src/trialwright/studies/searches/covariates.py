@@ -41,7 +41,7 @@ class CovariateSearch(Printed):
         """Each term's p-value at each step."""
         from trialwright.studies.searches.plots import steps
 
-        return steps(self)
+        return steps(self.table, self.forward, self.backward)
 
     def __str__(self) -> str:
         lines = [f"Stepwise search: in at p < {self.forward:g}, out at p > {self.backward:g}"]

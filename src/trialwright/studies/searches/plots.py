@@ -1,15 +1,10 @@
 """Pictures of searches among models and covariates."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from trialwright.output.figures import COLORS, label, panels
-
-if TYPE_CHECKING:
-    from trialwright.studies.searches.covariates import CovariateSearch
 
 _LEAST_P = 1e-12
 
@@ -26,9 +21,8 @@ def ranking(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def steps(search: "CovariateSearch") -> Figure:
-    tests, terms = search.table, list(dict.fromkeys(search.table["term"]))
-    count = tests["step"].nunique()
+def steps(tests: pd.DataFrame, forward: float, backward: float) -> Figure:
+    terms, count = list(dict.fromkeys(tests["term"])), tests["step"].nunique()
     columns = min(count, 4)
     figure, axes = panels(
         -(-count // columns), columns, (1.9 + 1.8 / columns, 1.2 + 0.26 * len(terms)), sharex=True, sharey=True
@@ -39,7 +33,7 @@ def steps(search: "CovariateSearch") -> Figure:
             panel.plot(
                 own["p_value"].clip(_LEAST_P)[own["taken"] == taken], rows[own["taken"] == taken], marker, color=color
             )
-        panel.axvline(search.forward if adding else search.backward, color="black", linestyle="--", linewidth=0.8)
+        panel.axvline(forward if adding else backward, color="black", linestyle="--", linewidth=0.8)
         outcome = f"{'adds' if adding else 'drops'} {'one' if own['taken'].any() else 'none'}"
         panel.set(title=f"Step {step} {outcome}", xscale="log", xlabel="p-value")
         panel.tick_params(labelbottom=True)

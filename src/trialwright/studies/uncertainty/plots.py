@@ -1,7 +1,7 @@
 """Pictures of intervals, profiles and samples of parameters."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from trialwright.output.figures import COLORS, label, panels
-
-if TYPE_CHECKING:
-    from trialwright.studies.uncertainty.profile import Profile
-    from trialwright.studies.uncertainty.samples import Sample
 
 
 def forest(table: pd.DataFrame, level: float) -> Figure:
@@ -25,16 +21,15 @@ def forest(table: pd.DataFrame, level: float) -> Figure:
     return figure
 
 
-def histograms(sample: "Sample", names: list[str]) -> Figure:
-    figure, axes = _grid(names)
-    table, usual = sample.table, sample.fit.intervals(sample.level)
-    for panel, name in zip(axes, names, strict=True):
-        draws = sample.draws[name]
+def histograms(sample: pd.DataFrame, table: pd.DataFrame, usual: pd.DataFrame, level: float) -> Figure:
+    """Of each column of the sample. `table` has its intervals, and `usual` the fit's own."""
+    figure, axes = _grid(list(sample))
+    for panel, (name, draws) in zip(axes, sample.items(), strict=True):
         low, high = draws.quantile([0.002, 0.998])
         room = 1e-6 * max(abs(low), abs(high), 1e-6)
         heights, _, _ = panel.hist(draws, 30, range=(low - room, high + room), color=COLORS[5], alpha=0.8)
         panel.axvline(table.loc[name, "estimate"], color="black", linewidth=1, label="Estimate")
-        limits, share = panel.get_xlim(), f"{100 * sample.level:g}% interval"
+        limits, share = panel.get_xlim(), f"{100 * level:g}% interval"
         bars = ((table, 1.08, COLORS[0], "-", f"{share} of the draws"), (usual, 1.18, COLORS[1], "--", "Fit's own"))
         for source, height, color, style, text in bars:
             ends = source.loc[name, ["lower", "upper"]]
@@ -44,12 +39,15 @@ def histograms(sample: "Sample", names: list[str]) -> Figure:
     return _with_legend(figure, axes[0])
 
 
-def profiles(result: "Profile", names: list[str]) -> Figure:
+def profiles(
+    table: pd.DataFrame, curves: pd.DataFrame, errors: dict[str, float], threshold: float, level: float
+) -> Figure:
+    """Of each parameter in the table."""
+    names, top = list(table.index), 2 * threshold
     figure, axes = _grid(names)
-    errors, top = result.fit.standard_errors, 2 * result.threshold
     for panel, name in zip(axes, names, strict=True):
-        own = result.curves[result.curves["parameter"] == name]
-        estimate, lower, upper = result.table.loc[name, ["estimate", "lower", "upper"]]
+        own = curves[curves["parameter"] == name]
+        estimate, lower, upper = table.loc[name, ["estimate", "lower", "upper"]]
         # The signed root is nearly straight, so interpolating it gives the curve between the points.
         values = np.union1d(np.linspace(own["value"].min(), own["value"].max(), 200), own["value"])
         roots = np.sign(own["value"] - estimate) * np.sqrt(own["statistic"].clip(0))
@@ -57,7 +55,7 @@ def profiles(result: "Profile", names: list[str]) -> Figure:
         panel.plot(own["value"], own["statistic"], "o", color=COLORS[0], ms=3)
         panel.plot(values, ((values - estimate) / errors[name]) ** 2, "--", color=COLORS[1], label="Standard error")
         ends = np.clip([lower, upper], values[0], values[-1])
-        panel.plot(ends, [result.threshold] * 2, color="black", linewidth=1, label=f"{100 * result.level:g}% interval")
+        panel.plot(ends, [threshold] * 2, color="black", linewidth=1, label=f"{100 * level:g}% interval")
         panel.set_ylim(min(own["statistic"].min(), 0) - top / 30, top)
     figure.supylabel("Rise in -2 log-likelihood", fontsize="medium")
     return _with_legend(figure, axes[0])

@@ -48,7 +48,8 @@ class Profile(Printed):
         """Each profile, beside the parabola that its standard error assumes."""
         from trialwright.studies.uncertainty.plots import profiles
 
-        return profiles(self, [name for name in chosen_parameters(self.fit, parameters) if name in self.table.index])
+        names = [name for name in chosen_parameters(self.fit, parameters) if name in self.table.index]
+        return profiles(self.table.loc[names], self.curves, self.fit.standard_errors, self.threshold, self.level)
 
     def __str__(self) -> str:
         heading = f"{100 * self.level:g}% profile-likelihood intervals for {self.fit.model.name}"

@@ -51,7 +51,8 @@ class Sample(Printed):
         """The draws of these parameters, or of all, with their interval and the fit's own."""
         from trialwright.studies.uncertainty.plots import histograms
 
-        return histograms(self, chosen_parameters(self.fit, parameters))
+        draws = self.draws[chosen_parameters(self.fit, parameters)]
+        return histograms(draws, self.table, self.fit.intervals(self.level), self.level)
 
     def __str__(self) -> str:
         heading = f"{100 * self.level:g}% intervals for {self.fit.model.name}, from {self.method}"

@@ -1,0 +1,107 @@
+"""The search on the hard problems of benchmarks/hard_problems.py. All data are simulated.
+
+The expected maximum is that which a search from the true values reaches, with every strategy switched off.
+"""
+
+import copy
+import logging
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import trialwright as tw
+from benchmarks import hard_problems
+from benchmarks.hard_problems import far_start, plausible_start, problem
+from trialwright.estimation.search import strategies
+from trialwright.estimation.search.roles import Roles
+from trialwright.estimation.search.solving import pose
+
+ALL = [strategy.__name__ for own in strategies.STRATEGIES.values() for strategy in own]
+# For each strategy, a problem that needs it: the trial, its seed, the kind of start, its seed, and the method.
+NEEDS = {
+    "scales_of_the_data": ("rise and fall", 0, far_start, 2, "auto"),
+    "no_effects": ("responders", 0, far_start, 0, "auto"),
+    "neighbouring_scales": ("ipss", 4, plausible_start, 13, "laplace"),
+    "exchanged_scales": ("oral", 0, plausible_start, 0, "auto"),
+    "other_modes": ("oral", 2, plausible_start, 6, "auto"),
+}
+
+
+def without(*names):
+    kept = {key: [item for item in own if item.__name__ not in names] for key, own in strategies.STRATEGIES.items()}
+    return mock.patch.dict(strategies.STRATEGIES, kept)
+
+
+def test_every_strategy_has_a_problem():
+    assert set(ALL) == {*NEEDS, "without_laplace"}
+
+
+@pytest.mark.parametrize("strategy", NEEDS)
+def test_a_problem_fails_without_its_strategy(strategy):
+    name, seed, start, number, method = NEEDS[strategy]
+    truth, data = problem(name, seed)
+    with without(*ALL):
+        expected = tw.fit(truth, data, method).loglik
+    with without(strategy):
+        assert tw.fit(start(truth, number), data, method).loglik < expected - 0.5  # a chi-square of 1
+    fit = tw.fit(start(truth, number), data, method)
+    assert fit.converged
+    assert fit.loglik > expected - 0.05
+    assert strategy.replace("_", " ") in set(fit.search.attempts.query("accepted")["strategy"])
+
+
+def test_laplaces_own_error_does_not_trap_the_true_likelihood():
+    """The likelihood of three items is summed over a fine grid."""
+    truth = hard_problems.items.update(slope_a=1.5).fix(sd_trait=1)
+    data, trait = tw.simulate(truth, tw.Design(hard_problems.ARMS, [0]), n=60, seed=3), np.linspace(-8, 8, 8001)
+
+    def loglik(values):
+        joint = np.exp(-(trait**2) / 2) / np.sqrt(2 * np.pi) * (trait[1] - trait[0])
+        for name in "abc":
+            sign = 2 * data.observed(name)[:, None] - 1
+            joint = joint * tw.expit(sign * (values[f"slope_{name}"] * trait + values[f"ease_{name}"]))
+        return np.log(joint.sum(axis=1)).sum()
+
+    with without("without_laplace"):
+        trapped = tw.fit(truth, data, "quadrature")
+    fit = tw.fit(truth, data, "quadrature")
+    assert fit.loglik == pytest.approx(loglik(fit.values), abs=0.01)
+    assert fit.loglik > loglik(trapped.values) + 0.1
+
+
+@pytest.mark.parametrize("name", ["two phases", "sigmoid", "relapse", "floor", "rare events", "overdispersed"])
+def test_far_and_plausible_starts_reach_the_maximum(name):
+    truth, data = problem(name, 7)
+    with without(*ALL):
+        expected = tw.fit(truth, data).loglik
+    for fit in (tw.fit(start(truth, number), data) for start in (far_start, plausible_start) for number in range(3)):
+        assert fit.converged
+        assert fit.loglik > expected - 0.05
+
+
+def test_a_noise_is_what_its_family_declares_also_when_a_state_carries_it():
+    @tw.model
+    def serial(m, time, y):
+        noise, line = m.parameter("noise", 1, lower=0), m.parameter("base", 0) + time / m.parameter("pace", 1, lower=0)
+        residual = m.state("residual", 0)
+        m.carry("residual", (y - line) / noise)
+        return {"y": tw.Normal(line + m.parameter("serial", 0) * residual, noise)}
+
+    coordinates = pose(serial, problem("sigmoid", 7)[1]).coordinates
+    roles, names = Roles.of(coordinates), np.array(coordinates.names)
+    assert (list(names[roles.noise]), list(names[roles.scales])) == (["noise"], ["pace"])
+
+
+def test_the_record_and_the_log(caplog):
+    truth, data = problem("oral", 0)
+    with caplog.at_level(logging.DEBUG, "trialwright.search"):
+        fit = tw.fit(plausible_start(truth, 0), data)
+    record, levels = fit.search, [item.levelname for item in caplog.records]
+    assert (levels.count("DEBUG"), levels.count("INFO")) == (record.evaluations, len(record.attempts))
+    assert record.path.iloc[0].to_dict() == pytest.approx(dict(plausible_start(truth, 0).values))
+    assert record.attempts.query("accepted")["loglik"].iloc[-1] == pytest.approx(fit.loglik, abs=0.01)
+    evaluations = record.evaluations
+    assert fit.estimates["se"].notna().all()
+    assert record.evaluations == evaluations  # standard errors are no part of the search
+    assert copy.deepcopy(fit).search.path.equals(record.path)
