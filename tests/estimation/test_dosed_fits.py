@@ -143,3 +143,18 @@ def test_published_data_from_nlmixr2s_own_starts(name, ofv, trial_file):
     fit = tw.fit(model, tw.read(trial_file(file), repeats=True), "focei")
     assert (fit.status.kind, fit.ofv) == ("converged", pytest.approx(ofv, abs=0.05))
     assert fit.solver_error < 0.005
+
+
+def test_studies_of_a_fit_with_differential_equations():
+    """Weight was simulated to raise vmax by 2% a kilogram. The other studies are held to each other."""
+    rng = np.random.default_rng(1)
+    weights = rng.uniform(50, 100, 30)
+    vmax = 8 * np.exp(0.02 * (weights - 75) + 0.15 * rng.normal(size=30))
+    frame = dosed(lambert(vmax[:, None], 30, HOURS) * (1 + 0.1 * rng.normal(size=(30, len(HOURS)))))
+    fit = tw.fit(saturating, frame.assign(WT=weights[frame["ID"]]))
+    upper = tw.profile(fit, "km", workers=1).table.loc["km", "upper"]
+    assert tw.LikelihoodRatio(fit.model, {"km": upper})(fit.data).p_value == pytest.approx(0.05, abs=0.003)
+    spread = tw.bootstrap(fit, 40, seed=1, workers=1).draws["vmax"].std()
+    assert spread == pytest.approx(fit.standard_errors["vmax"], rel=0.35)
+    chosen = tw.search_covariates(fit, ["WT"], workers=1).fit
+    assert chosen.values["beta_vmax_WT"] == pytest.approx(0.02, abs=3 * chosen.standard_errors["beta_vmax_WT"])

@@ -13,7 +13,7 @@ import pytest
 import trialwright as tw
 from benchmarks import hard_problems
 from benchmarks.hard_problems import far_start, plausible_start, problem
-from trialwright.estimation.search import strategies
+from trialwright.estimation.search import climb, descent, strategies, true_likelihood
 from trialwright.estimation.search.roles import Roles
 from trialwright.estimation.search.solving import pose
 
@@ -68,6 +68,38 @@ def test_laplaces_own_error_does_not_trap_the_true_likelihood():
     fit = tw.fit(truth, data, "quadrature")
     assert fit.loglik == pytest.approx(loglik(fit.values), abs=0.01)
     assert fit.loglik > loglik(trapped.values) + 0.1
+
+
+def test_a_saddle_is_left():
+    """A standard deviation of 0 is a stationary point by symmetry, which the descent from this start runs into."""
+    truth, data = problem("two waves", 0)
+    with mock.patch.object(climb, "_off_saddle", return_value=None):
+        assert tw.fit(plausible_start(truth, 2), data).status.kind == "zero variance"
+    assert tw.fit(plausible_start(truth, 2), data).loglik == pytest.approx(tw.fit(truth, data).loglik, abs=1e-4)
+
+
+def test_a_curved_valley_is_followed_in_logs():
+    """The data lie on a straight line, which the curve reaches only as emax and t50 run off together."""
+
+    @tw.model
+    def saturating(m, time):
+        fall = tw.curves.emax(time, m.parameter("emax", -3), m.parameter("t50", 2, lower=0))
+        return {"y": tw.Normal(m.individual("base", 20, sd=3) + fall, m.parameter("noise", 2, lower=0))}
+
+    design = tw.Design(hard_problems.ARMS, hard_problems.WEEKS)
+    data = tw.simulate(saturating.update(emax=-5000, t50=10_000), design, n=60, seed=1)
+    with mock.patch.object(climb, "descend_in_logs", descent.descend):
+        assert not tw.fit(saturating, data).converged
+    assert tw.fit(saturating, data).status.parameters == {"unidentified": ("emax", "t50")}
+
+
+def test_a_variance_that_only_laplace_puts_at_zero_is_started_afresh():
+    truth, data = problem("ipss", 2)
+    with mock.patch.object(true_likelihood, "at_edges", lambda x, undetermined: x):
+        stuck = tw.fit(truth, data)
+    fit = tw.fit(truth, data)
+    assert (stuck.status.kind, fit.status.kind) == ("zero variance", "converged")
+    assert fit.loglik > stuck.loglik + 3 * fit.integration_error
 
 
 @pytest.mark.parametrize("name", ["two phases", "sigmoid", "relapse", "floor", "rare events", "overdispersed"])

@@ -51,6 +51,12 @@ def test_a_group_at_the_floor(family, method):
         assert fit.loglik == pytest.approx(others.loglik, abs=0.15 if method == "importance" else 0.01)
 
 
+def test_an_intercept_and_an_effect_that_run_off_together():
+    """No control is off the floor. In this trial the search stops while their gradients still look independent."""
+    fit = tw.fit(model_of("bounded"), ROWS.assign(x=ARM * 1.0, y=scores("bounded", 3) * ARM))
+    assert fit.status.parameters["unidentified"] == ("b", "a")
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_one_score_off_the_floor_gives_an_estimate(family):
     frame = ROWS.assign(x=ARM * 1.0, y=np.where(ARM, ROWS.index == 5, scores(family, 1)))

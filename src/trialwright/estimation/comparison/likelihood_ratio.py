@@ -19,11 +19,14 @@ from trialwright.estimation.search import importance
 from trialwright.estimation.search.curvature import Spectrum
 from trialwright.estimation.search.descent import descend
 from trialwright.estimation.search.optimum import Optimum
-from trialwright.estimation.search.solving import Solution, examined, pose, solve_problem, will_sample
+from trialwright.estimation.search.solving import Solution, pose, solve_problem
+from trialwright.estimation.search.true_likelihood import examined, will_sample
 from trialwright.modeling.model import Model
 
 # Each subject's integration error. It mostly cancels from the statistic, whose square root is then good to about 0.1.
 QUICK_TOLERANCE = 0.05
+_CLOSE, _ARRIVED, _MOST_STEPS = 0.03, 0.1, 12  # the null's decrement on the full fit's draws: aimed for, and accepted
+_LEAST_EFFECTIVE = 0.6  # the share of their effective draws that nine subjects in ten must keep under the null
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +76,7 @@ def _on_same_draws(full: Fit, null: Mapping[str, float], restriction: Restrictio
     if not full.converged or (reduced := _null_on_same_nodes(full, null)) is None:
         return None
     larger, smaller = full.solution.optimum.point, reduced.optimum.point
-    if (statistic := 2 * (smaller.value - larger.value)) <= -0.2:
+    if (statistic := 2 * (smaller.value - larger.value)) <= -2 * _ARRIVED:  # the full fit was no maximum
         return None
     error = 2 * float(np.linalg.norm(importance.deviations(larger) - importance.deviations(smaller)))
     return NestedFits(full, fit_of(reduced, full.data), restriction, max(statistic, 0), error)
@@ -108,17 +111,14 @@ def wald_statistic(full: Fit, values: Mapping[str, float], names: Iterable[str])
 
 def _null_on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None:
     """The null model's maximum on the full fit's own draws, or None if they do not suit it."""
-    nodes, optimum, coordinates = (
-        full.solution.optimum.objective,
-        full.solution.optimum,
-        full.solution.problem.coordinates,
-    )
-    if not isinstance(nodes, NodeSum) or full.method != "importance":
+    optimum, coordinates = full.solution.optimum, full.solution.problem.coordinates
+    if not isinstance(nodes := optimum.objective, NodeSum) or full.method != "importance":
         return None
     problem = full.solution.problem.with_model(full.model.fix(null))
     kept = np.isin(coordinates.names, problem.coordinates.names)
     curvature = optimum.curvature[np.ix_(kept, kept)]
     move = (coordinates.locate({**full.values, **null}) - optimum.point.x)[~kept]
+    # The start is where the curvature says that the other parameters follow the held ones to, by at most 1 in any log.
     follow = np.linalg.solve(Spectrum.of(curvature).positive(1e-6), optimum.curvature[np.ix_(kept, ~kept)] @ move)
     objective = nodes.for_problem(problem)
     start = objective(
@@ -126,11 +126,11 @@ def _null_on_same_nodes(full: Fit, null: Mapping[str, float]) -> Solution | None
     )
     if not math.isfinite(start.value):
         return None
-    descent = descend(objective, problem.coordinates, start, curvature, 0.03, iterations=12)
-    worn = objective.effective(descent.point.detail.totals) / nodes.effective(optimum.point.detail.totals)
-    if descent.decrement > 0.1 or not np.quantile(worn, 0.1) > 0.6:
+    descent = descend(objective, problem.coordinates, start, curvature, _CLOSE, _MOST_STEPS)
+    still_effective = objective.effective(descent.point.detail.totals) / nodes.effective(optimum.point.detail.totals)
+    if descent.decrement > _ARRIVED or not np.quantile(still_effective, 0.1) > _LEAST_EFFECTIVE:
         return None
     ridges = [] if optimum.on_ridges()[~kept].any() else [ridge[kept] for ridge in optimum.ridges]
     found = Optimum("importance", objective, descent.point, descent.curvature, True, optimum.error, ridges=ridges)
     known = [replace(item, index=int(kept[: item.index].sum())) for item in optimum.undetermined if kept[item.index]]
-    return examined(Laplace(problem), found, known)
+    return Solution("importance", laplace := Laplace(problem), examined(laplace, found, known))

@@ -107,8 +107,8 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
     """In the coordinates `among`.
 
     Second derivatives suffer more from sampling than gradients do, above all for a poorly determined variance.
-    The gradients' outer product has the same expectation, so each parameter's row is drawn toward it by the share of their
-    difference that is sampling noise, which the two replicates show.
+    The gradients' outer product has the same expectation, so each parameter's row is drawn toward it by the share of
+    their difference that is sampling noise, which the two replicates show.
     """
     halvings = np.searchsorted(_SUBJECTS_TO_HALVE, len(point.values), "right")
     fewer = np.maximum(objective.rule.levels - halvings, importance.FEWEST_LEVEL)

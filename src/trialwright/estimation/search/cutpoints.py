@@ -133,7 +133,7 @@ def _moments(model: Model, data: Data, ruler: Ruler, rows: np.ndarray) -> tuple[
 
 
 def _fill(values: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-    """The guesses, bent to pass through the values that are given."""
+    """The guesses, moved to pass through the values that are given."""
     given = ~np.isnan(values)
     if not given.any():
         return guesses

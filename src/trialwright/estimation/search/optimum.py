@@ -1,14 +1,18 @@
 """Where one search ended."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.problem import Objective, Point
+from trialwright.estimation.search.curvature import EXACT_MODES
+from trialwright.estimation.search.separation import runaway
 from trialwright.estimation.search.undetermined import Undetermined
 
 _SAME_HEIGHT, _NEARLY_AS_HIGH = 1e-3, 0.05  # in log-likelihood, beside three integration errors
+_NEGLIGIBLE = 0.01  # a loss of log-likelihood
 _ON_RIDGE = 0.01  # a coordinate's part in a ridge, in standard errors, over the largest part
 
 
@@ -29,10 +33,24 @@ class Optimum:
 
     def is_better_than(self, other: "Optimum") -> bool:
         """The one rule for accepting a result: clearly higher, or nearly as high and alone in having converged."""
-        margin = (_SAME_HEIGHT if self.converged == other.converged else _NEARLY_AS_HIGH) + 3 * min(
-            self.error, other.error
-        )
+        margin = _SAME_HEIGHT if self.converged == other.converged else _NEARLY_AS_HIGH
+        margin += 3 * min(self.error, other.error)
         return self.point.value < other.point.value + (margin if self.converged > other.converged else -margin)
+
+    def with_runaway(self, laplace: Laplace) -> "Optimum":
+        """With one more ridge, if a combination of the coefficients runs off to infinity."""
+        determined = self.determined()
+        way = runaway(laplace, self.point, determined[laplace.problem.coordinates.kinds[determined] == "plain"])
+        return self if way is None else replace(self, ridges=[*self.ridges, way])
+
+    def at_rest(self) -> "Optimum":
+        """With each parameter that has all but reached its bound put on it."""
+        x = self.point.x.copy()
+        x[[item.index for item in self.undetermined]] = [item.rest for item in self.undetermined]
+        if np.array_equal(x, self.point.x):
+            return self
+        point = self.objective(x, self.point, EXACT_MODES)
+        return replace(self, point=point) if point.value < self.point.value + _NEGLIGIBLE else self
 
     def on_ridges(self) -> np.ndarray:
         """Which coordinates take part in a ridge."""

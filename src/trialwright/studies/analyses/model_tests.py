@@ -16,7 +16,8 @@ from trialwright.estimation.comparison.likelihood_ratio import QUICK_TOLERANCE, 
 from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import check_errors
-from trialwright.estimation.search.solving import METHODS, pose, will_sample
+from trialwright.estimation.search.solving import METHODS, pose
+from trialwright.estimation.search.true_likelihood import will_sample
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
 from trialwright.simulation.trials import simulate
