@@ -102,3 +102,13 @@ def test_a_condition_that_guards_a_branch_is_itself_safe_at_time_0():
 
     found = tw.evaluate(guarded, pd.DataFrame({"ID": 1, "TIME": [0, 4], "DV": [0.0, np.log(2)]}))
     assert found.loglik == pytest.approx(-np.log(2 * np.pi))
+
+
+def test_a_power_in_a_branch_that_is_not_taken_leaves_the_derivatives_finite():
+    @tw.model
+    def branched(m, time):
+        level = m.individual("a", 1.0, sd=0.5)
+        return {"DV": tw.Normal(tw.where(time > 2, level * (time / 4) ** m.parameter("b", 0.5), level), 1)}
+
+    found = tw.fit(branched.fix("sd_a"), pd.DataFrame({"ID": 1, "TIME": [0, 4], "DV": 1.0}), "laplace")
+    assert found.loglik == pytest.approx(-np.log(2 * np.pi) - np.log(1.5) / 2)  # the bivariate normal density

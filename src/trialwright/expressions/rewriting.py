@@ -152,6 +152,13 @@ def _guarded(roots: Sequence[Expression]) -> list[Expression]:
             if (needed := _condition(item.arguments[position], needs[item], order, safe)) is not None:
                 arguments[position] = where(needed, arguments[position], harmless)
         rebuilt[item] = node(item.operation, arguments, item.label)
+        undefined = any(part.operation == "constant" and not np.isfinite(part.label) for part in item.arguments)
+        if (
+            undefined
+            and item.operation == "where"
+            and (needed := _condition(item, needs[item], order, safe)) is not None
+        ):
+            rebuilt[item] = where(needed, rebuilt[item], 1)
     return [rebuilt[root] for root in roots]
 
 

@@ -21,7 +21,7 @@ from trialwright.kernels.sheets import Sheet
 from trialwright.kernels.sweeps import GradientSweep
 
 EIGENVALUE_FLOOR = 0.5
-_MOST_PASSES = 200
+_MOST_PASSES, _MOST_COSTLY_PASSES = 200, 30  # the second after BFGS, at parameters so wild that it has failed
 _MOST_SECANTS = 20  # and three more for each effect
 _WILD = 1e3  # a change in f, over which the gradients say little of the curvature
 _SHORTER = 0.35  # the share of a failed step that is tried next
@@ -85,7 +85,9 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
             hessian = Cholesky(_in_u(factor, found.hessian, sheet["pull"]), _positive)
             return _Look(joint, downhill, hessian.solve(downhill), hessian.least, [(sums, found.whole)])
 
-        best = _descend(formula, start, tolerance, _MOST_PASSES, newton)
+        best = _descend(
+            formula, start, tolerance, _MOST_COSTLY_PASSES if derivatives.is_costly else _MOST_PASSES, newton
+        )
         sheet["step"].take(best.last_step())
         sheet["mode"].take(best.mode)
         sheet["sums"].take(sums)
@@ -200,7 +202,8 @@ def _verdict(formula: Formula) -> Program:
     # On a shoulder of the density the decrement is small too. Only going on tells a shoulder from a mode.
     firm = ca.logic_and(accepted, least_pivot > EIGENVALUE_FLOOR)
     enough = ca.if_else(firm, given["tolerance"], ca.fmin(given["tolerance"], 1e-12))
-    hopeful = ca.if_else(given["joint"] < math.inf, given["share"] > 1e-9, trial_square > 1e-6)
+    least_share = 1e-4 if formula.repeats else 1e-9  # below that, a solver's value is no guide
+    hopeful = ca.if_else(given["joint"] < math.inf, given["share"] > least_share, trial_square > 1e-6)
     outputs = {
         "accepted": accepted,
         "joint": ca.if_else(accepted, joint, given["joint"]),
