@@ -85,7 +85,7 @@ class GroupSequential(Analysis):
     def _check_timing(self) -> None:
         if self.events is not None:
             check_count("events", self.events, len(self.looks), 10**9)
-            if self._innermost_has("event") is None or self.information is not None or self.dates is not None:
+            if not hasattr(self.analysis, "event") or self.information is not None or self.dates is not None:
                 raise InputError("events= goes with tw.LogRank or tw.Cox, and without information= or dates=.")
         if not (self.information is None or (isinstance(self.information, Real) and 0 < self.information < math.inf)):
             raise InputError(
@@ -316,7 +316,7 @@ class GroupSequential(Analysis):
         if self.events is None:
             return schedule_for(self.analysis, calendar(), n, self.looks, self.information, self.dates)
         counts = tuple(math.ceil(round(share * self.events, 6)) for share in self.looks)
-        return EventSchedule(self._innermost_has("event"), counts)
+        return EventSchedule(self.analysis.event, counts)
 
     def tally(self, trials: Trials) -> Tally:
         frame = trials.frame.reindex(columns=["look", "decision", "subjects", "duration", "passed_over"])
