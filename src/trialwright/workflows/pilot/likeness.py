@@ -17,7 +17,8 @@ from trialwright.studies.analyses.mmrm import MMRM
 from trialwright.workflows.schedule import Schedule
 
 _MEASURES = ["mean", "sd", "left"]
-_TRIALS, _LEAST_TRIALS = 50, 10
+_LEAST_TRIALS, _BATCH, _MOST_TRIALS = 10, 50, 300
+_PRECISION = 0.015  # of the mean standard error, relative to it, at which no further batch is simulated
 _ROWS = 100_000  # in all the trials, unless the least number of them has more
 _FAR = 0.1  # a relative difference in the standard error, which is twice that in the sample size
 
@@ -55,20 +56,26 @@ class Likeness(Printed):
 
 def likeness(truth: Model, design: Design, pilot: Data, schedule: Schedule, mmrm: MMRM | None) -> Likeness:
     """`pilot` has the rows that the design's trials copy, and `schedule` the visits that they are grouped by."""
-    count = int(np.clip(_ROWS // len(pilot), _LEAST_TRIALS, _TRIALS))
-    trials = [simulate(truth, design, len(pilot.subjects), seed=[1, k]) for k in range(count)]
-    arms = list(dict.fromkeys([*design.arms, *_arms(pilot)[1]])) if pilot.arm else ["all"]
-    cells = pd.MultiIndex.from_product([arms, ["baseline", *schedule.labels]], names=["arm", "visit"])
-    seen = pd.DataFrame(_by_visit(pilot, schedule, arms), cells, _MEASURES)
-    simulated = np.ma.masked_invalid([_by_visit(trial, schedule, arms) for trial in trials]).mean(axis=0).filled(np.nan)
-    both = seen.join(pd.DataFrame(simulated, cells, _MEASURES).add_prefix("simulated_")).dropna(subset="mean")
 
     def error(trial: Data) -> float:
         if mmrm is None or (found := mmrm(trial)).failure:
             return math.nan
         return float(np.nanmean(np.sqrt(found.by_arm().covariance.diagonal())))
 
-    return Likeness(both.reset_index(), error(pilot), float(pd.Series(map(error, trials)).mean()), count)
+    trials, errors = list[Data](), list[float]()
+    for k in range(int(np.clip(_ROWS // len(pilot), _LEAST_TRIALS, _MOST_TRIALS))):
+        trials.append(simulate(truth, design, len(pilot.subjects), seed=[1, k]))
+        errors.append(error(trials[-1]))
+        known = pd.Series(errors) if len(trials) % _BATCH == 0 else None
+        if known is not None and not known.sem() > _PRECISION * known.mean():
+            break
+    arms = list(dict.fromkeys([*design.arms, *_arms(pilot)[1]])) if pilot.arm else ["all"]
+    cells = pd.MultiIndex.from_product([arms, ["baseline", *schedule.labels]], names=["arm", "visit"])
+    seen = pd.DataFrame(_by_visit(pilot, schedule, arms), cells, _MEASURES)
+    simulated = np.ma.masked_invalid([_by_visit(trial, schedule, arms) for trial in trials]).mean(axis=0).filled(np.nan)
+    both = seen.join(pd.DataFrame(simulated, cells, _MEASURES).add_prefix("simulated_")).dropna(subset="mean")
+
+    return Likeness(both.reset_index(), error(pilot), float(pd.Series(errors).mean()), len(trials))
 
 
 def _arms(data: Data) -> tuple[np.ndarray, Sequence[str]]:
