@@ -120,6 +120,20 @@ def test_a_progression_happens_in_effects_and_is_a_state_in_decisions():
     assert [own.hazards(np.array([0, 1.0])).item() for own in curves] == pytest.approx([b, c])
 
 
+def test_the_effect_of_doses_on_a_hazard_that_reads_their_amount():
+    @tw.model
+    def toxic(m):
+        drug = m.compartment("drug")
+        m.derivative(drug, -0.4 * drug)
+        return {"e": tw.Event(m.parameter("rate", 0.1, lower=0) * drug)}
+
+    design = tw.Design({"low": tw.Arm(DOSE=1), "high": tw.Arm(DOSE=3)}, times=[6], doses={0: 1, 3: 1})
+    fit = tw.fit(toxic, tw.simulate(toxic, design, 200, seed=1))
+    area = -(np.expm1(-2.4) + np.expm1(-1.2)) / 0.4  # of both doses, which those with an early event did not get
+    means = tw.survival_effect(fit, control="low").means.query("measure == 'survival'")
+    assert means["estimate"].tolist() == pytest.approx(np.exp(-fit.values["rate"] * area * np.array([1, 3])), rel=1e-4)
+
+
 def staying(values, time):
     """In the control arm, on a grid of the two random effects."""
     axis, weights = np.polynomial.hermite_e.hermegauss(40)

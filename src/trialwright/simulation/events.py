@@ -29,7 +29,6 @@ MOST_EVENTS = 20_000_000  # in one trial
 MOST_IN_TURN = 5_000  # of one subject, where each event changes what follows
 _TOLERANCE = 1e-9  # of the cumulative hazard at an event's time, and of that time
 _MOST_STEPS = 100
-_LONGEST_STEP = 10.0  # back, in log time: where a hazard has faded, the slope there says little of the start
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +235,7 @@ def crossing_times(
         reached, hazard = (values[item][starts[1:] - 1] for item in wanted)
         wait, excess = waits[going], np.log(reached / targets[going])
         low[going], high[going] = np.where(excess < 0, wait, low[going]), np.where(excess < 0, high[going], wait)
-        step = wait * np.exp(np.maximum(-excess * reached / (wait * hazard), -_LONGEST_STEP))
+        step = wait * np.exp(-excess * reached / (wait * hazard))
         inside = (step >= low[going]) & (step <= high[going])
         waits[going] = np.maximum(np.where(inside, step, (low[going] + high[going]) / 2), least[going])
         # After a step that starts from the root of the tolerance, the error is within it.
