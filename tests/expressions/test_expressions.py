@@ -14,7 +14,9 @@ import trialwright as tw
 from trialwright.expressions.functions import compute, lookup
 from trialwright.expressions.graph import leaf
 from trialwright.expressions.printing import formulas
+from trialwright.expressions.rewriting import prepared
 from trialwright.kernels.elementwise import evaluate
+from trialwright.modeling.structure import TIME
 
 X, Y = leaf("state", "x"), leaf("state", "y")
 GRID = np.array([(x, y) for x in (-2.5, -1.0, 0.0, 0.3, 1.0, 4.0) for y in (-2.0, 0.0, 0.3, 3.0)]).T
@@ -104,11 +106,10 @@ def test_a_condition_that_guards_a_branch_is_itself_safe_at_time_0():
     assert found.loglik == pytest.approx(-np.log(2 * np.pi))
 
 
-def test_a_power_in_a_branch_that_is_not_taken_leaves_the_derivatives_finite():
-    @tw.model
-    def branched(m, time):
-        level = m.individual("a", 1.0, sd=0.5)
-        return {"DV": tw.Normal(tw.where(time > 2, level * (time / 4) ** m.parameter("b", 0.5), level), 1)}
-
-    found = tw.fit(branched.fix("sd_a"), pd.DataFrame({"ID": 1, "TIME": [0, 4], "DV": 1.0}), "laplace")
-    assert found.loglik == pytest.approx(-np.log(2 * np.pi) - np.log(1.5) / 2)  # the bivariate normal density
+def test_a_power_in_a_branch_that_is_not_taken_stays_finite():
+    """A derivative multiplies such a branch by 0, which would not remove a NaN."""
+    a, b = leaf("parameter", "a"), leaf("parameter", "b")
+    (whole,) = prepared([tw.where(TIME > 2, a * (TIME / 4) ** b, 0)])
+    value, branch = compute([whole, whole.arguments[1]], {a: 3.0, b: 0.5, TIME: np.array([0.0, 1, 16])})
+    assert value == pytest.approx([0, 0, 6])
+    assert np.isfinite(branch).all()
