@@ -23,13 +23,10 @@ plugins:
             heading_level: 3
             members_order: source
 nav:
-  - index.md
-  - installing.md
-  - tutorial.md
-  - Fit: [data.md, models.md, fitting.md, pk.md, diaries.md, events.md, joint.md, uncertainty.md, saving.md]
-  - Check: [checks.md, report.md, effect.md]
-  - Analyse: [mmrm.md, missing.md]
-  - Power: [simulation.md, power.md, designs.md, rates.md]
-  - Decide: [decision.md, design_value.md]
+  - Start: [index.md, installing.md, tutorial.md, data.md]
+  - Model a drug: [nonmem.md, pk.md, models.md, fitting.md, checks.md, uncertainty.md, events.md, diaries.md, joint.md, saving.md]
+  - Analyse a trial: [mmrm.md, missing.md, effect.md, report.md, rates.md]
+  - Design a trial: [designs.md, power.md, simulation.md]
+  - Appraise a treatment: [decision.md, design_value.md]
   - Papers: [bph.md, pain.md, hpv.md]
-  - Reference: [nonmem.md, methods.md, validation.md, performance.md, limits.md, api.md]
+  - Reference: [methods.md, validation.md, performance.md, limits.md, format.md, api.md]
