@@ -140,13 +140,14 @@ def _trial(
         events=tuple(exact_events(model.structure)),
     )
     changed = {*cohort.columns, *cohort.scores, *own}
+    respelt = design.pilot is not None and any(column_for(template, name) not in (None, name) for name in changed)
     censors = any(isinstance(family, Censored) for family in model.structure.endpoints.values())
     if has_marks := censors or any(map(is_mark, {*arrays, *changed})):
         trial = cast(SimulatedData, with_simulated_marks(model, trial, recorded))
     if cohort.complete is not None:
         frame = trial.frame if has_marks else table
         trial = replace(trial, frame=frame, completion=partial(_completed, trial, recruiter, cohort, tabulate))
-    if not (has_marks or design.pilot is not None or CLOCK in cohort.marks):
+    if not (has_marks or respelt or template.origin.long or template.origin.baselines or CLOCK in cohort.marks):
         trial.note_source(template, cohort.rows[present], own["ID"][present], changed)
         for name, values in (*cohort.scores.items(), *([(ENROLLED, own[ENROLLED])] if design.accrual else [])):
             trial.note_numbers(name, values[present])

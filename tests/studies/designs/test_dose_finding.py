@@ -137,9 +137,10 @@ def test_a_target_outside_the_doses_tried_is_called_so():
         ({"shapes": None}, "maps each shape"),
         ({"delta": 0}, "other than 0"),
         ({"dose": "mg"}, "mg"),
+        ({"response": "blank"}, "blank has no scores"),
     ],
 )
 def test_mistakes_are_named(options, message):
-    trial = pd.DataFrame({"dose": [0, 0, 1, 1, 2, 2], "y": [1, 2, 2, 4, 3, 7]})
+    trial = pd.DataFrame({"dose": [0, 0, 1, 1, 2, 2], "y": [1, 2, 2, 4, 3, 7], "blank": np.nan})
     with pytest.raises(tw.InputError, match=message):
-        tw.MCPMod("y", **{"shapes": THREE} | options)(trial)
+        tw.MCPMod(**{"response": "y", "shapes": THREE} | options)(trial)

@@ -132,11 +132,16 @@ def test_results_do_not_depend_on_workers_checkpoints_or_dask(course, five_arms,
         assert tables(workers=client) == tables(workers=1) == tables(workers=2, checkpoint=tmp_path / "study.jsonl")
 
 
-@pytest.mark.parametrize("date", [0.15, 9, 99])
-@pytest.mark.parametrize("changes", [{}, {"doses": [0, 4], "stopping": 0.4}, {"accrual": None}])
-def test_what_a_simulated_trial_takes_as_known_is_what_its_table_says(course, five_arms, changes, date):
-    trial = tw.power(course, five_arms.update(**changes), lambda data: 1.0, 40, 1, **ONE).trial(40, 0)
-    known = cut(trial, date if "accrual" not in changes else date + 1)
+@pytest.mark.parametrize("wait", [0, 9, 99])
+@pytest.mark.parametrize("changes", [{}, {"doses": [0, 4], "stopping": 0.4}, {"accrual": None}, {"pilot": 1}])
+def test_what_a_simulated_trial_takes_as_known_is_what_its_table_says(course, five_arms, changes, wait):
+    if "pilot" in changes:
+        design = tw.Design.from_data(tw.simulate(course, five_arms, 30, seed=1), accrual=8)
+    else:
+        design = five_arms.update(**changes)
+    trial = tw.power(course, design, lambda data: 1.0, 40, 1, **ONE).trial(40, 0)
+    calendar = Calendar.of(trial, np.random.default_rng(0))
+    known = calendar.at(np.sort(calendar.enrolled)[1] + wait)  # at first, some arms have nobody
 
     def answers(data):
         layout = [data.starts, data.times, data.observation_rows, len(data), data.visit, data.column("Arm")]

@@ -41,6 +41,8 @@ def of_one_score(data: Data, score: str, column: str) -> DoseMeans | Finding | N
     """By analysis of variance. None if a subject has several scores."""
     scores, title = data.scores(score), f"MCP-Mod of {score}"
     subjects = data.row_subjects[seen := ~np.isnan(scores)]
+    if not seen.any():
+        raise InputError(f"{data.column(score)} has no scores.")
     if (subjects[1:] == subjects[:-1]).any():
         return None
     own, scores = subject_doses(data, column)[subjects], scores[seen]
