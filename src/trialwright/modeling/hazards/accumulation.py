@@ -10,7 +10,7 @@ import numpy as np
 from trialwright.errors import InputError
 from trialwright.expressions.calculus import ONE, ZERO, dependents, derivatives, plus, product
 from trialwright.expressions.columns import Observed, Seen, Since
-from trialwright.expressions.functions import held, where
+from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves, substitute, walk
 from trialwright.expressions.rewriting import prepared
 from trialwright.expressions.stages import Stage
@@ -24,7 +24,6 @@ from trialwright.modeling.structure import ELAPSED, FIRST_ROW, OF_HAZARD, ROW_TI
 _PREVIOUS_TIME = where(FIRST_ROW, 0, TIME - ELAPSED)
 _TIME_AT_RISK = where(TIME > 0, TIME, 1)  # on other rows a hazard is not needed, and may be undefined
 _ROUNDING = 1e-12  # by which a cumulative hazard that is flat may seem to fall
-_HEAD_START = 1e-7  # of the first interval: where a solver takes up a hazard that is infinite at time 0
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def _accumulation(name: str, event: Event, structure: Structure) -> _Accumulatio
         increment = difference(now, where(start > 0, before, 0))
         increment = _undefined_if(increment < -_ROUNDING, increment)
     elif dependents([hazard.formula], amounts):
-        compartments = [_as_compartment(name, hazard, start, reduce(np.maximum, ages.values()))]
+        compartments = [_as_compartment(name, hazard, start)]
         increment = _undefined_if(compartments[0].amount < -_ROUNDING, compartments[0].amount)
     else:
         try:
@@ -166,23 +165,8 @@ def _has_sum(item: Expression) -> bool:
     return item.operation in ("add", "subtract") or any(map(_has_sum, item.arguments))
 
 
-def _as_compartment(name: str, hazard: Piecewise, start: Value, origin: Value) -> Compartment:
-    """One that each row empties. `origin` is the latest time at which an age is 0."""
-    rate = folded(hazard.formula, {BETWEEN: CLOCK})
-    if may_be_singular(rate):
-        rate = _made_finite(rate, origin, where((start > origin) | (origin >= TIME), 0, _HEAD_START * (TIME - origin)))
-    (rate,) = substitute([where(start < CLOCK, rate, 0)], {TIME: ROW_TIME, CLOCK: TIME})
+def _as_compartment(name: str, hazard: Piecewise, start: Value) -> Compartment:
+    """One that each row empties."""
+    rate = where(start < CLOCK, folded(hazard.formula, {BETWEEN: CLOCK}), 0)
+    (rate,) = substitute([rate], {TIME: ROW_TIME, CLOCK: TIME})
     return Compartment(name + OF_HAZARD, rate, ZERO, ZERO, ONE, None, None, ZERO, ZERO, takes_doses=False)
-
-
-def _made_finite(hazard: Expression, origin: Value, head: Value) -> Expression:
-    """A hazard like t^(k - 1) from `head` after its origin on, with the area before that added soon after.
-
-    That area is head^k / k. Under the factor (head / t)^2, the area after `head` is head^k / (2 - k).
-    """
-    step = where(head > 0, head, 1)
-    shifted, first, second = (
-        folded(hazard, {CLOCK: time}) for time in (CLOCK + head, origin + step, origin + 2 * step)
-    )
-    power = where((head > 0) & (held(first) > 0), 1 + np.log2(second / first), 2)
-    return shifted * (1 + (2 / power - 1) * (step / (CLOCK - origin + step)) ** 2)
