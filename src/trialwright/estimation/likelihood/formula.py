@@ -89,7 +89,7 @@ _formula = lru_cache(maxsize=128)(Formula)
 @lru_cache(maxsize=256)
 def formula_of(structure: Structure, method: str = "laplace", regimen: Regimen | None = None) -> Formula:
     """Models that trace to the same graph share one formula, and so its kernels."""
-    method = method if method in APPROXIMATIONS else "laplace"  # from which the true likelihood starts
+    method = method if method in APPROXIMATIONS else _start_of_true_likelihood(structure)
     approximation, copied = APPROXIMATIONS[method], dict[Expression, Expression]()
     solving = row_stages(structure.compartments, regimen or Regimen(), structure.starts_at_zero)
     before, faults = (*structure.integrals, *solving), [FAULT] if solving else []
@@ -110,6 +110,12 @@ def formula_of(structure: Structure, method: str = "laplace", regimen: Regimen |
         following = {state: where(CLOSES, value, state) for state, value in following.items()}
     effects, cells = tuple(effect.leaf for effect in structure.effects), _factor_cells(structure)
     return _formula(before, (term, *moments), Assign.of(following), effects, cells, stacked, method)
+
+
+def _start_of_true_likelihood(structure: Structure) -> str:
+    """FOCEI is as good a start as Laplace's approximation, and spares a solver its second derivatives."""
+    normal = all(family.normal_moments() for family in structure.conditionals.values())
+    return "focei" if normal and structure.compartments else "laplace"
 
 
 def _moments(structure: Structure, method: str) -> list[Expression]:

@@ -106,7 +106,7 @@ def solve_problem(
         solution = Solution(best.method, laplace, best)
         error = error and solver_error(laplace, data, laplace(best.point.x, rough.point))
     else:
-        solution = Solution("laplace", laplace, replace(rough, converged=False))
+        solution = Solution(problem.formula.method, laplace, replace(rough, converged=False))
     return replace(solution, solver_error=error, record=record.end())
 
 
