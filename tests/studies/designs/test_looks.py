@@ -82,7 +82,9 @@ def test_a_simulated_look_is_the_analysis_of_the_data_at_its_date(course, two_ar
         last = so_far.groupby("ID")["TIME"].transform("max")
         so_far = so_far.assign(why=np.where((last < 12) & (so_far["enrolled"] + last + 4 <= 20), "dropout", "ongoing"))
         inner = tw.Imputation("DV", events=tw.Intercurrent(reason="why"), **options)
-    expected = inner(tw.read(so_far, arm="arm"))
+    data = tw.read(so_far, arm="arm")
+    expected = (tw.MMRM("DV", df="kenward-roger") if kind == "MMRM" else inner)(data)
+    assert tw.GroupSequential(inner)(data, look=1).se == expected.se
     assert (row["look"], row["decision"], row["subjects"]) == (1, "efficacy", so_far["ID"].nunique())
     assert [row["estimate"], row["se"]] == pytest.approx([expected.estimate, expected.se], rel=1e-3)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,6 +19,7 @@ from trialwright.simulation.calendar import Calendar
 from trialwright.simulation.design import Design
 from trialwright.studies.analyses.analysis import Analysis, Finding, Tally, Trials, as_analysis, direction_in
 from trialwright.studies.analyses.intercurrent.strategies import AT_RANDOM, HYPOTHETICAL
+from trialwright.studies.analyses.mmrm import MMRM
 from trialwright.studies.analyses.sequential import findings, inference
 from trialwright.studies.analyses.sequential.boundaries import Look, Monitor, Rule
 from trialwright.studies.analyses.sequential.findings import CONTINUE, EFFICACY, FUTILITY, Interim, decision_at
@@ -37,6 +38,9 @@ from trialwright.studies.arguments import check_count
 @dataclass(frozen=True, eq=False)
 class GroupSequential(Analysis):
     """An analysis that gives an estimate and a standard error, made at interim looks that may stop the trial.
+
+    At interim looks, MMRM has Kenward and Roger's standard errors in place of Satterthwaite's, which are too small
+    while many patients have only their early visits.
 
     looks: the planned shares of the information, ending in 1; or a number of equally spaced looks.
     spending: of alpha: "obrien-fleming", "pocock", a function of the share, or None for no early stop for efficacy.
@@ -102,6 +106,15 @@ class GroupSequential(Analysis):
         """That of the analysis, or of the one that its MCP-Mod is on; None if it has no such option."""
         return getattr(getattr(self.analysis, "response", self.analysis), option, None)
 
+    @cached_property
+    def _early(self) -> Analysis:
+        """The analysis of interim looks."""
+        inner = getattr(self.analysis, "response", self.analysis)
+        if type(inner) is not MMRM or inner.df != "satterthwaite":
+            return self.analysis
+        adjusted = replace(inner, df="kenward-roger")
+        return adjusted if inner is self.analysis else replace(self.analysis, response=adjusted)
+
     @property
     def _planned_information(self) -> float | None:
         return self.events or self.information
@@ -139,27 +152,30 @@ class GroupSequential(Analysis):
         earlier = list(earlier) if isinstance(earlier, list | tuple) else [earlier]
         if not earlier and look is None and final is None:
             return self.analyse(data)
-        return self._observed(self.analysis.analyse(data), earlier, look, final)
+        return self._observed(data, self.analysis.analyse(data), earlier, look, final)
 
     def analyse(self, data: Data) -> Finding:
         finding = self.analysis.analyse(data)
         if (planned := self._planned_information) is None:
-            return self._at_any_look(finding)
+            return self._at_any_look(data, finding)
         fraction = self._information(finding) / planned
         nearest = np.abs(np.subtract(self.looks[:-1], fraction)).argmin() if fraction < 1 < len(self.looks) else None
-        return self._observed(finding, [], len(self.looks) if nearest is None else int(nearest) + 1, None)
+        return self._observed(data, finding, [], len(self.looks) if nearest is None else int(nearest) + 1, None)
 
     def replicate(self, data: Data, generator: np.random.Generator, alpha: float) -> Finding:
         least = min(self.alpha, 0.005)  # the level at which a decision may be made
-        return self._run(lambda known: self.analysis.replicate(known, generator, least), Calendar.of(data, generator))
+        return self._run(lambda own, known: own.replicate(known, generator, least), Calendar.of(data, generator))
 
-    def _run(self, analyse: Callable[[Data], Finding], calendar: Calendar) -> Finding:
+    def _run(self, analyse: Callable[[Analysis, Data], Finding], calendar: Calendar) -> Finding:
         """A whole simulated trial, look by look. One whose data cannot be analysed yet is passed over."""
         plan = self.schedule or self._schedule(lambda: calendar, len(calendar.enrolled))
         monitor, scores, dates = Monitor(self.rule), [], plan.dates_in(calendar)
         for number, date in enumerate(dates, start=1):
             last = number == len(dates)
-            finding = analyse(calendar.at(date)) if last else interim(analyse, calendar, date, plan.title)
+            if last:
+                finding = analyse(self.analysis, calendar.at(date))
+            else:
+                finding = interim(partial(analyse, self._early), calendar, date, plan.title)
             if information := self._information(finding):
                 look = monitor.add(information, 1 if last else information / plan.information)
                 scores.append(self._z(finding))
@@ -173,9 +189,9 @@ class GroupSequential(Analysis):
             return replace(finding, extras=course)
         return self._interim(finding, monitor.looks, scores, number, course)
 
-    def _observed(self, finding: Finding, earlier: list[Any], look: int | None, final: bool | None) -> Finding:
-        if not (information := self._information(finding)):
-            return finding
+    def _observed(
+        self, data: Data, finding: Finding, earlier: list[Any], look: int | None, final: bool | None
+    ) -> Finding:
         planned, total = len(self.looks), self._planned_information
         look = look if look is not None else planned if final and not earlier else len(earlier) + 1
         if not isinstance(look, Integral) or not (look == len(earlier) + 1 if earlier else 1 <= look <= planned):
@@ -183,6 +199,9 @@ class GroupSequential(Analysis):
         final = look >= planned if final is None else final
         if not final:
             self._check_waiting_is_not_leaving()
+            finding = finding if self._early is self.analysis else self._early.analyse(data)
+        if not (information := self._information(finding)):
+            return finding
         if total is None and look >= planned + final:
             raise InputError("More looks than were planned need information=, that planned for the final analysis.")
         if earlier:
@@ -215,14 +234,14 @@ class GroupSequential(Analysis):
                 raise InputError(f"A number in earlier= is that look's standard error or events, not {given!r}.")
             return float(given) ** (1 if self.events else -2), math.nan
         finding = given.analysis if isinstance(given, Interim) else given
-        finding = finding if isinstance(finding, Finding) else self.analysis(given)
+        finding = finding if isinstance(finding, Finding) else self._early(given)
         if finding.failure or finding.title != title:
             raise InputError(f"An earlier look does not test what this one does. {finding.failure or finding.title}")
         return self._information(finding), self._z(finding)
 
-    def _at_any_look(self, finding: Finding) -> Finding:
+    def _at_any_look(self, data: Data, finding: Finding) -> Finding:
         """Nothing says how far the trial has come, so this gives the decision at each look that it could be."""
-        if not isinstance(result := self._observed(finding, [], None, True), Interim) or len(self.looks) == 1:
+        if not isinstance(result := self._observed(data, finding, [], None, True), Interim) or len(self.looks) == 1:
             return result
         decisions = [decision_at(look, result.z) for look in self.rule.planned]
         frame = findings.boundary_table(self.rule.planned).drop(columns="information")
