@@ -13,6 +13,7 @@ import pytest
 import trialwright as tw
 from benchmarks import hard_problems
 from benchmarks.hard_problems import far_start, plausible_start, problem
+from benchmarks.trial_scenarios import SCENARIOS
 from trialwright.estimation.search import climb, descent, strategies, true_likelihood
 from trialwright.estimation.search.roles import Roles
 from trialwright.estimation.search.solving import pose
@@ -68,6 +69,21 @@ def test_laplaces_own_error_does_not_trap_the_true_likelihood():
     fit = tw.fit(truth, data, "quadrature")
     assert fit.loglik == pytest.approx(loglik(fit.values), abs=0.01)
     assert fit.loglik > loglik(trapped.values) + 0.1
+
+
+def test_a_maximum_made_of_laplaces_error_is_not_followed():
+    """Two in three scores are 0, and Laplace's approximation gains 110 by taking the last visit's noise to nothing.
+
+    Sampling from there first leads to the same result, after 190 evaluations on up to thousands of draws.
+    """
+    frame = SCENARIOS["floor"].trial(np.random.default_rng(3), 300)
+    data = tw.read(frame.assign(y=np.maximum(frame["y"] - 5, 0)), time="time", arm="arm")
+    fit = tw.standard_fit(data, "y", 0, 52, course="weibull").fit
+    attempts = fit.search.attempts.query("method != 'laplace'")
+    assert attempts["strategy"].tolist() == ["first start", "without laplace"]
+    assert attempts["evaluations"].sum() < 100
+    assert (fit.method, fit.status.kind) == ("quadrature", "converged")
+    assert fit.values["widening_8"] > 0.5  # as simulated, the visits are about equally noisy
 
 
 def test_a_saddle_is_left():

@@ -198,12 +198,18 @@ def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
 
 
 def maximise(
-    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, goal: float, branches: bool = True
+    laplace: Laplace,
+    anchor: Point,
+    curvature: np.ndarray | None,
+    goal: float,
+    branches: bool = True,
+    worst: float = math.inf,
 ) -> Optimum:
     """Each round draws anew, descends on those draws, and adapts the proposals to where it ended.
 
     The first rounds approach the maximum on few draws. Then draws are added until the error is within the `goal`.
     The last round is one whose fresh draws find little to gain, so that the search has not fed on their noise.
+    A start whose value is above `worst` is not followed.
     """
     problem, units, size = laplace.problem, laplace.problem.layout.units, len(anchor.x)
     proposal, levels, subjects = _Proposal.of(anchor, units), np.full(units, FEWEST_LEVEL), len(anchor.values)
@@ -216,7 +222,7 @@ def maximise(
         if branches and not approaching and gain_since_branches > near:
             proposal, gain_since_branches = _with_branches(laplace, anchor, proposal), 0.0
         nodes = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2)
-        if not math.isfinite((start := nodes(anchor.x)).value):
+        if not (start := nodes(anchor.x)).value < worst:
             return Optimum("importance", nodes, start, np.eye(size), False, math.inf)
         error = _error(start)
         enough = error < _NEAR_GOAL * goal or enlargements >= _MOST_ENLARGEMENTS or levels.mean() > _TOP_LEVEL - 1

@@ -68,12 +68,18 @@ def integrate(
 
 
 def maximise(
-    laplace: Laplace, anchor: Point, curvature: np.ndarray | None, allowed: float | None, sampling: float | None
+    laplace: Laplace,
+    anchor: Point,
+    curvature: np.ndarray | None,
+    allowed: float | None,
+    sampling: float | None,
+    worst: float,
 ) -> Optimum:
     """Maximises on nodes placed for the anchor, and places them again until that gains nothing.
 
     allowed: the total error that the user asked for, if any.
     sampling: the error that importance sampling would have, if it may take over. This search gives up if it is worse.
+    worst: a value above which the start is not worth following.
     """
     problem, levels = laplace.problem, np.ones(laplace.problem.layout.units, dtype=int)
     subjects, effects = len(anchor.values), sum(active_effects(problem))
@@ -87,7 +93,7 @@ def maximise(
         nodes, start, error = integrate(laplace, anchor, levels, tolerance, ceiling)
         levels = nodes.rule.levels
         final = ceiling == top or levels.max() < ceiling
-        if not math.isfinite(start.value) or (final and error > give_up):
+        if not start.value < worst or (final and error > give_up):
             return Optimum("quadrature", nodes, start, np.eye(len(anchor.x)), False, math.inf)
         closeness = float(np.clip(error / 1000, _CLOSEST, _CLOSE))
         descent = descend(nodes, problem.coordinates, start, curvature, closeness, _STEPS_A_ROUND)

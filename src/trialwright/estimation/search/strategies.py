@@ -32,7 +32,7 @@ _NEIGHBOUR, _EXCHANGE = 1.5, 2  # moves in a log
 _MOST_PROBED, _STEPS_OF_A_PROBE = 2, 5  # with more scales than that, moving one alone leads nowhere
 _CORRELATED, _SIGNIFICANT, _EXCESS_INFORMATION, _OUTLIER = 0.4, 3, 2.5, 0.05  # see `_misfit` and `other_modes`
 _CLEAR_GAIN, _STAGE_DECREMENT = 0.01, 0.1
-_LAPLACE_TOO_HIGH = 0.01  # in log-likelihood for each subject, beside 1 in all
+_LAPLACE_TOO_HIGH, _FAR_TOO_HIGH = 0.01, 0.1  # in log-likelihood for each subject, beside 1 and 10 in all
 
 
 @dataclass(eq=False)
@@ -57,6 +57,11 @@ class Search:
                     self.record.add_attempt(strategy.__name__.replace("_", " "), found, accepted)
                     self.best = found if accepted else self.best
         return self.best
+
+    @property
+    def worst(self) -> float:
+        """A true value at Laplace's optimum that shows it to be false, with posteriors too odd to integrate quickly."""
+        return self.rough.point.value + 10 + _FAR_TOO_HIGH * len(self.rough.point.values)
 
     @property
     def began_far(self) -> bool:
@@ -129,15 +134,18 @@ def other_modes(search: Search) -> Iterator[Point]:
 
 
 def without_laplace(search: Search) -> Iterator[Point]:
-    """Laplace's optimum may be made of its own error, as when one item seems to tell the trait exactly.
+    """Laplace's optimum may be made of its own error, as when an item or a visit seems to have no noise.
 
-    The true likelihood is then well below Laplace's, and is maximised again from the model's own values.
+    The true likelihood is then well below Laplace's, and is maximised from the model's own values. If it was so far
+    below that Laplace's optimum was not followed at all, that has its turn last, unless it has been beaten.
     """
-    laplace, first = search.laplace, search.best
-    promised = search.rough.point.value + 1 + _LAPLACE_TOO_HIGH * len(first.point.values)
-    for x in (search.start.x, _neutral(search)):
-        if not search.best.converged or search.best.point.value > promised:
-            yield widened(laplace, laplace(x), search.roles)
+    laplace, first, rough = search.laplace, search.best.point, search.rough.point
+    if not search.best.converged or first.value > rough.value + 1 + _LAPLACE_TOO_HIGH * len(rough.values):
+        yield widened(laplace, laplace(search.start.x), search.roles)
+    if not search.best.converged:
+        yield widened(laplace, laplace(_neutral(search)), search.roles)
+    if first.value >= search.worst and not (search.best.converged and search.best.point.value < first.value):
+        yield rough
 
 
 STRATEGIES: dict[str, list[Callable[[Search], Iterator[Point]]]] = {

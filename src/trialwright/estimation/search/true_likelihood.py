@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import active_effects
 from trialwright.estimation.search import importance, quadrature
@@ -15,7 +16,7 @@ from trialwright.estimation.search.descent import outer_product
 from trialwright.estimation.search.optimum import Optimum
 from trialwright.estimation.search.separation import drawn_in, is_complete
 from trialwright.estimation.search.strategies import Search
-from trialwright.estimation.search.undetermined import Undetermined, at_edges, find_undetermined, separated
+from trialwright.estimation.search.undetermined import Undetermined, at_edges, find_ridges, find_undetermined, separated
 
 
 def will_sample(problem: Problem, method: str) -> bool:
@@ -29,18 +30,23 @@ def true_maximum(search: Search, rough: Optimum, method: str, tolerance: float |
     laplace, problem = search.laplace, search.laplace.problem
     sampling = tolerance or importance.usual_error(problem)
 
-    def maximise(start: Point, known: np.ndarray | None = None) -> Optimum:
+    def maximise(start: Point, known: np.ndarray | None = None, worst: float = math.inf) -> Optimum:
         """With the `known` curvature, if any. By default, sampling takes over where quadrature gives up."""
         if not will_sample(problem, method):
-            found = quadrature.maximise(laplace, start, known, tolerance, None if method == "quadrature" else sampling)
+            rival = None if method == "quadrature" else sampling
+            found = quadrature.maximise(laplace, start, known, tolerance, rival, worst)
             if found.converged or method == "quadrature":
                 return found
-        return importance.maximise(laplace, start, known, sampling, search.thorough)
+        return importance.maximise(laplace, start, known, sampling, search.thorough, worst)
 
-    search.rough, best = rough, maximise(*_handed_over(laplace, rough))
-    best = search.improve(best, lambda start, _: maximise(start))
+    search.rough = rough
+    first = maximise(*_handed_over(laplace, rough), search.worst)
+    best = search.improve(first, lambda start, _: maximise(start))
     if not math.isfinite(best.point.value) or (rough.separated and is_complete(problem, laplace(best.point.x))):
         return None
+    if best is not first and isinstance(nodes := best.objective, NodeSum) and best.method == "quadrature":
+        best = examined(laplace, best, rough.undetermined)  # Laplace's ridges are of another place
+        return replace(best, ridges=[*best.ridges, *find_ridges(nodes, best.point, best.curvature, best.determined())])
     # Sampling noise hides a ridge, so the ridges are Laplace's; unless the search has come far back along them.
     move, x = best.point.x - rough.point.x, rough.point.x
     outward = ~problem.coordinates.unitless & (move * x > 0)

@@ -10,6 +10,7 @@ import numpy as np
 
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Objective, Point
 from trialwright.estimation.search.curvature import EXACT_MODES, TINY, Spectrum, gradient_changes
 from trialwright.estimation.search.separation import idle
@@ -158,14 +159,14 @@ class _Probe:
         return np.where(np.arange(len(self.point.x)) == self.index, place, self.point.x)
 
 
-def find_ridges(laplace: Laplace, point: Point, hessian: np.ndarray, among: np.ndarray) -> list[np.ndarray]:
+def find_ridges(objective: Laplace | NodeSum, point: Point, hessian: np.ndarray, among: np.ndarray) -> list[np.ndarray]:
     """Combinations of these coordinates that no subject's likelihood depends on.
 
     A ridge may also rise ever more slowly toward infinity, as when Emax and ED50 grow together; it shows as a vast
     error in a log. Ridges curve, so the Hessian sees them poorly, and the subjects' gradients tell. These also vanish
     along parameters that one subject decides; but then the subjects' curvatures add up, where on a ridge they cancel.
     """
-    coordinates, block, gradients = laplace.problem.coordinates, hessian[np.ix_(among, among)], point.gradients[among]
+    coordinates, block, gradients = objective.problem.coordinates, hessian[np.ix_(among, among)], point.gradients[among]
     few = len(point.values) <= 2 * len(among)  # then the gradients miss some directions, or nearly so, by chance
     spectrum = Spectrum.of(block if few else gradients @ gradients.T, np.abs(block.diagonal()))
     logs = (coordinates.unitless & ~coordinates.angles)[among]
@@ -175,6 +176,6 @@ def find_ridges(laplace: Laplace, point: Point, hessian: np.ndarray, among: np.n
         return []
     blind, ridges = spectrum.scale[:, None] * spectrum.vectors[:, level], np.zeros((level.sum(), len(point.x)))
     ridges[:, among] = (blind @ np.linalg.eigh(blind.T @ block @ blind)[1]).T
-    exact = laplace(point.x, point, EXACT_MODES)
-    curvatures = np.array([ridge @ gradient_changes(laplace, exact, ridge) for ridge in ridges])
+    exact = objective(point.x, point, EXACT_MODES)
+    curvatures = np.array([ridge @ gradient_changes(objective, exact, ridge) for ridge in ridges])
     return list(ridges[few | ~(curvatures.sum(axis=1) > _LEVEL_HESSIAN / 10 + np.abs(curvatures).sum(axis=1) / 2)])
