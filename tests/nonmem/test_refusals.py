@@ -57,6 +57,9 @@ def test_all_that_is_unsupported_is_refused_at_once_with_its_line(read):
         ("(CENTRAL,DEFOBS)", "(CENTRAL,EQUILIBRIUM)", "line 5: .*algebraic"),
         ("THETA(2)", "THETA(3)", r"line 9: \$THETA gives no THETA\(3\)"),
         ("S2 = V", "S2 = V +* 2", "line 10: This is not abbreviated code"),
+        ("TOL=6", "TOL=6\n$ABBR COMRES=1\ninclude 'more'", "line 6: INCLUDE reads another file"),
+        ("S2 = V", "PRED_IGNORE_DATA = 1", "line 10: PRED_IGNORE_DATA is not supported"),
+        ("CMT WT", "CMT XVID1", "line 2: The item XVID1"),
         ("ENDIF", "", "line 16: It has no ENDIF"),
         ("DADT(1) = -A(1)", "IF (T.LT.2) K = 1\nDADT(1) = -K*A(1)", "line 12: .*Add an ELSE"),
         ("Y = F + EPS(1)", "Y = F", "line 18: Y has no residual error on 2 observations"),
@@ -80,7 +83,7 @@ def test_the_reason_is_given(read, old, new, message):
 
 def test_what_cannot_change_the_likelihood_is_left_out_with_a_note(read):
     stream = STREAM.replace("$PK\n", '$PK\n"FIRST\n" USE PRDATA, ONLY: MXSTEP=>MXSTP01\n" MXSTEP=1000000\n')
-    stream = stream.replace("S2 = V", "S2 = V\nIF (V.LT.0) EXIT 1 1").replace("INTER", "INTER NOPRIOR=1")
+    stream = stream.replace("S2 = V", "S2 = V\nIF (V.LT.0) EXIT 1 1\nIF (ICALL.EQ.4) THEN\n\" CALL MINE(V)\nENDIF").replace("INTER", "INTER NOPRIOR=1")
     run = read(stream + "$PRIOR NWPRI\n$THETA 5\n$PROBLEM second\n$LEVEL\n", DATA)
     assert run.model.values == read(STREAM, DATA).model.values
     for words in ("verbatim", "EXIT", "THETA(3)", "first $PROBLEM"):

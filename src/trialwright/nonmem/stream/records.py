@@ -51,6 +51,7 @@ _UNSUPPORTED = {
 }
 _OF_THE_MODEL = ("INPUT", "PRED", "PK", "DES", "ERROR", "MIX")
 _RECORD = re.compile(r"\s*\$([A-Za-z]+0?)")
+_INCLUDE = re.compile(r"\s*INCLUDE +(?!.*NONMEM_RESERVED)[^\s=]+(?: +[0-9]+)? *", re.IGNORECASE)
 _END_OF_STREAM = re.compile(r"\s*(NM-TRAN MESSAGES|WARNINGS AND ERRORS \(IF ANY\)|1NONLINEAR MIXED|License Registered)")
 
 
@@ -105,7 +106,9 @@ def read_stream(remarks: Remarks) -> Stream:
     for number, written in enumerate(lines, start=1):
         text = re.sub(r"[\x00-\x1f\xa0]", " ", written)
         if not (start := _RECORD.match(text)):
-            if records:
+            if _INCLUDE.fullmatch(text.partition(";")[0]):
+                remarks.refuse(number, f"INCLUDE {_UNSUPPORTED['INCLUDE']}.")
+            elif records:
                 records[-1].lines.append((number, text))
             continue
         word = start[1].upper()

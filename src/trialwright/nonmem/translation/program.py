@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 import trialwright as tw
 from trialwright.expressions.graph import Expression, substitute, walk
 from trialwright.modeling.model import Model, model
@@ -65,6 +67,7 @@ class Program:
     values: dict[str, float]  # those that no step can give: the correlations
     fixed: list[str]
 
+    @np.errstate(divide="ignore")  # a stream that only simulates may have errors of size 0
     def model(self) -> Model:
         given: dict[Expression, Expression] = {}
 

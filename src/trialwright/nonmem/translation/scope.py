@@ -7,17 +7,19 @@ import numpy as np
 
 from trialwright.expressions.graph import Expression, as_expression
 from trialwright.expressions.rewriting import of_data
+from trialwright.nonmem.dataset.events import ADDED, PREFIX
 from trialwright.nonmem.remarks import Refused
 from trialwright.nonmem.stream.abbreviations import Abbreviations
 from trialwright.nonmem.stream.subroutines import Kinetics
 from trialwright.nonmem.translation.algebra import ZERO, make, value_of
 from trialwright.nonmem.translation.parameters import Parameters
 from trialwright.nonmem.translation.rows import Rows
-from trialwright.nonmem.translation.symbols import Eps, Eta, item, symbol
+from trialwright.nonmem.translation.symbols import Eps, Eta, data_column, item, symbol
 
 ESTIMATION_CALL = 2  # the value of ICALL
 # NONMEM's variables that are constant during estimation.
 _CONSTANTS = {"IREP": 0, "NREP": 0, "COMACT": 0, "NPDE_MODE": 0, "IPROB": 1, "NPROB": 1, "PRED_IGNORE_DATA_TEST": 0}
+_COUNTERS = ("NIREC", "NDREC", "LIREC")  # the subject's number, its record's, and how many records it has
 _NOT_TO_SET = {
     **dict.fromkeys(["RPTO", "RPTON"], "repeats records"),
     **dict.fromkeys(["THETA", "ETA", "EPS", "ERR", "OMEGA", "SIGMA"], "is NONMEM's to set"),
@@ -43,7 +45,18 @@ class StreamScope:
     def given(self, name: str) -> Expression | None:
         if name in self.labels:
             return self.held.get(self.labels[name], item(self.labels[name]))
+        if name in _COUNTERS:
+            return self._counter(name)
         return as_expression(_CONSTANTS[name]) if name in _CONSTANTS else self.reserved.get(name)
+
+    def _counter(self, name: str) -> Expression:
+        rows = self.rows
+        is_record = rows.columns.get(ADDED, np.zeros(len(rows))) == 0
+        counts = np.bincount(rows.subjects, is_record)
+        earlier = (np.cumsum(counts) - counts)[rows.subjects]
+        found = rows.subjects + 1.0, np.cumsum(is_record) - earlier, counts[rows.subjects]
+        rows.columns[PREFIX + name] = found[_COUNTERS.index(name)]
+        return data_column(PREFIX + name)
 
     def element(self, name: str, subscripts: Sequence[int]) -> Expression | None:
         if name in ("OMEGA", "SIGMA"):
