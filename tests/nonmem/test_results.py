@@ -34,6 +34,9 @@ TABLE NO.     2: First Order Conditional Estimation with Interaction: Goal Funct
             0,1.00000E+01,1.00000E+00,1.00000E-02,1.00000E-01,1.00000E-02,1.00000E-01,400.0
   -1000000000,1.23456E+01,-5.00000-100,4.00000E-02,9.00000E-02,-3.00000E-02,2.50000E-01,321.5
   -1000000001,5.00000E-01,1.00000E-01,1.00000E-02,1.00000E-02,1.00000E+10,2.00000E-02,0.0
+TABLE NO.     3: Importance Sampling of Variance-Covariance (SIR): Goal Function=AVERAGE FITNESS: Problem=1
+ ITERATION    THETA1  THETA2  SIGMA(1,1)  OMEGA(1,1)  OMEGA(2,1)  OMEGA(2,2)  OBJ
+  -1000000000  1 1 1 1 0 1 0.7
 """
 LISTING = """NM-TRAN MESSAGES
  TOT. NO. OF OBS RECS:      150
@@ -105,11 +108,22 @@ def test_a_listing_gives_its_last_iterations_digits_and_can_be_the_stream(stream
         assert (run.ofv, run.results.initial_ofv) == (321.5, 400)
 
 
+def test_a_listing_of_other_code_is_told_from_one_that_is_laid_out_otherwise(stream, write):
+    for old, new, same in (("F = BASE + ", "; a comment\nf=base+", True), ("SLOPE*TIME", "SLOPE*TIME**2", False)):
+        run = tw.from_nonmem(stream, results=write(STREAM.replace(old, new) + LISTING, name="other.lst"))
+        assert (run.same_run, any("another $PRED" in note for note in run.notes)) == (same, not same)
+
+
+def test_lntwopi_and_matrix_r_are_followed(stream, write):
+    run = tw.from_nonmem(write(STREAM.replace("INTER", "INTER LNTWOPI\n$COV MATRIX=R")))
+    assert (run.ofv_constant, run.errors) == (pytest.approx(150 * np.log(2 * np.pi)), "hessian")
+
+
 @pytest.mark.parametrize(
     ("suffix", "text", "words"),
     [
         (".ext", EXT.replace("THETA2", "THETA7"), "not of this stream"),
-        (".ext", EXT.rpartition("  -1000000000")[0], "did not finish"),
+        (".ext", EXT.partition("  -1000000000,")[0], "did not finish"),
     ],
     ids=["another model", "unfinished"],
 )

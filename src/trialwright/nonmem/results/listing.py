@@ -8,7 +8,7 @@ from pathlib import Path
 from trialwright.errors import InputError
 from trialwright.nonmem.files import lines_of
 from trialwright.nonmem.remarks import Remarks
-from trialwright.nonmem.results.tables import Results, fortran_number
+from trialwright.nonmem.results.tables import NO_ESTIMATION, Results, fortran_number
 from trialwright.nonmem.stream.records import Stream, read_stream
 
 _VALUE = re.compile(r"-?[0-9]*\.[0-9]+(?:[ED][+-][0-9]{2}|[+-][0-9]{3})|\.{9}")
@@ -21,14 +21,16 @@ def read_listing(path: Path) -> tuple[Results, list[float]]:
     """The results of the first problem's last estimation, and the parameters that its last iteration shows."""
     lines = lines_of(path)
     text = re.split(r"\n PROBLEM NO\.: +2\b", "\n".join(lines))[0]
-    last = text[max(text.rfind("#METH:"), 0) :]
+    before, *steps = re.split(r"(?=#METH:)", text)
+    steps = [step for step in steps if not NO_ESTIMATION.search(step.partition("\n")[0])]
+    last = steps[-1] if steps else before
     ofv = re.search(rf"(?:#OBJV:|OBJECTIVE FUNCTION +\*+\s[\s*]*?\n ?\*{{20}})\** +{_NUMBER} +\*", last)
     estimates = _estimates(last.partition("FINAL PARAMETER ESTIMATE")[2])
     if not estimates:
         raise InputError(f"{path.name} has no final estimates.")
     method = re.match(r"#METH: *(.*)", last)
     seconds = re.findall(rf"Elapsed estimation +time in seconds: +{_NUMBER}", text)
-    start = re.search(rf"ITERATION NO\.: +0 +OBJECTIVE VALUE: +{_NUMBER}", last) if text.count("#METH:") < 2 else None
+    start = re.search(rf"ITERATION NO\.: +0 +OBJECTIVE VALUE: +{_NUMBER}", last) if len(steps) < 2 else None
     observations = re.search(r"TOT\. NO\. OF OBS RECS: +([0-9]{1,12})", text)
     errors = _estimates(last.partition("STANDARD ERROR OF ESTIMATE")[2])
     results = Results(

@@ -12,6 +12,8 @@ from trialwright.nonmem.files import lines_of
 from trialwright.nonmem.stream.records import Stream
 
 _FINAL, _STANDARD_ERRORS = -1_000_000_000, -1_000_000_001
+# In the title of a step that comes after estimation, or in its place, and has no OFV.
+NO_ESTIMATION = re.compile(r"Variance-Covariance|Chain Method|OPTIMALITY|Nonparametric")
 _NOT_ESTIMATED = 1e10  # in place of a standard error
 
 
@@ -51,12 +53,12 @@ def _tables(path: Path) -> list[tuple[str, pd.DataFrame]]:
         elif found and line.strip():
             found[-1][1].append(re.findall(r"(?:[^\s,;(]|\([^()]*\))+", line))
     tables = []
-    for title, (header, *rows) in (own for own in found if own[1]):
+    for title, (header, *rows) in (own for own in found if own[1] and not NO_ESTIMATION.search(own[0])):
         values = [[fortran_number(text) for text in row] for row in rows if len(row) == len(header)]
         if len(set(header)) == len(header) > 2:
             tables.append((title, pd.DataFrame(values, columns=header, dtype=float)))
     if not tables:
-        raise InputError(f"{path.name} has no table of NONMEM's, with a title and a header.")
+        raise InputError(f"{path.name} has no table of an estimation, with a title and a header.")
     return tables
 
 

@@ -17,6 +17,7 @@ from trialwright.nonmem.translation.scope import StreamScope
 from trialwright.nonmem.translation.symbols import SCORE, Eps, Kept, data_column, found_in, symbol
 
 _RANGES = (("CTLO", "CTUP"), ("YLO", "YUP"))
+_MOST_CORRELATED = 30
 _OPEN = 1e30  # an end that is not set
 
 
@@ -99,7 +100,8 @@ def _independent(
     variances: Variances, used: dict[int, tuple[Expression, np.ndarray]], groups: np.ndarray
 ) -> list[tuple[Expression, np.ndarray]]:
     """A block's errors as multiples of independent standard ones, each with the rows that have it."""
-    members = list(used)
+    if len(members := list(used)) > _MOST_CORRELATED:
+        raise Refused(f"Y can have at most {_MOST_CORRELATED} EPSs of one block.")
     meet = [np.intersect1d(groups[used[i][1]], groups[used[j][1]]).size for i, j in variances.correlated(members)]
     if not (any(meet) or (meet and not len(groups))):  # their correlations have no effect
         return [(product(size, variances.sd(row)), where) for row, (size, where) in used.items()]
