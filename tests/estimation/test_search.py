@@ -86,6 +86,14 @@ def test_a_maximum_made_of_laplaces_error_is_not_followed():
     assert fit.values["widening_8"] > 0.5  # as simulated, the visits are about equally noisy
 
 
+def test_a_hopeless_start_is_not_followed():
+    def wild(search):
+        yield search.laplace(search.best.point.x - 10 * search.roles.noise)
+
+    with mock.patch.dict(strategies.STRATEGIES, laplace=[wild]):
+        assert set(tw.fit(*problem("sigmoid", 7)).search.attempts["strategy"]) == {"first start"}
+
+
 def test_a_saddle_is_left():
     """A standard deviation of 0 is a stationary point by symmetry, which the descent from this start runs into."""
     truth, data = problem("two waves", 0)

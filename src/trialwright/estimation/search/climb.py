@@ -1,7 +1,5 @@
 """From one start to the nearest maximum of Laplace's approximation, checked by its measured curvature."""
 
-import math
-
 import numpy as np
 
 from trialwright.estimation.likelihood.laplace import Laplace
@@ -17,7 +15,6 @@ from trialwright.estimation.search.undetermined import find_ridges, find_undeter
 TOLERANCE, _ROUGH, _KINKED = 1e-6, 1e-3, 0.5
 _STALLED, _LITTLE, _JUMP = 1e-4, 1e-2, 0.3  # changes in log-likelihood; the last, as a subject's mode vanishes
 _USUAL_STEPS, _NEWTON_STEPS, _MOST_ROUNDS = 15, 10, 12  # a descent has one more than usual for each coordinate
-_STEPS_IN_LOGS = 300
 _SADDLE = -1e-4  # an eigenvalue of the Hessian, without units
 _UNCANCELLED = 2  # the squared sum of the subjects' gradients over the sum of their squares; about 1 at the truth
 
@@ -25,17 +22,16 @@ _UNCANCELLED = 2  # the squared sum of the subjects' gradients over the sum of t
 def climb(laplace: Laplace, point: Point, rival: Optimum | None = None) -> Optimum:
     """Each round descends, measures the Hessian, and then either leaves a saddle or polishes by Newton's method.
 
-    A first descent that ends no higher than a `rival` which has converged is dropped there, and gets few steps to.
+    It gives up if its first descent does not pass a `rival` that has converged. On the hard problems, none that went on
+    to win was still behind by then.
     """
     coordinates, curvature, lowest = laplace.problem.coordinates, None, point
-    usual, to_beat = _USUAL_STEPS + len(point.x), rival.point.value if rival and rival.converged else math.inf
     for _ in range(_MOST_ROUNDS):
-        rough = descend(laplace, coordinates, point, curvature, _ROUGH, usual)
-        if rough.cut_short:  # so it may be in a curved valley
-            steps = usual if rough.point.value > to_beat else _STEPS_IN_LOGS
-            rough = descend_in_logs(laplace, coordinates, rough.point, rough.curvature, _ROUGH, steps)
-        if rough.point.value > to_beat - _LITTLE:
+        rough = descend(laplace, coordinates, point, curvature, _ROUGH, _USUAL_STEPS + len(point.x))
+        if rival and rival.converged and rough.point.value > rival.point.value - _LITTLE:
             return Optimum("laplace", laplace, rough.point, rough.curvature, converged=False)
+        if rough.cut_short:  # so it may be in a curved valley
+            rough = descend_in_logs(laplace, coordinates, rough.point, rough.curvature, _ROUGH)
         earlier, lowest = lowest, min(lowest, rough.point, key=lambda reached: reached.value)
         if len(lowest.detail.floored) and rough.decrement > _LITTLE:  # stopped by a cliff: go on while that gains
             if lowest.value > earlier.value - _JUMP:

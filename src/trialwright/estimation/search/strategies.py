@@ -27,6 +27,9 @@ from trialwright.modeling.evaluation import structure_roots
 from trialwright.modeling.inputs import column_values
 
 _FAR_A_SUBJECT, _FAR_A_SCORE = 3, 0.5  # gains in log-likelihood since the start, beyond which it was far off
+# A start's loss for each score, beyond which it is not followed. The hard problems' winners begin within 8, and far
+# beyond that an evaluation of differential equations can cost hundreds of usual ones.
+_HOPELESS = 20
 _LOST = 3  # a standard error in a log: a factor of 20
 _NEIGHBOUR, _EXCHANGE = 1.5, 2  # moves in a log
 _MOST_PROBED, _STEPS_OF_A_PROBE = 2, 5  # with more scales than that, moving one alone leads nowhere
@@ -48,11 +51,11 @@ class Search:
 
     def improve(self, first: Optimum, follow: Callable[[Point, Optimum], Optimum]) -> Optimum:
         """Tries the strategies for the likelihood that `first` is of. `follow` takes a start and the result to beat."""
-        self.best = first
+        self.best, hopeless = first, _HOPELESS * self.laplace.problem.layout.observations
         self.record.add_attempt("first start", first, accepted=True)
         for strategy in STRATEGIES["laplace" if first.method == "laplace" else "true"]:
             for start in strategy(self):
-                if math.isfinite(start.value):
+                if start.value < (self.best.point.value + hopeless if self.best.converged else math.inf):
                     accepted = (found := follow(start, self.best)).is_better_than(self.best)
                     self.record.add_attempt(strategy.__name__.replace("_", " "), found, accepted)
                     self.best = found if accepted else self.best
