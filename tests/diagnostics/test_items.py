@@ -114,12 +114,3 @@ def test_missing_answers_count_for_nothing(data):
 def test_mistakes(data, call, message):
     with pytest.raises(tw.InputError, match=message):
         call(data)
-
-
-def test_a_large_trials_fewer_draws_give_the_same_curves(data, monkeypatch):
-    full = tw.item_curves(item_model(), data=data).table
-    monkeypatch.setattr("trialwright.diagnostics.scales.items._PROBABILITIES", 0)
-    fewer = tw.item_curves(item_model(), data=data).table
-    gaps = [own["observed"] - own["expected"] for own in (full, fewer)]
-    assert 0 < ((gaps[1] - gaps[0]) / full["se"]).std() < 0.5
-    assert (fewer["se"] / full["se"]).median() == pytest.approx(1, abs=0.1)

@@ -44,7 +44,7 @@ class CovariateCheck(Printed):
         from trialwright.diagnostics.patients.plots import covariates_figure
 
         check_count("most", most, 1, _MOST_SHOWN)
-        return covariates_figure(self, most)
+        return covariates_figure(self.table.head(most), self.covariates, self.effects)
 
     def summary(self) -> dict[str, Any]:
         """The table as plain values."""

@@ -46,7 +46,7 @@ class IndividualFits(Printed):
     def plot(self, log: bool = False) -> "Figure":
         from trialwright.diagnostics.patients.plots import fits_figure
 
-        return fits_figure(self, log)
+        return fits_figure(self.table, self.names, self.time, self.curves, log)
 
     def __str__(self) -> str:
         return table(self.table, 3, index=False)
@@ -126,7 +126,7 @@ class SimulatedPatients(Printed):
     def plot(self) -> "Figure":
         from trialwright.diagnostics.patients.plots import simulated_figure
 
-        return simulated_figure(self)
+        return simulated_figure(self.table, self.names, self.time)
 
     def __str__(self) -> str:
         return table(self.table, 3, index=False)

@@ -31,7 +31,7 @@ class Influence(Printed):
         """Each subject's Cook distance, and the change in a parameter: by default, the one that moves most."""
         from trialwright.diagnostics.patients.plots import influence_figure
 
-        return influence_figure(self, parameter)
+        return influence_figure(self.table, self.changes, parameter)
 
     def summary(self) -> dict[str, Any]:
         """The ten most influential subjects as plain values."""

@@ -1,7 +1,7 @@
 """Pictures of single subjects."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,35 +13,33 @@ from trialwright.diagnostics.panels import grid, log_scale, title
 from trialwright.errors import InputError, suggestion
 from trialwright.output.figures import COLORS, label, panels
 
-if TYPE_CHECKING:
-    from trialwright.diagnostics.patients.covariates import CovariateCheck
-    from trialwright.diagnostics.patients.fits import IndividualFits, SimulatedPatients
-    from trialwright.diagnostics.patients.influence import Influence
-
 _MOST_ENDPOINTS, _MOST_POINTS = 12, 4000
 
 
-def _by_subject(result: "IndividualFits | SimulatedPatients") -> list[tuple[str, np.ndarray, pd.DataFrame]]:
-    parts = result.table.groupby(np.array(result.names), sort=False)
-    return [(name, part[result.time].to_numpy() if result.time else np.arange(len(part)), part) for name, part in parts]
+def _by_subject(table: pd.DataFrame, names: list[str], time: str | None) -> list[tuple[str, np.ndarray, pd.DataFrame]]:
+    parts = table.groupby(np.array(names), sort=False)
+    return [(name, part[time].to_numpy() if time else np.arange(len(part)), part) for name, part in parts]
 
 
-def _name_axes(figure: Figure, axes: list[Any], result: "IndividualFits | SimulatedPatients") -> None:
-    figure.supxlabel(label(result.time or "Score number"), fontsize="medium")
-    figure.supylabel(label(result.table["endpoint"].iloc[0]), fontsize="medium")
-    axes[0].yaxis.set_major_locator(MaxNLocator(5, integer=bool((result.table["observed"] % 1 == 0).all())))
+def _name_axes(figure: Figure, axes: list[Any], table: pd.DataFrame, time: str | None) -> None:
+    figure.supxlabel(label(time or "Score number"), fontsize="medium")
+    figure.supylabel(label(table["endpoint"].iloc[0]), fontsize="medium")
+    axes[0].yaxis.set_major_locator(MaxNLocator(5, integer=bool((table["observed"] % 1 == 0).all())))
 
 
-def fits_figure(result: "IndividualFits", log: bool) -> Figure:
-    parts = _by_subject(result)
+def fits_figure(
+    table: pd.DataFrame, names: list[str], time: str | None, curves: pd.DataFrame | None, log: bool
+) -> Figure:
+    """`names` has each row's panel."""
+    parts = _by_subject(table, names, time)
     figure, axes = grid(
         len(parts), 4, (2.6, 2.0 if len(parts) > 4 else 2.8) if len(parts) > 2 else (5, 3.4), sharex=True, sharey=True
     )
     for panel, (name, x, part) in zip(axes, parts, strict=True):
         curve, at = part, x
-        if result.curves is not None:
-            curve = result.curves[result.curves["panel"] == name]
-            at = curve[result.time].to_numpy()
+        if curves is not None:
+            curve = curves[curves["panel"] == name]
+            at = curve[time].to_numpy()
         single = "_" if len(at) == 1 else None
         panel.fill_between(at, curve["lower"], curve["upper"], alpha=0.2, linewidth=0, label="90% range")
         panel.plot(
@@ -52,16 +50,16 @@ def fits_figure(result: "IndividualFits", log: bool) -> Figure:
         size = 3.5 if len(x) < 30 else 1.6
         panel.plot(x[sides == 0], part["observed"][sides == 0], "ko", markersize=size, label="Observed")
         for side, marker, text in ((1, "kv", "Below the limit"), (-1, "k^", "Above the limit")):
-            if "censored" in part and (result.table["censored"] == side).any():
+            if "censored" in part and (table["censored"] == side).any():
                 marks = {"markersize": size + 1.5, "fillstyle": "none", "label": text}
                 panel.plot(x[sides == side], part["observed"][sides == side], marker, **marks)
         panel.set_title(title(name), fontsize="medium")
-    handles, names = axes[0].get_legend_handles_labels()
-    figure.legend(handles[::-1], names[::-1], loc="outside upper center", ncols=6, frameon=False, fontsize="small")
-    _name_axes(figure, axes, result)
+    handles, texts = axes[0].get_legend_handles_labels()
+    figure.legend(handles[::-1], texts[::-1], loc="outside upper center", ncols=6, frameon=False, fontsize="small")
+    _name_axes(figure, axes, table, time)
     if log:
-        observed = result.table["observed"][result.table["observed"] > 0]
-        highest = (result.table if result.curves is None else result.curves)["individual"].max()
+        observed = table["observed"][table["observed"] > 0]
+        highest = (table if curves is None else curves)["individual"].max()
         log_scale(axes[0], [*observed, observed.min() / 2, highest])
     return figure
 
@@ -95,9 +93,9 @@ def agreement_figure(table: pd.DataFrame, logged: Collection[str]) -> Figure:
     return figure
 
 
-def simulated_figure(result: "SimulatedPatients") -> Figure:
-    parts = _by_subject(result)
-    sources = ["observed", *(name for name in result.table.columns if str(name).startswith("simulated_"))]
+def simulated_figure(table: pd.DataFrame, names: list[str], time: str | None) -> Figure:
+    parts = _by_subject(table, names, time)
+    sources = ["observed", *(name for name in table.columns if str(name).startswith("simulated_"))]
     figure, axes = panels(len(sources), len(parts), (2.1, 1.7), sharex=True, sharey=True)
     for k, panel in enumerate(axes):
         row, (name, x, part) = k // len(parts), parts[k % len(parts)]
@@ -107,16 +105,16 @@ def simulated_figure(result: "SimulatedPatients") -> Figure:
             panel.set_title(title(name, 20), fontsize="medium")
         if not k % len(parts):
             panel.set_ylabel("Simulated" if row else "Observed")
-    _name_axes(figure, axes, result)
+    _name_axes(figure, axes, table, time)
     return figure
 
 
-def covariates_figure(result: "CovariateCheck", most: int) -> Figure:
-    shown = result.table.head(most).to_dict("records")
+def covariates_figure(table: pd.DataFrame, covariates: pd.DataFrame, effects: pd.DataFrame) -> Figure:
+    shown = table.to_dict("records")
     figure, axes = grid(len(shown), 3, (3.5, 2.7))
     for panel, row in zip(axes, shown, strict=True):
-        values = result.covariates[row["covariate"]].dropna()
-        effect = result.effects.loc[values.index, row["effect"]]
+        values = covariates[row["covariate"]].dropna()
+        effect = effects.loc[values.index, row["effect"]]
         if isinstance(values.dtype, pd.CategoricalDtype):
             levels, groups = values.cat.categories, values.cat.codes.to_numpy()
             x = groups + np.random.default_rng(0).uniform(-0.18, 0.18, len(groups))
@@ -135,18 +133,18 @@ def covariates_figure(result: "CovariateCheck", most: int) -> Figure:
     return figure
 
 
-def influence_figure(result: "Influence", parameter: str | None) -> Figure:
-    parameter = parameter or str(result.changes.abs().max().idxmax())
-    if parameter not in result.changes:
-        raise InputError(f"{parameter!r} has no standard error to measure by. {suggestion(parameter, result.changes)}")
+def influence_figure(table: pd.DataFrame, changes: pd.DataFrame, parameter: str | None) -> Figure:
+    parameter = parameter or str(changes.abs().max().idxmax())
+    if parameter not in changes:
+        raise InputError(f"{parameter!r} has no standard error to measure by. {suggestion(parameter, changes)}")
     figure, (overall, single) = panels(1, 2, (5.2, 3.2))
-    change = result.changes[parameter]
+    change = changes[parameter]
     largest = change.iloc[np.argsort(-change.abs().to_numpy(), kind="stable")[:12]]
-    for panel, values in ((overall, result.table["cook"].head(12)), (single, largest)):
+    for panel, values in ((overall, table["cook"].head(12)), (single, largest)):
         panel.barh(-np.arange(len(values)), values, 0.6, color=COLORS[0])
         panel.set_yticks(-np.arange(len(values)), [title(name, 20) for name in subject_names(values.index)])
         panel.grid(visible=False, axis="y")
-    overall.axvline(result.table["cook"].median(), color=COLORS[1], linestyle="--")
+    overall.axvline(table["cook"].median(), color=COLORS[1], linestyle="--")
     overall.set_title("All estimates (dashed: the median subject)", fontsize="medium")
     single.set_title("One estimate", fontsize="medium")
     overall.set(xlabel="Cook distance, in standard errors", ylabel="Subject left out")

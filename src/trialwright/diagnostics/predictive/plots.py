@@ -1,8 +1,8 @@
 """Pictures of a predictive check: observed statistics as black marks, on the bands of the simulated ones."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,6 @@ from trialwright.diagnostics.panels import LIMIT, grid, log_scale, title
 from trialwright.diagnostics.predictive.statistics import ARROW, OF
 from trialwright.errors import InputError
 from trialwright.output.figures import COLORS, label
-
-if TYPE_CHECKING:
-    from trialwright.diagnostics.predictive.vpc import PredictiveCheck
 
 _MOST_PANELS = 72
 _OUTSIDE: dict[str, Any] = {
@@ -60,7 +57,15 @@ class _Panel:
     heading: str
 
 
-def check_figure(check: "PredictiveCheck", rows: pd.DataFrame, logged: Collection[str] = ()) -> Figure:
+def check_figure(
+    rows: pd.DataFrame,
+    against: str | None,
+    level: float,
+    corrected: bool,
+    limits: Mapping[str, Sequence[float]],
+    logged: Collection[str],
+) -> Figure:
+    """`limits` are those of quantification, for the endpoints that have them."""
     strata = list(rows["stratum"].unique())
     plans = [
         plan
@@ -87,21 +92,20 @@ def check_figure(check: "PredictiveCheck", rows: pd.DataFrame, logged: Collectio
         if plan.kind in _LEVELS and plan.endpoint in logged:
             log_scale(panel, rows.loc[rows["endpoint"].eq(plan.endpoint) & rows["kind"].eq(plan.kind), _VALUES])
         plan.draw(panel, plan.rows)
-        for limit in check.limits.get(plan.endpoint, ()) if plan.kind in _LEVELS and not check.corrected else ():
+        for limit in limits.get(plan.endpoint, ()) if plan.kind in _LEVELS else ():
             panel.axhline(limit, **LIMIT)
         if (plan.rows["x"] % 1 == 0).all():
             panel.xaxis.get_major_locator().set_params(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
         name = title(plan.endpoint)
         panel.set_title(plan.heading, fontsize="medium")
-        panel.set_xlabel(_CLASSES[plan.kind].format(name) if plan.kind in _CLASSES else title(check.against or ""))
+        panel.set_xlabel(_CLASSES[plan.kind].format(name) if plan.kind in _CLASSES else title(against or ""))
         if leader is panel or not k % axes[0].get_gridspec().ncols:
             panel.set_ylabel(
-                _MEASURES[plan.kind].format(name)
-                + ", prediction-corrected" * (check.corrected and plan.kind != "censored")
+                _MEASURES[plan.kind].format(name) + ", prediction-corrected" * (corrected and plan.kind != "censored")
             )
         if _MEASURES[plan.kind].startswith("Share"):
             panel.yaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
-    _legend(figure, check, rows, columns)
+    _legend(figure, rows, level, limits, columns)
     return figure
 
 
@@ -212,14 +216,16 @@ def _matrix(panel: Any, rows: pd.DataFrame) -> None:
         _name_ticks(axis, names)
 
 
-def _legend(figure: Figure, check: "PredictiveCheck", rows: pd.DataFrame, columns: int) -> None:
+def _legend(
+    figure: Figure, rows: pd.DataFrame, level: float, limits: Mapping[str, Sequence[float]], columns: int
+) -> None:
     entries: dict[str, Any] = {}
     if (drawn := rows["kind"] != "matrix").any():
         entries["Observed"] = Line2D([], [], linewidth=1.1, **_OBSERVED)
-        entries[f"{check.level:.0%} of simulated trials"] = Patch(color=COLORS[0], alpha=0.28, linewidth=0)
+        entries[f"{level:.0%} of simulated trials"] = Patch(color=COLORS[0], alpha=0.28, linewidth=0)
         if rows["outside"][drawn].any():
             entries["Outside the band"] = Line2D([], [], linestyle="", **_OUTSIDE)
-    if not check.corrected and any(check.limits.get(name) for name in rows["endpoint"][rows["kind"].isin(_LEVELS)]):
+    if any(limits.get(name) for name in rows["endpoint"][rows["kind"].isin(_LEVELS)]):
         entries["Limit of quantification"] = Line2D([], [], **LIMIT)
     if not drawn.all():
         entries["↑ above the band"] = Patch(color=COLORS[1], alpha=0.5, linewidth=0)

@@ -70,7 +70,15 @@ class PredictiveCheck(Printed):
             if absent := [name for name in _kinds(kind) if name not in set(rows["kind"])]:
                 raise InputError(f"This check has no {absent[0]!r}. {suggestion('', rows['kind'].unique())}")
             rows = rows[rows["kind"].isin(_kinds(kind))]
-        return check_figure(self, rows, logged_endpoints(self.table["endpoint"].unique(), log))
+        limits = {} if self.corrected else self.limits
+        return check_figure(
+            rows,
+            self.against,
+            self.level,
+            self.corrected,
+            limits,
+            logged_endpoints(self.table["endpoint"].unique(), log),
+        )
 
     def summary(self) -> dict[str, Any]:
         """The overview as plain values."""

@@ -1,33 +1,37 @@
 """Pictures of residuals."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from trialwright.data.names import fold
-from trialwright.diagnostics.arguments import chosen_endpoint
 from trialwright.diagnostics.axes import AFTER_DOSE, is_after_dose
 from trialwright.diagnostics.bins import Bins, bin_values
 from trialwright.diagnostics.panels import grid
-from trialwright.diagnostics.residuals.residuals import KINDS, pairs_apart
+from trialwright.diagnostics.residuals.series import KINDS, pairs_apart
 from trialwright.errors import InputError
 from trialwright.output.figures import COLORS, label
-
-if TYPE_CHECKING:
-    from trialwright.diagnostics.residuals.residuals import Residuals
 
 _MOST_POINTS = 4000
 
 
-def overview(result: "Residuals", kind: str, endpoint: str | None, against: str | None) -> Figure:
-    values, subjects = result.series(kind, endpoint)
-    name = chosen_endpoint(result.table["endpoint"].unique(), endpoint)
-    rows, correlations = result.table[result.table["endpoint"] == name], result.autocorrelation(kind, name)
+def overview(
+    rows: pd.DataFrame,
+    values: np.ndarray,
+    subjects: np.ndarray,
+    correlations: pd.DataFrame,
+    kind: str,
+    time: str | None,
+    against: str | None,
+) -> Figure:
+    """Of one endpoint's rows, with their residuals of one kind and each row's subject."""
+    name = rows["endpoint"].iloc[0]
     after_dose = is_after_dose(against) and "time_after_dose" in rows
-    if against is not None and not after_dose and fold(against) != fold(result.time):
+    if against is not None and not after_dose and fold(against) != fold(time):
         raise InputError(f"Residuals are plotted against time or, if there are doses, against='tad'; not {against!r}.")
     censored = rows["censored"].fillna(0).to_numpy() != 0 if "censored" in rows else np.zeros(len(rows), dtype=bool)
     serial = len(correlations) > 0
@@ -47,13 +51,13 @@ def overview(result: "Residuals", kind: str, endpoint: str | None, against: str 
     axes[2].set(xlabel=f"{which.capitalize()} prediction", ylabel=KINDS[kind], title="By prediction")
     if serial:
         times = (
-            rows["time_after_dose" if after_dose else result.time].to_numpy(float)
-            if result.time
+            rows["time_after_dose" if after_dose else time].to_numpy(float)
+            if time
             else np.arange(len(values)) - subjects.searchsorted(subjects)
         )
         _trend(axes[3], times, values, bin_values(times, subjects, crowded=after_dose), censored)
         axes[3].set(
-            xlabel=label(AFTER_DOSE if after_dose else result.time or "Score number"),
+            xlabel=label(AFTER_DOSE if after_dose else time or "Score number"),
             ylabel=KINDS[kind],
             title="By time",
         )

@@ -13,6 +13,7 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.diagnostics.arguments import chosen_endpoint
 from trialwright.diagnostics.posterior import posterior
+from trialwright.diagnostics.residuals.series import KINDS, pairs_apart
 from trialwright.diagnostics.residuals.weighted import weighted_residuals
 from trialwright.diagnostics.survival.residuals import event_residuals
 from trialwright.diagnostics.trials import LEAST_REPLICATES, MOST_REPLICATES, Trials, is_whole
@@ -32,8 +33,7 @@ from trialwright.studies.arguments import check_count, fit_behind
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = {"quantile": "Quantile residual", "npde": "NPDE", "cwres": "CWRES"}
-_USUAL_SCORES, _MOST_SCORES = 20_000_000, 1_000_000_000  # simulated ones, which are all held at once
+_USUAL_SCORES, _MOST_SCORES = 100_000_000, 1_000_000_000  # simulated ones, which are all held at once
 _AT_ONCE = 100_000  # simulated scores, which then stay in the processor's cache
 _SMALLEST = 1e-15  # tail probability, which is a residual of about 8
 
@@ -94,7 +94,9 @@ class Residuals(Printed):
         """
         from trialwright.diagnostics.residuals.plots import overview
 
-        return overview(self, kind, endpoint, against)
+        name = chosen_endpoint(self.table["endpoint"].unique(), endpoint)
+        series, rows = self.series(kind, name), self.table[self.table["endpoint"] == name]
+        return overview(rows, *series, self.autocorrelation(kind, name), kind, self.time, against)
 
     def summary(self) -> dict[str, Any]:
         """The tests as plain values."""
@@ -117,8 +119,7 @@ def residuals(
     """Randomised quantile residuals, and normalised prediction distribution errors (NPDE), of every observation.
 
     The first test the scores' distribution within a subject, and the second the whole model. The options are those of
-    the simulation behind the NPDE, as in `tw.vpc`. There are 1,000 replicates, or fewer beyond 20,000 scores,
-    down to 100. NPDE are exactly standard normal with any number, and more only make each one less random.
+    the simulation behind the NPDE, as in `tw.vpc`. There are 1,000 replicates, or fewer beyond 100,000 scores.
 
     Whole scores become normal scores, with ties broken at random, before they are decorrelated. A continuous score that
     was rounded counts by its interval, though with `serial=` the posterior has only its density.
@@ -244,12 +245,6 @@ def npde(
             below, tied = (pool < pool[..., :1]).sum(axis=2), (pool == pool[..., :1]).sum(axis=2)
             ranks[rows], decorrelated[rows] = below + random.random(rows.shape) * tied, pool[..., 0]
     return special.ndtri(np.clip(ranks / trials, _SMALLEST, 1 - _SMALLEST)), decorrelated
-
-
-def pairs_apart(values: np.ndarray, subjects: np.ndarray, lag: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The earlier and later of each two values so far apart in one subject, and that subject."""
-    same = subjects[lag:] == subjects[:-lag]
-    return values[:-lag][same], values[lag:][same], subjects[lag:][same]
 
 
 def _moments(values: np.ndarray, subjects: np.ndarray, decorrelated: np.ndarray | None) -> dict[str, float]:

@@ -168,13 +168,13 @@ class Crosswalk(Printed):
         """The aligned rulers. Further crosswalks from the same source, of this model or another, each add one."""
         from trialwright.diagnostics.scales.crosswalk_plots import aligned_rulers
 
-        return aligned_rulers([*((walk.target.name, walk) for walk in (self, *others)), *named.items()])
+        return aligned_rulers(_on_one_axis([*((walk.target.name, walk) for walk in (self, *others)), *named.items()]))
 
     def plot_distribution(self) -> "Figure":
         """`distribution` as shades, with the aligned scores and the expected ones."""
         from trialwright.diagnostics.scales.crosswalk_plots import conditional_distribution
 
-        return conditional_distribution(self)
+        return conditional_distribution(self.distribution, self.table, self.source.name, self.target.name)
 
     def __str__(self) -> str:
         source, target = self.source.name, self.target.name
@@ -229,3 +229,19 @@ def crosswalk(
     """
     check_level(level)
     return Crosswalk(align(*model_and_data(fit, data, "tw.crosswalk"), (source, target), totals), level)
+
+
+def _on_one_axis(walks: Sequence[tuple[str, Crosswalk]]) -> list[tuple[str, Marks, pd.DataFrame]]:
+    """The first crosswalk's. Another model has its own latent axis, so its ruler is set by the source's."""
+    source = walks[0][1].source
+    rulers = [(source.name, source, walks[0][1].cutpoints.loc[source.name])]
+    for name, walk in walks:
+        if (walk.source.name, walk.source.low, walk.source.high) != (source.name, source.low, source.high):
+            raise InputError(f"Crosswalks in one figure need one source, not {source.name} and {walk.source.name}.")
+        cutpoints = walk.cutpoints.loc[walk.target.name, ["estimate", "lower", "upper"]]
+        if not np.array_equal(walk.source.boundaries, source.boundaries):
+            read = walk.source.score(cutpoints["estimate"].to_numpy())
+            reach = source.position(walk.source.score(cutpoints[["lower", "upper"]].to_numpy()))
+            cutpoints = cutpoints.assign(estimate=source.position(read), lower=reach[:, 0], upper=reach[:, 1])
+        rulers.append((name, walk.target, cutpoints))
+    return rulers

@@ -4,32 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from trialwright.diagnostics.scales.crosswalk import Crosswalk
 from trialwright.diagnostics.scales.rulers import Marks
-from trialwright.errors import InputError
 from trialwright.output.figures import COLORS, label, panels
 
 _WIDTH = 9.5  # inches
 _DIGIT = 0.062  # inches
 
 
-def aligned_rulers(walks: Sequence[tuple[str, Crosswalk]]) -> Figure:
-    """On the first crosswalk's latent axis. Another model has its own axis, so its ruler is set by the source's."""
-    source = walks[0][1].source
-    rulers = [(source.name, source, walks[0][1].cutpoints.loc[source.name])]
-    for name, walk in walks:
-        if (walk.source.name, walk.source.low, walk.source.high) != (source.name, source.low, source.high):
-            raise InputError(f"Crosswalks in one figure need one source, not {source.name} and {walk.source.name}.")
-        cutpoints = walk.cutpoints.loc[walk.target.name, ["estimate", "lower", "upper"]]
-        if not np.array_equal(walk.source.boundaries, source.boundaries):
-            read = walk.source.score(cutpoints["estimate"].to_numpy())
-            reach = source.position(walk.source.score(cutpoints[["lower", "upper"]].to_numpy()))
-            cutpoints = cutpoints.assign(estimate=source.position(read), lower=reach[:, 0], upper=reach[:, 1])
-        rulers.append((name, walk.target, cutpoints))
-
+def aligned_rulers(rulers: Sequence[tuple[str, Marks, pd.DataFrame]]) -> Figure:
+    """Each has a name, its scores, and its cutpoints on one latent axis, as estimate, lower and upper."""
     ends = np.concatenate([cutpoints["estimate"] for _, _, cutpoints in rulers])
     limits = np.array([ends.min(), ends.max()]) + np.array([-0.05, 0.05]) * (np.ptp(ends) or 1)
     figure, (axes,) = panels(size=(_WIDTH, 0.75 + 0.62 * len(rulers)))
@@ -61,14 +48,13 @@ def _ruler(axes: Any, row: int, marks: Marks, cutpoints: Any, limits: np.ndarray
             taken = middle
 
 
-def conditional_distribution(walk: Crosswalk) -> Figure:
-    shares, table = walk.distribution, walk.table
+def conditional_distribution(shares: pd.DataFrame, table: pd.DataFrame, source: str, target: str) -> Figure:
     figure, (axes,) = panels(size=(6.4, 3.8))
     shades = axes.pcolormesh(shares.index, shares.columns, shares.T, cmap="Blues", vmin=0)
-    figure.colorbar(shades, label=label(f"P({walk.target.name} | {walk.source.name})"))
+    figure.colorbar(shades, label=label(f"P({target} | {source})"))
     axes.step(table.index, table.iloc[:, 0], where="mid", color=COLORS[1], label="same latent value")
     axes.plot(table.index, table["mean"], color=COLORS[6], linestyle="--", label="expected score")
-    axes.set(xlabel=label(walk.source.name), ylabel=label(walk.target.name))
+    axes.set(xlabel=label(source), ylabel=label(target))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(integer=True))
     axes.grid(False)

@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
 _GRID = 101
 _EFFECTIVE = 32  # draws for each subject; their errors average out over the subjects
-# So a large trial keeps fewer of them: enough to give about this many probabilities in all.
-_PROBABILITIES, _LEAST_DRAWS = 50_000_000, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +65,7 @@ class ItemCurves(Printed):
         """A panel for each item: the model's curves, and the data's shares."""
         from trialwright.diagnostics.scales.item_plots import characteristic_curves
 
-        return characteristic_curves(self)
+        return characteristic_curves(self.table, self.curves, self.traits)
 
     def __str__(self) -> str:
         gaps = (self.table["observed"] - self.table["expected"]).abs().groupby(self.table["item"])
@@ -91,7 +89,7 @@ class ItemInformation(Printed):
         """For each trait, the items' information along it, and their shares."""
         from trialwright.diagnostics.scales.item_plots import information_curves
 
-        return information_curves(self)
+        return information_curves(self.table, self.curves)
 
     def __str__(self) -> str:
         title = "Each item's information on its trait at one visit, averaged over the population"
@@ -153,8 +151,7 @@ def item_curves(fit: Any, items: Sequence[str] | None = None, *, data: Any = Non
 def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> Iterator[pd.DataFrame]:
     edges = [trait.quantiles(np.arange(1, bins) / bins) for trait in traits]
     sums: dict[str, np.ndarray] = {}  # for each item, (6, cutpoints, bins)
-    curves = sum(len(ruler.cutpoints) for trait in traits for ruler in trait.rulers.values())
-    for draws in row_draws(model, data, _EFFECTIVE, max(_PROBABILITIES // (len(data) * curves), _LEAST_DRAWS)):
+    for draws in row_draws(model, data, _EFFECTIVE):
         firsts = np.flatnonzero(np.diff(data.row_subjects[draws.rows], prepend=-1))
         for trait, own_edges in zip(traits, edges, strict=True):
             x = np.nan_to_num(compute([trait.axis], draws.given)[0]).reshape(draws.weights.shape)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.diagnostics.posterior import Draws, posterior_draws, under_draws
+from trialwright.diagnostics.posterior import posterior_draws, under_draws
 from trialwright.expressions.graph import Expression, Value
 from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.inputs import column_values
@@ -32,28 +32,16 @@ class RowDraws:
         return RowDraws(self.rows[kept], _at(self.given, np.repeat(kept, self.weights.shape[1])), self.weights[kept])
 
 
-def row_draws(model: Model, data: Data, effective: int, most: int | None = None) -> Iterator[RowDraws]:
-    """Those of `posterior_draws`, a few subjects at a time. A subject with more than `most` gets so many of them."""
+def row_draws(model: Model, data: Data, effective: int) -> Iterator[RowDraws]:
+    """Those of `posterior_draws`, a few subjects at a time."""
     columns, lengths = column_values(roots_of(model), data), np.diff(data.starts)
-    random = np.random.default_rng(0)
-    for found in posterior_draws(model, data, effective):
-        draws = _thinned(found, most, random) if most and found.weights.shape[1] > most else found
+    for draws in posterior_draws(model, data, effective):
         given, starts = under_draws(model, data, columns, draws.subjects, draws.hidden)
         sizes = lengths[draws.subjects]
         within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
         cells = np.repeat(starts[:-1].reshape(draws.weights.shape), sizes, axis=0) + within[:, None]
         rows = np.repeat(data.starts[draws.subjects], sizes) + within
         yield RowDraws(rows, _at(given, cells.ravel()), np.repeat(draws.weights, sizes, axis=0))
-
-
-def _thinned(draws: Draws, count: int, random: np.random.Generator) -> Draws:
-    """By systematic resampling, which leaves every posterior mean unbiased."""
-    size, each = draws.weights.shape
-    # Each subject's weights sum to 1, so the k-th subject's draws span k to k + 1 of the running total.
-    places = np.arange(size)[:, None] + (np.arange(count) + random.random((size, 1))) / count
-    picks = draws.weights.cumsum().searchsorted(places) - each * np.arange(size)[:, None]
-    hidden = np.take_along_axis(draws.hidden, np.clip(picks, 0, each - 1)[None], axis=2)
-    return Draws(draws.subjects, hidden, np.full((size, count), 1 / count))
 
 
 def _at(given: dict[Expression, Value], cells: np.ndarray) -> dict[Expression, Value]:

@@ -47,7 +47,8 @@ class ScalePredictions(Printed):
         """These subjects' recorded and predicted scores over time; by default the first three."""
         from trialwright.diagnostics.scales.unmeasured_plots import predicted_courses
 
-        return predicted_courses(self, subjects)
+        recorded = {scale.name: scale.observed(self.data) for scale in self.scales}
+        return predicted_courses(self.table, self.data, recorded, self.level, subjects)
 
     def __str__(self) -> str:
         rest = [f"and {counted(len(self.table) - 20, 'row')} more in .table"] if len(self.table) > 20 else []

@@ -1,38 +1,39 @@
 """Pictures of predicted scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from trialwright.data import Data
 from trialwright.diagnostics.arguments import chosen_subjects
-from trialwright.diagnostics.scales.unmeasured import ScalePredictions
 from trialwright.errors import InputError
 from trialwright.output.figures import COLORS, label, panels
 
 _MOST_PANELS = 60
 
 
-def predicted_courses(predictions: ScalePredictions, subjects: Sequence[Any]) -> Figure:
+def predicted_courses(
+    table: pd.DataFrame, data: Data, recorded: Mapping[str, np.ndarray], level: float, subjects: Sequence[Any]
+) -> Figure:
     """A row for each scale, and a column for each subject."""
-    data, table = predictions.data, predictions.table
     keys = table.set_index(list(data.subject)).index
     subjects = list(data.subjects[chosen_subjects(data, subjects or keys.unique()[:3], np.arange(len(data.subjects)))])
-    if len(subjects) * len(predictions.scales) > _MOST_PANELS:
+    if len(subjects) * len(recorded) > _MOST_PANELS:
         raise InputError(f"That would be more than {_MOST_PANELS} panels. Choose fewer subjects, or fewer scales=.")
-    figure, axes = panels(len(predictions.scales), len(subjects), size=(2.9, 1.8), sharex=True, sharey="row")
+    figure, axes = panels(len(recorded), len(subjects), size=(2.9, 1.8), sharex=True, sharey="row")
     grid = np.reshape(axes, (-1, len(subjects)))
-    for row, scale in zip(grid, predictions.scales, strict=True):
-        name, scores = scale.name, scale.observed(data)
+    for row, (name, scores) in zip(grid, recorded.items(), strict=True):
         for panel, subject in zip(row, subjects, strict=True):
             rows = data.row_subjects == data.subjects.get_loc(subject)
             own = table[keys.isin([subject]) & (table["endpoint"] == name)]
             times = own[data.time] if data.time else np.zeros(len(own))
             panel.plot(data.times[rows], scores[rows], "o", color=COLORS[6], markersize=4, label="recorded")
             panel.plot(times, own["mean"], "D", color=COLORS[0], markersize=4, label="predicted mean")
-            interval = f"{100 * predictions.level:g}% interval"
+            interval = f"{100 * level:g}% interval"
             panel.vlines(times, own["lower"], own["upper"], color=COLORS[0], alpha=0.35, linewidth=4, label=interval)
             panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
         row[0].set_ylabel(label(name))

@@ -12,7 +12,8 @@ from trialwright.diagnostics.concentrations import concentrations
 from trialwright.diagnostics.patients.covariates import CovariateCheck, covariate_check, subject_covariates
 from trialwright.diagnostics.patients.influence import Influence, influence
 from trialwright.diagnostics.predictive.vpc import PredictiveCheck, vpc
-from trialwright.diagnostics.residuals.residuals import KINDS, Residuals, residuals
+from trialwright.diagnostics.residuals.residuals import Residuals, residuals
+from trialwright.diagnostics.residuals.series import KINDS
 from trialwright.diagnostics.survival.residuals import EventResiduals, event_residuals
 from trialwright.diagnostics.trials import is_short
 from trialwright.errors import InputError
