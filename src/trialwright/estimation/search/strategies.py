@@ -23,6 +23,7 @@ from trialwright.estimation.search.record import SearchRecord
 from trialwright.estimation.search.roles import Roles
 from trialwright.estimation.search.starts import ROUGH_MODES, USUAL_SD, widened
 from trialwright.expressions.columns import Number
+from trialwright.modeling.dynamics.loop import is_exact
 from trialwright.modeling.evaluation import structure_roots
 from trialwright.modeling.inputs import column_values
 
@@ -113,7 +114,9 @@ def exchanged_scales(search: Search) -> Iterator[Point]:
     of their positions, so that every pair passes each other, both ways.
     """
     scales, x = search.roles.scales, search.best.point.x
-    if not (search.roles.nonlinear.any() and (search.thorough or search.began_far)):
+    compartments = search.laplace.problem.coordinates.model.structure.compartments
+    affordable = not compartments or is_exact(compartments)  # at such starts a solver can need a thousandfold steps
+    if not (search.roles.nonlinear.any() and (search.began_far or (search.thorough and affordable))):
         return
     for digit in range(int(max(scales.sum() - 1, 0)).bit_length()):
         move = _EXCHANGE * scales * (-1) ** (np.maximum(scales.cumsum() - 1, 0) >> digit)
