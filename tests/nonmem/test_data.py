@@ -80,7 +80,13 @@ def test_pred_takes_times_in_any_order_and_doses_as_observations(read):
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [("study 7\n1,2\n", "add IGNORE=@"), ("1;2\n", "not by semicolons"), ("1,2\n1,NA\n", "line 2"), ("", "No record")],
+    [
+        ("study 7\n1,2\n", "add IGNORE=@"),
+        ("1;2\n", "not by semicolons"),
+        ("1,2\n1,NA\n", "line 2"),
+        ('1,"1,500"\n', "must be a number"),
+        ("", "No record"),
+    ],
 )
 def test_a_file_that_nm_tran_would_refuse_gets_the_cause(table, data, message):
     with pytest.raises(tw.InputError, match=message):
@@ -103,7 +109,7 @@ def test_a_fortran_format_cuts_by_column(table):
 
 
 def test_a_header_and_quotes_as_r_writes_them_need_no_ignore(table):
-    assert table("ID &\nDV", "", '"ID","DV"\n"1",2\n')[["ID", "DV"]].to_numpy().tolist() == [[1, 2]]
+    assert table("ID &\nDV", "", '"ID","DV"\n"1",2\n,\n')[["ID", "DV"]].to_numpy().tolist() == [[1, 2]]
 
 
 def test_a_header_that_is_out_of_step_with_input_is_noted(read):

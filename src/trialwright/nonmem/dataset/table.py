@@ -20,6 +20,7 @@ from trialwright.nonmem.remarks import Remarks, shortened
 # Fortran's numbers, in which 2-1 is 0.2 and a sign alone is 0.
 _NUMBER = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[EeDd]([+-]?[0-9]+)|([+-][0-9]+))?")
 _SEPARATOR = r" *[,\t] *| +"
+_QUOTED = r'"([\w.:+-]*)"'  # one item, as R and spreadsheets may write it
 _NULLS = ("", ".")
 _CLOCK_DECIMALS = 2
 
@@ -74,7 +75,7 @@ class Cells:
         advice = f"A missing value is a dot, and an item of text is left out with {label}=DROP in $INPUT."
         if ";" in text:
             advice = "NM-TRAN separates items by commas, blanks or tabs, and not by semicolons."
-        elif not record:
+        elif not record and not position:
             mark = "@" if text[:1].isalpha() else f"'{text[:1]}'"
             advice = f"If that line is a title or a header, add IGNORE={mark} to $DATA."
         return InputError(
@@ -104,7 +105,7 @@ def _cells(path: Path, layout: Layout, remarks: Remarks) -> Cells:
     check_size(path.name, len(written))
     lines, mark = pa.array(written, pa.large_string()), layout.comment_mark
     comments = pc.match_substring_regex(lines, r"^\s*[A-Za-z@#]") if mark == "@" else pc.starts_with(lines, mark)
-    blank = np.asarray(pc.match_substring_regex(lines, r"^\s*$"))
+    blank = np.asarray(pc.match_substring_regex(lines, r"^[\s,]*$"))
     kept = ~np.asarray(comments) & ~blank
     if skipped := int(np.asarray(comments).sum()) - bool(np.asarray(comments)[0]):  # a header needs no mention
         remarks.note(f"Left out {counted(skipped, 'comment line')} of {path.name}, by IGNORE={mark}.")
@@ -116,7 +117,7 @@ def _cells(path: Path, layout: Layout, remarks: Remarks) -> Cells:
     if header is not None:
         _note_misplaced(path.name, written[header], layout, remarks)
         kept[header] = False
-    texts = pc.utf8_trim(pc.replace_substring(lines.filter(pa.array(kept)), '"', ""), " ")
+    texts = pc.utf8_trim(pc.replace_substring_regex(lines.filter(pa.array(kept)), _QUOTED, r"\1"), " ")
     return Cells(path.name, layout, np.flatnonzero(kept) + 1, pc.split_pattern_regex(texts, _SEPARATOR))
 
 
@@ -141,7 +142,7 @@ def _note_misplaced(name: str, header: str, layout: Layout, remarks: Remarks) ->
     labels = _labels_in(header)
     named = [(k, own.name) for k, own in enumerate(layout.fields) if own.name in labels and not own.dropped]
     moved = [(k, label) for k, label in named if labels[k : k + 1] != [label]]
-    if len(moved) > 2 and moved == named[-len(moved) :]:
+    if moved and moved == named[-len(moved) :] and (len(moved) > 2 or "" in labels[: moved[0][0] + 1]):
         k, label = moved[0]
         remarks.note(
             f"{label} is item {k + 1} of $INPUT, but column {labels.index(label) + 1} by the header of {name}, and "
