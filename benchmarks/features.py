@@ -1,61 +1,103 @@
 """Times each feature through Python and the command line, cold and warm, on small and large inputs.
 
-Run as `python -m benchmarks.features [WORD ...]`, where the words pick rows. Each cell is a new process on one core.
-A command is cold with an empty cache of kernels, and warm on its second run. In Python, cold is the first call,
-imports and compiling included, and warm the second.
+Run as `python -m benchmarks.features [--quick] [NAME ...]`. Times are CPU seconds on one core. In Python, cold is the
+first call in a new process, imports and compiling included, and warm the second. A command is cold with an empty cache
+of kernels, and warm on its second run.
 """
 
+import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.feature_cases import FEATURES, write_inputs
+from benchmarks.feature_cases import FEATURES
 from benchmarks.peers import ONE_CORE
 
 IN_PYTHON = """
-import sys, time, trialwright as tw
+import json, sys, time, trialwright as tw
 from benchmarks.models import ipss
-file, times = sys.argv[1], []
-exec(sys.argv[2])
-for _ in range(2):
-    start = time.perf_counter()
-    exec(sys.argv[3])
-    times.append(time.perf_counter() - start)
-print(times)
+for file, prepare, work, calls in json.loads(sys.argv[1]):
+    names, times = {"tw": tw, "ipss": ipss, "file": file}, []
+    exec(prepare, names)
+    for _ in range(calls):
+        start = time.process_time()
+        exec(work, names)
+        times.append(time.process_time() - start)
+    print("seconds", times, flush=True)
 """
 
 
 def run(words, cache):
-    """The seconds that a new Python process takes, and what it prints."""
-    start, settings = time.perf_counter(), os.environ | ONE_CORE | {"TRIALWRIGHT_CACHE": cache}
+    """The CPU seconds that a new Python process takes, and what it prints."""
+    start, settings = _spent(), os.environ | ONE_CORE | {"TRIALWRIGHT_CACHE": str(cache)}
     done = subprocess.run([sys.executable, *map(str, words)], env=settings, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(f"{words}: {done.stderr or done.stdout}")
-    return time.perf_counter() - start, done.stdout
+    return _spent() - start, done.stdout
 
 
-def row(feature, file, cache):
-    """The seconds in Python, cold and warm, and those of the command if there is one."""
-    seconds = json.loads(run(["-c", IN_PYTHON, file, feature.prepare, feature.work], "")[1].splitlines()[-1])
+def _spent():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def written(given, folder):
+    """The input's path. It is made when first asked for."""
+    if not (file := folder / f"{'_'.join(given.name.replace(',', '').split())}.csv").exists():
+        given.make().to_csv(file, index=False)
+        for ending, text in given.beside:
+            Path(f"{file}{ending}").write_text(text.format(file.name))
+    return file
+
+
+def in_python(cases, folder, calls):
+    """The seconds of each call, for each case; all in one new process."""
+    jobs = [(str(written(given, folder)), feature.prepare, feature.work, calls) for feature, given in cases]
+    lines = run(["-c", IN_PYTHON, json.dumps(jobs)], "")[1].splitlines()
+    return [json.loads(line.removeprefix("seconds")) for line in lines if line.startswith("seconds [")]
+
+
+def by_command(feature, file, cache, calls):
+    """The seconds of each run of the feature's command, if it has one."""
     words = ["-m", "trialwright", *(word.format(file) for word in feature.command.split())]
-    return seconds + [run(words, cache)[0] for _ in range(2 if feature.command else 0)]
+    return [run(words, cache)[0] for _ in range(calls if feature.command else 0)]
+
+
+def cells(seconds):
+    """Cold and warm."""
+    return [*(f"{value:.2g}" if value < 10 else f"{value:.0f}" for value in seconds), "", ""][:2]
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        files = write_inputs(Path(folder))
-        print("| Feature | Input | Python, cold | warm | Command, cold | warm |\n|---|---|---|---|---|---|")
-        print(f"| `--help` | | | | | {run(['-m', 'trialwright', '--help'], '')[0]:.2g} |")
-        cases = [(feature, name) for feature in FEATURES for name in feature.inputs]
-        for number, (feature, name) in enumerate(cases):
-            if all(word in f"{feature.name} {name}" for word in sys.argv[1:]):
-                seconds = row(feature, files[name], f"{folder}/cache{number}")
-                cells = [f"{value:.2g}" if value < 10 else f"{value:.0f}" for value in seconds]
-                print(f"| {feature.name} | {name} | {' | '.join([*cells, '', ''][:4])} |", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the rows whose feature or input has one of these in its name")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--quick", action="store_true", help="small inputs, with Python in one process and commands cold")
+    size.add_argument("--large", action="store_true", help="large inputs, cold")
+    arguments = parser.parse_args()
+    cases = [
+        (feature, given)
+        for feature in FEATURES
+        for given in feature.inputs
+        if any(name.lower() in f"{feature.name} {given.name}".lower() for name in arguments.names or [""])
+        and not (arguments.quick if given.large else arguments.large)
+    ]
+    if not cases:
+        parser.error(f"No row has that name. There are: {'; '.join(dict.fromkeys(own.name for own in FEATURES))}")
+    with tempfile.TemporaryDirectory() as name:
+        folder, calls = Path(name), 1 if arguments.large else 2
+        print("| Feature | Input | Python, cold | warm | Command, cold | warm |\n|---|---|---|---|---|---|", flush=True)
+        together = in_python(cases, folder, calls) if arguments.quick else None
+        for number, (feature, given) in enumerate(cases):
+            python = feature.work and (
+                together[number] if together else in_python([(feature, given)], folder, calls)[0]
+            )
+            command = by_command(feature, written(given, folder), folder / f"cache{number}", 1 if together else calls)
+            print(f"| {' | '.join([feature.name, given.name, *cells(python), *cells(command)])} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,28 +1,44 @@
-"""What `benchmarks.features` times: each feature, and its inputs. All but paquid.csv are simulated."""
-
-from typing import NamedTuple
+"""Fits of scores, their checks and uncertainty, and rates."""
 
 import numpy as np
 import pandas as pd
 
 import trialwright as tw
 from benchmarks import models
+from benchmarks.feature_cases.feature import Feature, Input, sizes
 from benchmarks.peers import DATA
 
 
-class Feature(NamedTuple):
-    """`prepare` and `work` are Python, with the input's path in `file`. In `command` it is `{}`."""
-
-    name: str
-    inputs: tuple[str, ...]
-    prepare: str
-    work: str
-    command: str = ""
+def _trial(patients):
+    rng, frame = np.random.default_rng(7), models.ipss_trial(patients, seed=7)
+    return frame.assign(AGE=rng.integers(50, 85, patients + 1)[frame["ID"]])
 
 
-ONE_FIT = "20 patients", "20,000 patients"
-MANY_FITS = "20 patients", "2,000 patients"
-PAQUID, DIARIES, LITTERS = ("paquid",), ("20 diaries", "200 diaries"), ("20 litters", "200,000 litters")
+def _unequal():
+    """Most patients have 1 to 8 rows; three have 2,000, made of their own scores again."""
+    rng, frame = np.random.default_rng(7), models.ipss_trial(300, seed=7)
+    frame = frame[frame.groupby("ID").cumcount() < rng.integers(1, 9, 301)[frame["ID"]]]
+    long = frame[frame["ID"] <= 3].groupby("ID").sample(2000, replace=True, random_state=7)
+    return pd.concat([frame, long.assign(TIME=long["TIME"] + np.arange(1, len(long) + 1) / 1e4)])
+
+
+def _diaries(patients):
+    """Eight weeks of the published Markov model, without a drug effect."""
+    truth = tw.pain.markov(covariates=["PARACETAMOL"]).update(tw.pain.PUBLISHED)
+    arms = {name: tw.Arm(PARACETAMOL=0) for name in ("placebo", "active")}
+    return tw.simulate(truth, tw.Design(arms, range(56)), patients, seed=7).frame
+
+
+def _litters(count):
+    rng = np.random.default_rng(7)
+    trials = rng.poisson(8, count) + 1
+    events = rng.binomial(trials, rng.beta(3, 5, count))
+    return pd.DataFrame({"arm": np.tile(["a", "b"], count // 2), "trials": trials, "events": events})
+
+
+ONE_FIT, MANY_FITS = sizes("patients", _trial, 20, 20_000), sizes("patients", _trial, 20, 2000)
+DIARIES, LITTERS = sizes("diaries", _diaries, 20, 200), sizes("litters", _litters, 20, 200_000)
+PAQUID = (Input("paquid", lambda: pd.read_csv(DATA / "paquid.csv"), large=True),)
 
 READ = "data = tw.read(file, arm='TRT')"
 FITTED = f"{READ}; fit = tw.fit(ipss, data, 'laplace')"
@@ -34,13 +50,12 @@ DIARY = "data = tw.read(file, arm='arm'); model = tw.pain.markov(data, control='
 DIARY_FITTED = f"{DIARY}; fit = tw.fit(model, data, 'laplace')"
 RATES = "events='events', trials='trials', arm='arm', control='a'"
 RATES_OPTIONS = "{} --events events --trials trials --arm arm --control a"
-DIAGRAM = "from benchmarks.decision import sick_sicker"
 
 FEATURES = [
     Feature("read", ONE_FIT, "", "tw.read(file, arm='TRT').summary()", "describe {} --arm TRT"),
     Feature(
         "fit, own model",
-        (*ONE_FIT, "unequal rows"),
+        (*ONE_FIT, Input("unequal rows", _unequal, large=True)),
         READ,
         "str(tw.fit(ipss, data))",
         "fit {} --model benchmarks/models.py:ipss",
@@ -89,7 +104,6 @@ FEATURES = [
     Feature("item curves", ONE_FIT, FITTED, "tw.item_curves(fit), tw.item_information(fit)"),
     Feature("treatment effect", ONE_FIT, FITTED, "tw.treatment_effect(fit)"),
     Feature("treatment effect", DIARIES, DIARY_FITTED, "tw.treatment_effect(fit)"),
-    Feature("MMRM", ONE_FIT, READ, "tw.MMRM('DV')(data)"),
     Feature("profile of one", MANY_FITS, FITTED, "tw.profile(fit, 'drug')"),
     Feature("bootstrap, 100", MANY_FITS, FITTED, "tw.bootstrap(fit, 100, seed=1)"),
     Feature("SIR", MANY_FITS, FITTED, "tw.sir(fit, seed=1)"),
@@ -106,7 +120,7 @@ FEATURES = [
     ),
     Feature(
         "power, 100 trials of 60",
-        ("20 patients",),
+        ONE_FIT[:1],
         f"{READ}; from trialwright.workflows.planning import plan_trial",
         f"plan_trial({STANDARD}, [60], replicates=100, seed=1)",
         f"power {TRIAL} --n 60 --replicates 100 --seed 1",
@@ -119,65 +133,4 @@ FEATURES = [
         f"tw.rates.sample_size_from_pilot(file, {RATES}, difference=0.1, power=0.9)",
         f"rates {RATES_OPTIONS} --power 0.9 --difference 0.1",
     ),
-    Feature("cohort model", ("10,000 draws",), DIAGRAM, "sick_sicker().simulate(10_000, seed=1)"),
-    Feature(
-        "voi",
-        ("10,000 draws",),
-        "import pandas; d = pandas.read_csv(file)",
-        "tw.decision.evppi(d[['usual', 'new']], d[['a', 'b']], of=['a'])",
-        "voi {} --strategies usual,new --inputs a",
-    ),
-    Feature(
-        "EVSI of five sizes",
-        ("10,000 draws",),
-        "import pandas; d = pandas.read_csv(file); study = tw.decision.NormalStudy('a', 'b', sd=5)",
-        "tw.decision.evsi(d[['usual', 'new']], d[['a', 'b']], study, [20, 50, 100, 200, 400], seed=1)",
-    ),
-    Feature(
-        "value of a design, 400 trials",
-        ("20 patients",),
-        "from examples import design_value",
-        "design_value.main(['--quick', '--output', f'{file}.out'])",
-    ),
 ]
-
-
-def _trial(patients, rng):
-    frame = models.ipss_trial(patients, seed=7)
-    return frame.assign(AGE=rng.integers(50, 85, patients + 1)[frame["ID"]])
-
-
-def _unequal(rng):
-    """Most patients have 1 to 8 rows; three have 2,000, made of their own scores again."""
-    frame = models.ipss_trial(300, seed=7)
-    frame = frame[frame.groupby("ID").cumcount() < rng.integers(1, 9, 301)[frame["ID"]]]
-    long = frame[frame["ID"] <= 3].groupby("ID").sample(2000, replace=True, random_state=7)
-    return pd.concat([frame, long.assign(TIME=long["TIME"] + np.arange(1, len(long) + 1) / 1e4)])
-
-
-def _diaries(patients):
-    """Eight weeks of the published Markov model, without a drug effect."""
-    truth = tw.pain.markov(covariates=["PARACETAMOL"]).update(tw.pain.PUBLISHED)
-    arms = {name: tw.Arm(PARACETAMOL=0) for name in ("placebo", "active")}
-    return tw.simulate(truth, tw.Design(arms, range(56)), patients, seed=7).frame
-
-
-def _litters(count, rng):
-    trials = rng.poisson(8, count) + 1
-    events = rng.binomial(trials, rng.beta(3, 5, count))
-    return pd.DataFrame({"arm": np.tile(["a", "b"], count // 2), "trials": trials, "events": events})
-
-
-def write_inputs(folder):
-    """The path of each input, by name."""
-    rng = np.random.default_rng(7)
-    frames = {"unequal rows": _unequal(rng)}
-    frames |= {f"{count:,} patients": _trial(count, rng) for count in (20, 2000, 20_000)}
-    frames |= {f"{count:,} diaries": _diaries(count) for count in (20, 200)}
-    frames |= {f"{count:,} litters": _litters(count, rng) for count in (20, 200_000)}
-    a, b = rng.normal(1, 1, 10_000), rng.normal(0, 2, 10_000)
-    frames["10,000 draws"] = pd.DataFrame({"usual": 0, "new": a - b, "a": a, "b": b})
-    files = {name: folder / f"{number}.csv" for number, name in enumerate(frames)}
-    for name, frame in frames.items():
-        frame.to_csv(files[name], index=False)
-    return files | {"paquid": DATA / "paquid.csv"}
