@@ -52,7 +52,7 @@ def _trial(truth):
 
 
 LINEAR = sizes("dosed", _trial(oral), 24, 3000, beside=((".mod", STREAM),))
-SATURABLE = sizes("dosed, saturable", _trial(saturable), 24, 500)
+SATURABLE = sizes("dosed, saturable", _trial(saturable), 24, 200)
 
 READ = "from benchmarks.feature_cases import doses; data = tw.read(file)"
 FITTED = f"{READ}; fit = tw.fit(doses.oral, data, 'focei')"

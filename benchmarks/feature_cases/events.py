@@ -25,7 +25,7 @@ def joint(m, time, TRT):
 
 ARMS = {"usual": tw.Arm(TRT=0), "new": tw.Arm(TRT=1)}
 FOLLOWED, VISITED = tw.Design(ARMS, times=[24]), tw.Design(ARMS, times=[0, 2, 4, 8, 12, 18, 24])
-SURVIVAL = sizes("followed", lambda n: tw.simulate(cancer, FOLLOWED, n, seed=7).frame, 120, 50_000)
+SURVIVAL = sizes("followed", lambda n: tw.simulate(cancer, FOLLOWED, n, seed=7).frame, 120, 10_000)
 JOINT = sizes("scored and followed", lambda n: tw.simulate(joint, VISITED, n, seed=7).frame, 60, 5000)
 
 READ = "from benchmarks.feature_cases import events; data = tw.read(file, arm='arm')"

@@ -189,6 +189,19 @@ def test_a_fit_carries_its_uncertainty_into_a_decision(veteran):
         Estimates(veteran, "days").central().survival()
 
 
+def test_a_tornado_that_reuses_curves_is_that_of_working_each_out_again(joint, monkeypatch):
+    diagram = Diagram()
+    diagram.decision("arm", [0, 1])
+    diagram.uncertain("os", Estimates(joint, time_unit="months"))
+    years = {"utilities": {"alive": 1}, "cycles": 4, "cycle_length": 0.5}
+    diagram.value("years", lambda arm, os: PartitionedSurvival(curves={"alive": os.survival(TRT=arm)}, **years))
+    results = diagram.simulate(20, seed=1)
+    table = results.tornado(1, 0).table
+    assert table.loc["os[sd_slope]", "swing"] > table.loc["os[noise]", "swing"] == 0
+    monkeypatch.setattr("trialwright.reuse._MOST_NUMBERS", 0)
+    assert table.equals(results.tornado(1, 0).table)
+
+
 def test_a_curve_is_for_a_level_that_the_trial_has(veteran, tmp_path):
     by_cell = tw.model(lambda m, celltype: {"status": tw.Event(m.parameter("a", 0.01) * 2.0 ** (celltype == "adeno"))})
     fit = tw.fit(by_cell, veteran.data)

@@ -1,7 +1,7 @@
 """Tables of draws from any source, checked."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,6 @@ import pandas as pd
 
 from trialwright.data import find_column, read_table
 from trialwright.errors import InputError
-
-
-def chunks(size: int, step: int) -> Iterator[slice]:
-    """Slices that cover so many draws."""
-    return (slice(start, min(start + step, size)) for start in range(0, size, step))
 
 
 def standard_error(values: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from trialwright.chunks import chunks
 from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.diagnostics.concentrations import concentrations
@@ -19,6 +20,8 @@ from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.inputs import checked_scores
 from trialwright.modeling.limits import Limits, limits_of
 from trialwright.modeling.model import Model
+from trialwright.output.progress import tracked
+from trialwright.reuse import reused
 from trialwright.simulation.cohort import LOG_WEIGHT
 from trialwright.simulation.dropout import Rule
 from trialwright.simulation.trials import simulate_scores
@@ -26,6 +29,7 @@ from trialwright.studies.arguments import check_count
 
 LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
 _SCORES_AT_ONCE = 4_000_000
+_SCORES_TO_KEEP = 10_000_000
 _MOST_FOR_SHARES = 7  # categories
 _INSIDE = 1e-6  # of a limit, which single precision can still tell from it
 _LEAST_POOL = 250  # of trials to resample from
@@ -43,6 +47,7 @@ class Trials:
     screening: float | None = None
     leaving: Leaving | None = None
     concentrations: tuple[str, ...] = ()
+    dropout: Any = True  # as it was asked for
 
     @classmethod
     def like(
@@ -61,7 +66,7 @@ class Trials:
             leaving = leaving_from(data, [*clinical, *scores][0], dropout)
         else:  # The protocol ends a concentration's sampling, often sooner after a lower dose. That is no dropout.
             leaving = None
-        return cls(model, data, replicates, seed, entry, screening, leaving, sampled)
+        return cls(model, data, replicates, seed, entry, screening, leaving, sampled, dropout)
 
     @cached_property
     def rows(self) -> dict[str, np.ndarray]:
@@ -110,14 +115,23 @@ class Trials:
         for batch in self._uncensored():
             yield batch | {name: np.clip(batch[name], own.below, own.above) for name, own in self.limits.items()}
 
-    def _uncensored(self) -> Iterator[dict[str, np.ndarray]]:
+    def _uncensored(self) -> Iterable[dict[str, np.ndarray]]:
+        """The checks of one analysis ask for the same trials, which are simulated once if they are small enough."""
+        if (size := self.replicates * sum(map(len, self.rows.values()))) > _SCORES_TO_KEEP:
+            return self._simulated()
+        model, options = self.model, (self.replicates, self.seed, self.entry, self.screening, self.dropout)
+        return reused(
+            lambda: (model.structure, *model.values.items(), self.data, *options), size, lambda: list(self._simulated())
+        )
+
+    def _simulated(self) -> Iterator[dict[str, np.ndarray]]:
         endpoints = {name: self.model.structure.endpoints[name] for name in self.rows}
         random = np.random.default_rng([self.seed, *b"checks"])
         together = max(1, _SCORES_AT_ONCE // (len(self.data) * len(endpoints)))
         least = 1 if self.leaving is None else min(_LEAST_POOL, 10 * together)
         whole = self.whole
-        for first in range(0, self.replicates, max(together, least)):
-            count = min(max(together, least), self.replicates - first)
+        for part in tracked(chunks(self.replicates, max(together, least)), "Simulating trials"):
+            count = part.stop - part.start
             options: dict[str, Any] = {
                 "entry": self.entry,
                 "screening": self.screening,

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
+from trialwright.chunks import chunks
 from trialwright.data import Data, read
 from trialwright.data.names import fold, unused_name
 from trialwright.data.tidy.censoring import is_mark
@@ -20,6 +21,7 @@ from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.limits import with_simulated_marks
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
+from trialwright.output.progress import tracked
 from trialwright.simulation.accrual import ENROLLED
 from trialwright.simulation.cohort import CLOCK, Cohort
 from trialwright.simulation.cohorts import Recruiter
@@ -208,8 +210,8 @@ def trials_like(
     recruiter = Recruiter(structure, template, entry=entry, recorded=recorded, draws_events=True)
     arrays, together = arrays_of(template.data), max(1, _STEPPED_ROWS // len(template.data))
     _check_size(len(template.data) * len(structure.endpoints))
-    for first in range(0, replicates, together):
-        places = np.tile(np.arange(count), min(together, replicates - first))
+    for part in tracked(chunks(replicates, together), "Simulating trials"):
+        places = np.tile(np.arange(count), part.stop - part.start)
         cohort = recruiter.recruit(model, places, generator)[0]
         draw = (
             {unused_name(data.frame, "trial"): cohort.per_row(np.arange(len(places)) // count)}

@@ -3,7 +3,7 @@
 Each draw is a subject of the compiled loop, whose own values stand in the place of the parameters.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import product
@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from trialwright.chunks import chunks
 from trialwright.data import Data
 from trialwright.data.columns import plain
 from trialwright.data.names import fold, listed
 from trialwright.decision.checks import numbers
-from trialwright.decision.draws import chunks
 from trialwright.errors import InputError, suggestion
 from trialwright.expressions.columns import Elapsed, FirstRow, Input, Level, Membership, Number, OfEndpoint, Time
 from trialwright.expressions.functions import compute
@@ -30,6 +30,8 @@ from trialwright.modeling.model import Model
 from trialwright.modeling.structure import RandomEffect, Structure, column
 from trialwright.modeling.substitution import substituted
 from trialwright.modeling.tracing import with_endpoints
+from trialwright.output.progress import tracked
+from trialwright.reuse import reused
 from trialwright.studies.effects.averages import even_normals
 
 _ROWS_AT_ONCE = 500_000
@@ -72,6 +74,21 @@ class FittedSurvival:
         }
         size = np.broadcast_shapes((1,), *map(np.shape, [*given.values(), *values.values()]))[0]
         given, values = ({key: np.broadcast_to(own, size) for key, own in part.items()} for part in (given, values))
+
+        def key() -> Hashable:
+            """Another event's parameters are no part of it, so a change in them leaves this curve as it was."""
+            whole = self.model.structure
+            names = {*(effect.sd for effect in structure.effects), *whole.correlations.values()}
+            read = {*(leaf("parameter", name) for name in names), *leaves(list(whole.mixtures.values()), "parameter")}
+            columns = [*given.values(), *(own for item, own in values.items() if item in read)]
+            return whole, structure, times.tobytes(), *(np.asarray(own, float).tobytes() for own in columns)
+
+        return reused(key, size * len(times), lambda: self._curves(times, given, values, size))
+
+    def _curves(
+        self, times: np.ndarray, given: dict[Expression, Any], values: dict[Expression, Any], size: int
+    ) -> np.ndarray:
+        structure = self._alone
         effects = [effect for effect in structure.effects if effect.name in self.model.structure.effect_names]
         nodes, weights = _rule(len(effects))
         if (work := size * len(times) * len(weights)) > _MOST_WORK:
@@ -88,7 +105,7 @@ class FittedSurvival:
             share = np.prod(
                 [np.ones(size), *(p if k else 1 - p for p, k in zip(chances, classes, strict=True))], axis=0
             )
-            for draws in chunks(size, max(1, _ROWS_AT_ONCE // (len(times) * len(weights)))):
+            for draws in tracked(chunks(size, max(1, _ROWS_AT_ONCE // (len(times) * len(weights)))), "Survival curves"):
                 random = (
                     (root[draws] @ nodes)
                     .swapaxes(0, 1)

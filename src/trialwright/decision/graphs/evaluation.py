@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from trialwright.chunks import chunks
 from trialwright.decision.checks import call, known, numbers, required_arguments
 from trialwright.decision.cohorts.rewards import StateModel
-from trialwright.decision.draws import chunks
 from trialwright.decision.graphs.graph import Graph
 from trialwright.decision.graphs.nodes import OUTCOMES, RANDOM
 from trialwright.decision.graphs.parts import Part, parts_of
 from trialwright.errors import InputError
+from trialwright.output.progress import tracked
 
 Deviates = Mapping[str, np.ndarray]  # by random node: (width, draws)
 Strategy = Mapping[str, Any]  # by decision: an option, or a function of what the decision has seen
@@ -167,7 +168,7 @@ def outcomes(
     strategies, names = list(strategies), graph.named(*OUTCOMES)
     common = [name for name in graph.needed(names) if not graph.rests_on(name, "decision")]
     result = np.empty((2, len(strategies), size))
-    for rows in chunks(size, CHUNK):
+    for rows in tracked(chunks(size, CHUNK), "Draws"):
         part, length = rows_of(deviates, rows), rows.stop - rows.start
         shared = evaluate(graph, common, part, fixed or {})
         for position, strategy in enumerate(strategies):

@@ -7,13 +7,14 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from trialwright.decision.draws import chunks
+from trialwright.chunks import chunks
 from trialwright.decision.graphs.evaluation import CHUNK, Deviates, Strategy, net_benefit, outcomes
 from trialwright.decision.graphs.graph import Block, Graph
 from trialwright.decision.graphs.nodes import OUTCOMES, RANDOM
 from trialwright.decision.graphs.sampling import Sample, by_node, stream
 from trialwright.decision.inputs.from_scipy import Multivariate
 from trialwright.errors import InputError
+from trialwright.output.progress import tracked
 
 _FIRST_INNER, _MOST_INNER = 16, 1024
 _Draw = Callable[[slice, int, np.random.Generator], np.ndarray]
@@ -100,7 +101,7 @@ def inner_mean(
     needed = set(graph.needed([*measured_nodes, *observed]))
     draws = [(block, _inner_draws(graph, block, drawn, held)) for block in graph.blocks if needed & set(block.names)]
     means = []
-    for rows in chunks(outer, max(1, CHUNK // inner)):
+    for rows in tracked(chunks(outer, max(1, CHUNK // inner)), "Outer draws"):
         deviates: dict[str, np.ndarray] = {}
         for block, draw in draws:
             deviates |= by_node(graph, block, draw(rows, inner, random))

@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import expit
 
-from trialwright.decision.draws import chunks
+from trialwright.chunks import chunks
 from trialwright.decision.regression.bases import coordinates, originals, whitened
 from trialwright.decision.regression.network import CrossFit
 from trialwright.decision.regression.splines import WIDEST_TERM

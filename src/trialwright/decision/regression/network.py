@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from trialwright.decision.draws import chunks
+from trialwright.chunks import chunks
 from trialwright.decision.regression.bases import coordinates, originals
 
 _FOLDS = 4

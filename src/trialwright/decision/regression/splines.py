@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from trialwright.decision.draws import chunks
+from trialwright.chunks import chunks
 from trialwright.decision.regression.bases import Basis, basis
 from trialwright.errors import InputError
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trialwright.chunks import chunks
 from trialwright.decision.checks import call
 from trialwright.decision.cohorts.rewards import MEASURES, StateModel
-from trialwright.decision.draws import chunks
 from trialwright.decision.graphs.evaluation import CHUNK, followed, rows_of
 from trialwright.decision.graphs.nodes import OUTCOMES
 from trialwright.decision.results.simulation import Simulation
+from trialwright.output.progress import tracked
 from trialwright.output.text import Printed, table
 
 
@@ -44,7 +45,7 @@ def by_state(results: Simulation) -> ByState:
     graph, drawn, names = results.graph, results.drawn, results.graph.named(*OUTCOMES)
     sums: dict[tuple[int, str], np.ndarray] = defaultdict(lambda: np.zeros(len(MEASURES)))
     for position, strategy in enumerate(results.strategies.values()):
-        for rows in chunks(drawn.size, CHUNK):
+        for rows in tracked(chunks(drawn.size, CHUNK), "Draws"):
             deviates = rows_of(drawn.deviates, rows)
             for taken, values in followed(graph, strategy, names, deviates, {}, rows.stop - rows.start):
                 cohorts = [name for name in names if isinstance(values[name], StateModel)]

@@ -14,7 +14,9 @@ from trialwright.decision.graphs.parts import Part, column_name, with_parts
 from trialwright.decision.graphs.sampling import Sample
 from trialwright.decision.inputs.intervals import tails
 from trialwright.errors import InputError
+from trialwright.output.progress import count, counting
 from trialwright.output.text import Printed, number, printable, table
+from trialwright.reuse import reusing
 
 _DRAWS = 5000
 _MOST_LABELS = 50
@@ -44,6 +46,8 @@ class Tornado(Printed):
         return plot_tornado(self.table, self.base, self.title)
 
 
+@reusing()
+@counting("Tornado", "inputs")
 def tornado(
     graph: Graph,
     pair: Sequence[Strategy],
@@ -58,15 +62,18 @@ def tornado(
     size = min(drawn.size, _DRAWS)
     deviates = rows_of(drawn.deviates, slice(size))
 
+    inputs = evaluate(graph, graph.named(*INPUTS), deviates, {})
+    outcomes(graph, pair, deviates, size, inputs)  # so that the curves of no held input are the ones to be reused
+
     def gain(name: str, value: Any) -> float:
         # The change is measured on a few common draws, and added to the mean of them all.
-        effect, cost = outcomes(graph, pair, deviates, size, {name: value})
+        unmoved = {other: own for other, own in inputs.items() if name not in graph.needed([other])}
+        effect, cost = outcomes(graph, pair, deviates, size, unmoved | {name: value})
         benefit = net_benefit(effect, cost, wtp)
         return float(gains.mean() + (benefit[0] - benefit[1] - gains[:size]).mean())
 
     rows, notes = {}, []
     for name in graph.named(*INPUTS):
-        whole = evaluate(graph, [name], deviates, {})[name]
         parts = node_columns(graph, [name], drawn.deviates, drawn.size)[name]
         common = {part: values[:size] for part, values in parts.items()}
         shares = sets_of_shares(common)
@@ -74,7 +81,7 @@ def tornado(
             label = column_name(name, part)
             try:
                 ends = [
-                    (level, gain(name, with_parts(whole, held_parts(common, part, level, shares.get(part, [])))))
+                    (level, gain(name, with_parts(inputs[name], held_parts(common, part, level, shares.get(part, [])))))
                     for level in levels_of(values, tail)
                 ]
             except InputError as error:
@@ -84,6 +91,7 @@ def tornado(
                 ends.sort(key=lambda end: end[1])
             (low, at_low), (high, at_high) = ends[0], ends[-1]
             rows[label] = (graph.nodes[name].kind, low, high, at_low, at_high, abs(at_high - at_low))
+            count()
     frame = pd.DataFrame.from_dict(rows, "index", columns=["kind", "low", "high", "at_low", "at_high", "swing"])
     frame = frame.rename_axis("input").sort_values("swing", ascending=False)
     return Tornado(frame, float(gains.mean()), title, tuple(notes))

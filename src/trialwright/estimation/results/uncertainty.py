@@ -17,6 +17,7 @@ from trialwright.estimation.search import importance
 from trialwright.estimation.search.curvature import EXACT_MODES, Spectrum, gradient_changes, hessian
 from trialwright.estimation.search.solving import Solution
 from trialwright.modeling.structure import Parameter
+from trialwright.output.progress import counting
 
 _HESSIAN_ROUND = 2000  # draws that the estimates have not been fitted to
 _SUBJECTS_TO_HALVE = (100, 800, 3200)  # at each, the Hessian takes half the draws: many subjects' noise averages out
@@ -38,6 +39,7 @@ def check_errors(errors: str) -> None:
         raise InputError(f"errors= is one of {', '.join(map(repr, ERRORS))}, not {errors!r}.")
 
 
+@counting("Standard errors", "evaluations")
 @np.errstate(all="ignore")
 def covariance(solution: Solution, errors: str) -> np.ndarray:
     """Of `model.estimated` on their natural scale; NaN for those that have no standard error.

@@ -11,6 +11,7 @@ from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.laplace import Modes
 from trialwright.estimation.likelihood.problem import Point
 from trialwright.estimation.search.optimum import Optimum
+from trialwright.output.progress import count
 from trialwright.output.text import Printed, printable
 
 _log = logging.getLogger("trialwright.search")
@@ -43,6 +44,7 @@ class SearchRecord(Printed):
         return pd.DataFrame([self._coordinates.natural(x)[0] for _, _, x in self._points], index)
 
     def add_point(self, point: Point) -> None:
+        count()
         if not self._ended:
             self._points.append(("laplace" if isinstance(point.detail, Modes) else "true", -point.value, point.x))
             _log.debug("%s log-likelihood %.6f at %s", *self._points[-1])

@@ -33,6 +33,7 @@ from trialwright.estimation.search.starts import defined_start, widened
 from trialwright.estimation.search.strategies import Search
 from trialwright.estimation.search.true_likelihood import true_maximum, will_sample
 from trialwright.modeling.model import Model
+from trialwright.output.progress import counting
 
 METHODS = ("auto", "quadrature", "importance", *APPROXIMATIONS)
 _CERTAIN = 0.01  # no log-likelihood of probabilities is above 0, so one this near is a maximum by any method
@@ -76,6 +77,7 @@ def solve(model: Model, data: Data, method: str, tolerance: float | None = None)
     return solve_problem(pose(model, data, method), data, method, tolerance)
 
 
+@counting("Fitting", "evaluations")
 @np.errstate(all="ignore")  # a trial step may go where the likelihood is undefined, and is then taken back
 def solve_problem(
     problem: Problem, data: Data, method: str, tolerance: float | None = None, thorough: bool = True

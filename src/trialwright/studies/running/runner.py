@@ -2,7 +2,6 @@
 
 import multiprocessing
 import secrets
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
@@ -17,6 +16,7 @@ import numpy as np
 
 from trialwright.errors import InputError
 from trialwright.kernels.threads import cores
+from trialwright.output.progress import bar
 from trialwright.studies.running import checkpoints, replays
 from trialwright.studies.running.fingerprints import fingerprint
 from trialwright.studies.running.workers import Cluster, Processes, in_job, working
@@ -74,7 +74,7 @@ def run(
                 store = stack.enter_context(checkpoints.extending(checkpoint))
         for index, result in results.items() if watch else ():
             watch(jobs[index], result)  # type: ignore[misc]
-        advance = _bar(stack, progress, label, len(jobs), len(results))
+        advance = stack.enter_context(bar(label, len(jobs), progress, len(results)))
         waiting = deque(index for index in range(len(jobs)) if index not in results)
         for index, result in stack.enter_context(closing(_results(task, jobs, waiting, workers))):
             if index not in results:
@@ -100,16 +100,6 @@ def study_seed(seed: int | None, checkpoint: checkpoints.FilePath | None = None)
 def generator_for(seed: int, *identity: int) -> np.random.Generator:
     """A job's own random numbers, whichever worker runs it and whatever other jobs there are."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=identity))
-
-
-def _bar(stack: ExitStack, progress: bool | None, label: str, total: int, done: int) -> Callable[[], Any]:
-    watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-    if in_job.get() or not (watched if progress is None else progress):
-        return lambda: None
-    from tqdm import tqdm
-
-    delay = 0 if progress else 1
-    return stack.enter_context(tqdm(desc=label, total=total, initial=done, delay=delay, leave=False, unit="")).update
 
 
 def _results(

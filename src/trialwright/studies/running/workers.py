@@ -15,6 +15,7 @@ import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from trialwright.kernels.threads import one_thread
+from trialwright.output.progress import hidden
 
 _IDLE_SECONDS = 120  # until then, the next study finds the workers started and the models compiled
 _ONE_THREAD = dict.fromkeys(
@@ -28,10 +29,10 @@ _executors: dict[tuple[int, int], tuple[Any, float]] = {}  # by owner and size; 
 
 @contextmanager
 def working() -> Iterator[None]:
-    """How every job runs, in any process: on one thread, and starting no workers of its own."""
+    """How every job runs, in any process: on one thread, in silence, and starting no workers of its own."""
     token = in_job.set(True)
     try:
-        with one_thread(), threadpool_limits(1):
+        with one_thread(), threadpool_limits(1), hidden():
             yield
     finally:
         in_job.reset(token)

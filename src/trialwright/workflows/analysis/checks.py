@@ -21,6 +21,7 @@ from trialwright.estimation.results.fit import Fit
 from trialwright.families.censored import Censored
 from trialwright.families.event import Event
 from trialwright.modeling.hazards.accumulation import events_of
+from trialwright.reuse import reusing
 
 FAILING = 0.01  # the p-value below which a check counts as failed; there are several
 _MOST_STRATA = 6
@@ -93,6 +94,7 @@ class Checks:
         return found | {name: check.summary() for name, check in others.items() if check}
 
 
+@reusing()
 def checks_of(fit: Fit, arm: str | None, visit: str | None, replicates: int, **simulation: Any) -> Checks:
     """`simulation` holds the seed and any entry criteria."""
     data = fit.data

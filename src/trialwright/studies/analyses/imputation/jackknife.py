@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trialwright.output.progress import tracked
 from trialwright.studies.analyses.imputation.incomplete import Incomplete
 from trialwright.studies.analyses.mmrm.inference import Estimates
 from trialwright.studies.analyses.mmrm.reml import Optimum, batches, refit
@@ -38,7 +39,7 @@ class Jackknife:
         members = (cases.codes == case for case in range(count))
         totals = np.stack([regression.axes[kept].T @ trial.rows[kept] for kept in members], axis=1).reshape(rank, -1)
         means, of_sums = np.empty((len(who), arms, visits)), np.tile(np.arange(count), arms)
-        for part in batches(len(who), len(of_sums) * (width + visits**2)):
+        for part in tracked(batches(len(who), len(of_sums) * (width + visits**2)), "Imputing"):
             sums, left = (pulls[part] @ totals).reshape(-1, arms, count, width), who[part]
             sums[np.arange(len(left)), :, cases.codes[left]] -= own[part, :, None] * trial.rows[left, None]
             completed = cases.completed(fits[0][part], fits[1][part], of_sums, sums.reshape(len(left), -1, width))
@@ -59,6 +60,7 @@ class Jackknife:
 def fits_without_each(optimum: Optimum) -> Fits:
     moments, state = optimum.moments, optimum.state
     subjects = np.arange(len(moments.rows))
-    fits = [refit(optimum, moments.without(subjects[part])) for part in batches(len(subjects), optimum.size)]
+    parts = tracked(batches(len(subjects), optimum.size), "Leaving each subject out")
+    fits = [refit(optimum, moments.without(subjects[part])) for part in parts]
     coefficients, roots = zip((state.coefficients, state.covariance.roots), *fits, strict=True)
     return np.concatenate(coefficients), np.concatenate(roots)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialwright.errors import InputError
+from trialwright.output.progress import tracked
 from trialwright.studies.analyses.imputation.incomplete import Incomplete
 from trialwright.studies.analyses.mmrm.inference import Estimates
 from trialwright.studies.analyses.mmrm.likelihood import Covariance, state_at
@@ -38,7 +39,7 @@ class Rubin:
             )
         who, visits = np.flatnonzero(missing.any(axis=1)), missing.shape[1]
         draws = [np.empty((count, size)) for size in missing.sum(axis=0)]
-        for part in batches(count, optimum.size + len(who) * visits**2 // 4):
+        for part in tracked(batches(count, optimum.size + len(who) * visits**2 // 4), "Imputing"):
             state = state_at(optimum.moments, _covariances(optimum, size := part.stop - part.start, generator))
             errors = state.axes @ generator.standard_normal((size, state.axes.shape[2], 1))
             coefficients = state.coefficients + errors.reshape(state.coefficients.shape)

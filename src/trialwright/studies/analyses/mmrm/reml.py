@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trialwright.chunks import chunks
 from trialwright.studies.analyses.mmrm.covariances import is_positive, structure_for
 from trialwright.studies.analyses.mmrm.likelihood import (
     Covariance,
@@ -109,8 +110,7 @@ def refit(optimum: Optimum, samples: Moments) -> tuple[np.ndarray, np.ndarray]:
 
 def batches(samples: int, size: int) -> list[slice]:
     """So many samples at a time, each of so many numbers, that their arrays stay in the processor's cache."""
-    width = max(_BATCH // size, 1)
-    return [slice(first, min(first + width, samples)) for first in range(0, samples, width)]
+    return list(chunks(samples, max(_BATCH // size, 1)))
 
 
 def _newton(derivatives: Derivatives, shortfall: np.ndarray | float = 0.0) -> tuple[np.ndarray, np.ndarray]:
