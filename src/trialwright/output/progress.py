@@ -3,9 +3,14 @@
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _DELAY = 1  # seconds; quicker work shows nothing
 _hidden: ContextVar[bool] = ContextVar("hidden", default=False)
@@ -21,6 +26,19 @@ def hidden() -> Iterator[None]:
     finally:
         _counter.reset(counter)
         _hidden.reset(token)
+
+
+def heeding_progress(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Makes a function's `progress=False` hide the bars of all that it calls, such as those of its fits."""
+    position = list(signature(function).parameters).index("progress")
+
+    @wraps(function)
+    def heeding(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        progress = arguments[position] if position < len(arguments) else options.get("progress")
+        with hidden() if progress is False else nullcontext():
+            return function(*arguments, **options)
+
+    return heeding
 
 
 @contextmanager

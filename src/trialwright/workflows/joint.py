@@ -19,6 +19,7 @@ from trialwright.modeling.model import Model, model
 from trialwright.modeling.scales import find_scale
 from trialwright.modeling.smooth_cutpoints import DEFAULT_PARAMETERS, smooth_cutpoints
 from trialwright.modeling.tracing import Tracer
+from trialwright.output.progress import heeding_progress
 from trialwright.output.text import printable, table
 from trialwright.workflows.courses import Course, Starts, latent_course
 from trialwright.workflows.outcomes import OUTCOMES, Scale
@@ -64,6 +65,7 @@ class JointFit(StandardFit):
         return "\n".join([printable("\n".join([*lines, *self.cautions])), "", super().__str__()])
 
 
+@heeding_progress
 def joint_fit(
     data: Any,
     scores: Mapping[str, tuple[float, float] | str],

@@ -15,6 +15,7 @@ from trialwright.estimation.fitting import fit
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.description import equations
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.output.text import Printed, printable
 from trialwright.studies.analyses.visit_scores import apart_from_time, check_exposure
 from trialwright.workflows.courses import COURSES, Course, Starts
@@ -77,6 +78,7 @@ class StandardFit(Printed):
         return printable("\n".join(lines))
 
 
+@heeding_progress
 def standard_fit(
     data: Any,
     score: str,

@@ -16,6 +16,7 @@ from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.output.text import Printed
 from trialwright.simulation.dropout import Rule
 from trialwright.studies.analyses.visit_scores import Arms, arms_of
@@ -60,6 +61,7 @@ class TrialAnalysis(AnalysisParts, Printed):
         return as_text(self)
 
 
+@heeding_progress
 def analyze(
     data: Any,
     score: str | Mapping[str, Any] | None = None,

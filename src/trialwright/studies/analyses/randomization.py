@@ -21,6 +21,7 @@ from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.sensitivity import dependent_subjects
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.studies.analyses.analysis import Finding, monte_carlo_p, sides
 from trialwright.studies.analyses.model_tests import ModelTest
 from trialwright.studies.analyses.nulls import columns_among, live_leaves
@@ -214,6 +215,7 @@ def _own_parameters(full: Fit, tested: list[str], permuter: Permuter) -> dict[st
     return by_arm if len(by_arm) > 1 else {}
 
 
+@heeding_progress
 def randomization_test(
     model: Any,
     data: Any,

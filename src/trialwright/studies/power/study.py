@@ -13,6 +13,7 @@ import numpy as np
 from trialwright.data.names import as_list
 from trialwright.errors import InputError, suggestion
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.simulation.design import Design
 from trialwright.simulation.truths import Truth
 from trialwright.studies.analyses.analysis import Analysis, as_analysis, check_alpha
@@ -28,6 +29,7 @@ MOST_TRIALS = 10_000_000
 USUAL_ALPHA = 0.05
 
 
+@heeding_progress
 def power(
     truth: Any,
     design: Any,

@@ -14,6 +14,7 @@ from trialwright.estimation.comparison.ranking import compare
 from trialwright.estimation.fitting import fit
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import converged_fit
 from trialwright.studies.refitting import Reference, method_for
@@ -56,6 +57,7 @@ class CovariateSearch(Printed):
         return printable("\n".join(lines))
 
 
+@heeding_progress
 def search_covariates(
     fit: Any,
     covariates: Mapping[str, str | Sequence[str]] | Sequence[str],

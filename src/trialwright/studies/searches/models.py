@@ -13,6 +13,7 @@ from trialwright.estimation.comparison.ranking import Comparison, compare
 from trialwright.estimation.fitting import fit
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.output.text import Printed, printable
 from trialwright.studies.arguments import fit_behind
 from trialwright.studies.running.runner import run
@@ -52,6 +53,7 @@ class ModelSearch(Printed):
         return printable("\n".join([ranked, "", f"Least AIC: {self.best}", *self.comparison.notes, *failures]))
 
 
+@heeding_progress
 def search_models(
     candidates: Mapping[str, Any] | Sequence[Model],
     data: Any,

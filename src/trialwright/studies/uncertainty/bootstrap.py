@@ -16,6 +16,7 @@ from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import check_level
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.simulation.trials import simulate
 from trialwright.studies.arguments import check_count, converged_fit
 from trialwright.studies.refitting import method_for
@@ -42,6 +43,7 @@ class Bootstrap(Sample):
         return super().summary() | {"failed": self.failed, "seed": self.seed}
 
 
+@heeding_progress
 def bootstrap(
     fit: Any,
     replicates: int = 1000,

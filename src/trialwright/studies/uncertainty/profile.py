@@ -15,6 +15,7 @@ from trialwright.estimation.fitting import fit as fit_model
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import check_level
 from trialwright.modeling.model import Model
+from trialwright.output.progress import heeding_progress
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import chosen_parameters, converged_fit
 from trialwright.studies.refitting import Reference
@@ -56,6 +57,7 @@ class Profile(Printed):
         return printable("\n".join([heading, *self.notes, "", table(self.table.rename_axis(None))]))
 
 
+@heeding_progress
 def profile(
     fit: Any,
     parameters: str | Sequence[str] | None = None,

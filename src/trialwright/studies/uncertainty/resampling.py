@@ -11,6 +11,7 @@ from trialwright.data.names import listed
 from trialwright.errors import InputError
 from trialwright.estimation.results.sensitivity import log_likelihoods_near
 from trialwright.estimation.results.uncertainty import check_level
+from trialwright.output.progress import heeding_progress
 from trialwright.simulation.spread import Spread, open_parameters
 from trialwright.studies.arguments import check_count, converged_fit
 from trialwright.studies.refitting import Reference
@@ -39,6 +40,7 @@ class Resampling(Sample):
         return super().summary() | {"effective": self.effective, "seed": self.seed}
 
 
+@heeding_progress
 def sir(
     fit: Any,
     samples: int = 4000,

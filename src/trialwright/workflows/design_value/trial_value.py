@@ -18,6 +18,7 @@ from trialwright.decision.voi.perfect_information import evpi, evppi
 from trialwright.decision.voi.sample_information import SampleValue, evsi_from_summaries
 from trialwright.decision.voi.trial_size import TrialValue, enbs
 from trialwright.errors import InputError
+from trialwright.output.progress import heeding_progress
 from trialwright.simulation.design import Design
 from trialwright.simulation.truths import Truth
 from trialwright.studies.analyses.analysis import Analysis, Finding, as_analysis
@@ -35,6 +36,7 @@ from trialwright.workflows.design_value.valuing import valued
 _POWER_REPLICATES, _ENOUGH_DRAWS = 1000, 5000
 
 
+@heeding_progress
 def trial_value(
     fit: Any,
     design: Any,
