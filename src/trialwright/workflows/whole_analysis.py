@@ -254,9 +254,9 @@ def _arms(data: Data, choice: Choice | None, arm: str | None, control: Any, omit
                 raise InputError("This fit was made with other arms or another control. To change them, pass the data.")
         return arms_of(data, terms.arm, terms.control) if terms.arm else None
     if arm or data.arm or control is not None:
-        return arms_of(data, arm or arm_column(data), control)
+        return arms_of(data, arm or arm_column(data), control, directed=True)
     try:
-        return arms_of(data, column, None) if (column := arm_column(data)) else None
+        return arms_of(data, column, None, directed=True) if (column := arm_column(data)) else None
     except InputError as error:
         omitted.append(f"The arms are not compared. {error.anonymous}")
         return None

@@ -52,7 +52,7 @@ class ModelAveraging(ModelTest):
 
     def analyse(self, data: Data) -> Finding:
         title = self.title("Individual model averaging") + sides(self.alternative)
-        treated = arms_of(data, self.arm, self.control).codes > 0
+        treated = arms_of(data, self.arm, self.control, directed=True).codes > 0
         share, data = float(treated.mean()), data.with_columns(**{_TREATED: treated[data.row_subjects] * 1.0})
         # The weights stay probabilities down to this w. It is rounded so that trials of like shares compile once.
         least = min(share / (1 - share), (1 - share) / share)

@@ -40,6 +40,11 @@ class VisitAnalysis(Analysis):
         if self.covariates is not None:
             vars(self)["covariates"] = tuple(as_list(self.covariates))
 
+    @property
+    def directed(self) -> bool:
+        """Whether the conclusion depends on which arm is the control."""
+        return self.alternative != "two-sided"
+
     def true_effect(self, truth: Model, design: Design) -> float:
         effects = list(self.true_effects(truth, design).values())
         return effects[0] if len(effects) == 1 else math.nan
@@ -62,7 +67,7 @@ class VisitAnalysis(Analysis):
         return {level: _mean(own - means[0]) for level, own in zip(arms.levels[1:], means[1:], strict=True)}
 
     def arms(self, data: Data) -> Arms:
-        return arms_of(data, self.arm, self.control)
+        return arms_of(data, self.arm, self.control, self.directed)
 
     def imagined_away(self, design: Design) -> list[str]:
         """The reasons for stopping that the estimand supposes not to occur: those after which nobody is seen."""

@@ -25,8 +25,11 @@ class Arms:
     codes: np.ndarray  # each subject's position in `levels`
 
 
-def arms_of(data: Data, column: str | None, control: Any) -> Arms:
-    """Unless named, the control is the level 0 or "placebo" and the like; a design's first arm; or the first of two."""
+def arms_of(data: Data, column: str | None, control: Any, directed: bool = False) -> Arms:
+    """Unless named, the control is the level 0 or "placebo" and the like; a design's first arm; or the first of two.
+
+    directed: more than the estimate's sign depends on which arm is the control, so the first of two will not do.
+    """
     if (column := column or data.arm) is None:
         raise InputError("Name the column of arms with arm= (--arm).")
     column = data.column(column)
@@ -43,7 +46,7 @@ def arms_of(data: Data, column: str | None, control: Any) -> Arms:
         first = usual
     elif isinstance(data, SimulatedData):
         first = int(codes[0])
-    elif len(used) == 2:
+    elif len(used) == 2 and not directed:
         first = used[0]
     else:
         raise InputError(f"Say which {column} is the control: control= (--control), one of {listed(levels)}.")

@@ -12,6 +12,7 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.errors import InputError
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.simulation.trials import SimulatedData
 from trialwright.studies.analyses.analysis import ArmEffects, Finding, sides, tail
 from trialwright.studies.analyses.by_visit.contrasts import Contrasts
@@ -22,7 +23,6 @@ from trialwright.studies.analyses.visit_scores import (
     Arms,
     Visits,
     apart_from_time,
-    arms_of,
     baseline_rows,
     check_exposure,
     covariate_terms,
@@ -52,9 +52,11 @@ class VisitRegression(VisitAnalysis):
     name: ClassVar[str] = "Regression by visit"
     measure: str | None = None
     exposure: str | None = None
+    level: float = 0.95
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_level(self.level)
         if self.measure not in (None, *MEASURES):
             raise InputError(f"measure= is one of {listed(map(repr, MEASURES))}, not {self.measure!r}.")
         if self.exposure is not None and self.measure not in (None, "rate"):
@@ -62,7 +64,7 @@ class VisitRegression(VisitAnalysis):
 
     def analyse(self, data: Data) -> Finding:
         data = apart_from_time(data, self.exposure)
-        arms, visits = arms_of(data, self.arm, self.control), Visits.of(data, self.score, self.visit)
+        arms, visits = self.arms(data), Visits.of(data, self.score, self.visit)
         return self.finding(Contrasts(self.panel(data, arms, visits)), arms, visits)
 
     def panel(self, data: Data, arms: Arms, visits: Visits) -> Panel:
@@ -143,12 +145,12 @@ class VisitRegression(VisitAnalysis):
         )
 
     def row(self, contrasts: Contrasts, arm: int, visits: Sequence[int]) -> dict[str, float]:
-        """The difference with its 95% interval, any ratio with its own, and the p-value."""
+        """The difference with its interval, any ratio with its own, and the p-value."""
         difference, tested = contrasts.difference(arm, visits), self._tested(contrasts, arm, visits)
         degrees = contrasts.degrees(tested, visits)
 
         def interval(estimate: Estimate) -> np.ndarray:
-            return estimate.value + special.stdtrit(degrees, 0.975) * estimate.se * np.array([0, -1, 1])
+            return estimate.value + special.stdtrit(degrees, (1 + self.level) / 2) * estimate.se * np.array([0, -1, 1])
 
         row = dict(zip(("estimate", "lower", "upper"), interval(difference).tolist(), strict=True))
         row = {"estimate": row["estimate"], "se": difference.se + 0 * row["estimate"], "df": degrees} | row

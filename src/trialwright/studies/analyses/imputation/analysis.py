@@ -70,6 +70,11 @@ class Imputation(Plan):
         if not all(isinstance(own, Real) and math.isfinite(own) for own in shifts):
             raise InputError(f'shift= is a number, or one for each arm as in {{"drug": 2}}; not {self.shift!r}.')
 
+    @property
+    def directed(self) -> bool:
+        """The control is the reference, and shifts and tipping points are the other arms'."""
+        return True
+
     def __call__(self, data: Any) -> Any:
         return self.analyse(data if isinstance(data, Data) else read(data))
 

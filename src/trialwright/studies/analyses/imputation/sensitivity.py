@@ -55,7 +55,7 @@ class Sensitivity(Printed):
         }
         if "adjusted_p_value" in rows:
             columns["Dunnett's"] = rows["adjusted_p_value"].map(p_text)
-        tipping = [own.study_table() for own in self.tipping_points.values()]
+        tipping = [own.study_table() for own in self.tipping_points.values() if any(own.imputed)]
         return [StudyTable(self.title, pd.DataFrame(columns), 2, self.notes), *tipping]
 
     def save(self, path: str | os.PathLike[str]) -> None:

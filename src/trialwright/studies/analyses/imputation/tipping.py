@@ -29,6 +29,7 @@ class TippingPoint(Printed):
     shift: that of the active arm alone at which the p-value is `alpha`; NaN if there is none.
     table: the estimate and its test for each `shift` of the active arm and `control_shift`.
     boundary: for each `control_shift`, the active arm's `shift` at which the p-value is `alpha`.
+    imputed: how many of the tested scores were imputed, in the active arm and in the control.
     """
 
     title: str
@@ -40,16 +41,19 @@ class TippingPoint(Printed):
     spread: float  # the standard deviation of the scores that were seen
     table: pd.DataFrame
     boundary: pd.DataFrame
+    imputed: tuple[int, int]
 
     @property
     def sentence(self) -> str:
         state = f"{self.arm} is {'' if self.significant else 'not '}significant at {100 * self.alpha:.3g}%"
+        if not self.imputed[0]:
+            return f"{state}, and has no missing scores to shift."
         if math.isnan(self.shift):
             return f"{state}, and no shift of its missing scores changes that."
         size = f"{number(abs(self.shift), 3)} {'higher' if self.shift > 0 else 'lower'}"
         return (
             f"{state}. That would change if its missing scores were {size} than imputed "
-            f"({number(abs(self.shift) / self.spread, 2)} standard deviations), and those of {self.control} were not."
+            f"({abs(self.shift) / self.spread:.2f} standard deviations), and those of {self.control} were not."
         )
 
     def study_table(self) -> StudyTable:
@@ -58,7 +62,8 @@ class TippingPoint(Printed):
         grid = cells.pivot(index="shift", columns="control_shift", values="text")
         frame = pd.DataFrame(grid.to_numpy(), columns=[number(shift) for shift in grid.columns])
         frame.insert(0, "Shift", [number(shift) for shift in grid.index])
-        legend = f"p-values, by the shift of {self.arm} (rows) and of {self.control} (columns). * is significant."
+        legend = f"p-values of this comparison alone, by the shift of {self.arm} (rows) and of {self.control} (columns)."
+        legend += " * is significant."
         return StudyTable(self.title, frame, 1, (legend, self.sentence))
 
     def plot(self) -> "Figure":
@@ -113,7 +118,9 @@ def tipping_point(
     boundary = pd.DataFrame({"control_shift": columns, "shift": [tips_at(other) for other in columns]})
     significant, names = unshifted["p_value"] < alpha, (arms.levels[active], arms.levels[0])
     title = f"Tipping point of {names[0]}. {title}"
-    return TippingPoint(title, *names, alpha, significant, shift, imputed.spread, table, boundary)
+    missing = imputed.counts[:, 1:][:, imputed.tested].sum(axis=1)
+    counts = int(missing[active]), int(missing[0])
+    return TippingPoint(title, *names, alpha, significant, shift, imputed.spread, table, boundary, counts)
 
 
 def _nearest_root(function: Callable[[float], float], unit: float) -> float:

@@ -15,7 +15,7 @@ from trialwright.data.names import as_list, counted
 from trialwright.errors import InputError
 from trialwright.studies.analyses.analysis import Analysis, ArmEffects, Finding, check_alternative, sides, tail
 from trialwright.studies.analyses.survival.risk_sets import Spells, kaplan_meier
-from trialwright.studies.analyses.visit_scores import Arms
+from trialwright.studies.analyses.visit_scores import Arms, arms_of
 from trialwright.studies.subjects import subject_codes
 
 if TYPE_CHECKING:
@@ -64,6 +64,9 @@ class SurvivalAnalysis(Analysis):
             raise InputError(f'repeated= is False, True or "first", not {self.repeated!r}.')
         check_alternative(self.alternative)
         vars(self)["strata"] = tuple(as_list(self.strata))
+
+    def arms(self, data: Data) -> Arms:
+        return arms_of(data, self.arm, self.control, directed=self.alternative != "two-sided")
 
     def title(self, method: str, data: Data, arms: Arms | None) -> str:
         against = "" if arms is None else f", against {arms.column} {arms.levels[0]}"

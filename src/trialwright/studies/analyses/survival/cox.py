@@ -12,6 +12,7 @@ from scipy import special
 from trialwright.data import Data
 from trialwright.data.names import as_list, listed
 from trialwright.errors import InputError
+from trialwright.estimation.results.uncertainty import check_level
 from trialwright.modeling.hazards.records import up_to_last_record
 from trialwright.modeling.model import Model
 from trialwright.simulation.design import Design
@@ -26,7 +27,7 @@ from trialwright.studies.analyses.survival.comparison import (
 )
 from trialwright.studies.analyses.survival.partial_likelihood import PartialLikelihood, maximum
 from trialwright.studies.analyses.survival.risk_sets import RiskSets, spells_of
-from trialwright.studies.analyses.visit_scores import Arms, arms_of
+from trialwright.studies.analyses.visit_scores import Arms
 from trialwright.studies.subjects import is_per_subject
 
 _MOST_TERMS = 200
@@ -44,15 +45,18 @@ class Cox(SurvivalAnalysis):
         ends it. With covariates and no arm, they are what is tested.
     repeated: True counts every event, with a variance that allows for a subject's events being dependent.
     margin_ratio: the hazard ratio that still counts as non-inferior, such as 1.3, with `alternative="less"`.
+    level: that of the intervals.
     """
 
     _: KW_ONLY
     covariates: Sequence[str] | str = ()
     margin_ratio: float = 1.0
+    level: float = 0.95
 
     def __post_init__(self) -> None:
         super().__post_init__()
         log_margin(self.margin_ratio, self.alternative)
+        check_level(self.level)
         vars(self)["covariates"] = tuple(as_list(self.covariates))
 
     @property
@@ -61,7 +65,7 @@ class Cox(SurvivalAnalysis):
         return log_margin(self.margin_ratio, self.alternative)
 
     def analyse(self, data: Data) -> Finding:
-        arms = None if self.covariates and not (self.arm or data.arm) else arms_of(data, self.arm, self.control)
+        arms = None if self.covariates and not (self.arm or data.arm) else self.arms(data)
         title, strata = self.title("Cox model", data, arms), self.strata_of(data)[data.row_subjects]
         title += f", with a margin of {self.margin_ratio:g}" * bool(self.margin)
         names, columns, varying = self._terms(data, arms)
@@ -101,7 +105,7 @@ class Cox(SurvivalAnalysis):
             deviates = (effects[tested] - shift) / se[tested]
 
         def details() -> pd.DataFrame:
-            reach, p_values = special.ndtri(0.975) * se, tail(effects, se, "two-sided")
+            reach, p_values = special.ndtri((1 + self.level) / 2) * se, tail(effects, se, "two-sided")
             ratios = {"hazard_ratio": effects, "lower": effects - reach, "upper": effects + reach}
             frame = pd.DataFrame({"estimate": effects, "se": se}, pd.Index(names, name="term"))
             return frame.assign(**{name: np.exp(values) for name, values in ratios.items()}, p_value=p_values)

@@ -12,7 +12,6 @@ from trialwright.errors import InputError
 from trialwright.studies.analyses.analysis import Finding
 from trialwright.studies.analyses.survival.comparison import SurvivalAnalysis, SurvivalFinding, curves_by_arm, left_out
 from trialwright.studies.analyses.survival.risk_sets import RiskSets, kaplan_meier, median_time, spells_of
-from trialwright.studies.analyses.visit_scores import arms_of
 
 _NO_VARIANCE = 1e-10
 
@@ -37,7 +36,7 @@ class LogRank(SurvivalAnalysis):
             raise InputError('tw.LogRank takes repeated="first". To count every event, use tw.Cox with repeated=True.')
 
     def analyse(self, data: Data) -> Finding:
-        arms, strata = arms_of(data, self.arm, self.control), self.strata_of(data)
+        arms, strata = self.arms(data), self.strata_of(data)
         title = self.title("Log-rank test", data, arms)
         spells = spells_of(data, self.event, self.entry, self.repeated)
         spells = spells.take(strata[data.row_subjects[spells.rows]] >= 0)
