@@ -158,3 +158,32 @@ def test_studies_of_a_fit_with_differential_equations():
     assert spread == pytest.approx(fit.standard_errors["vmax"], rel=0.35)
     chosen = tw.search_covariates(fit, ["WT"], workers=1).fit
     assert chosen.values["beta_vmax_WT"] == pytest.approx(0.02, abs=3 * chosen.standard_errors["beta_vmax_WT"])
+
+
+def test_data_without_doses_are_refused_unless_something_else_fills_the_compartment():
+    data = dosed(np.tile(lambert(5, 50, HOURS), (3, 1))).rename(columns={"AMT": "Dose"})
+
+    @tw.model
+    def oral(m):
+        return {"DV": tw.Normal(tw.pk(m, m.individual("cl", 3, lower=0), 40, 1, peripheral=[(2, 50)]), 1)}
+
+    for model in (saturating, oral):
+        with pytest.raises(tw.InputError, match="no doses, so the compartment central would stay empty"):
+            tw.fit(model, data)
+    with pytest.raises(tw.InputError, match="no doses"):
+        tw.simulate(oral, tw.Design(times=HOURS), n=3)
+
+    @tw.model
+    def made(m):
+        source, product = m.compartment("source"), m.compartment("product")
+        m.derivative(source, m.parameter("rate", 2))
+        m.derivative(product, source)
+        return {"DV": tw.Normal(product, 1)}
+
+    times = np.array([0, 1, 3])
+    assert tw.predict(made, pd.DataFrame({"TIME": times}))["DV"].to_numpy() == pytest.approx(times**2)
+
+
+def test_a_regimen_needs_no_column_of_subjects():
+    regimen = pd.DataFrame({"TIME": [0, *HOURS], "AMT": [100, *0 * HOURS]})
+    assert tw.predict(saturating, regimen)["DV"].to_numpy()[1:] == pytest.approx(lambert(5, 50, HOURS), 1e-6)

@@ -162,6 +162,12 @@ def find_level(name: str, levels: Sequence[str], value: object) -> int:
     return found[0]
 
 
+def up_to_last(starts: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """The rows up to each subject's last marked one. `starts` has each subject's first row, and then the end."""
+    rows = np.arange(len(marked))
+    return rows <= np.repeat(np.maximum.reduceat(np.where(marked, rows, -1), starts[:-1]), np.diff(starts))
+
+
 def changes(*keys: np.ndarray) -> np.ndarray:
     """For each row, whether it is the first or differs in any key from the row before."""
     changed = np.zeros(len(keys[0]), dtype=bool)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data, read
-from trialwright.data.names import match_column
+from trialwright.data.names import SUBJECTS, conventional, match_column
 from trialwright.errors import InputError
 from trialwright.expressions.graph import Expression, Value, leaves
 from trialwright.kernels.elementwise import evaluate
@@ -34,12 +34,15 @@ def predict(model: Any, data: Any) -> pd.DataFrame:
     where they have some, a model that uses earlier scores uses those. A row that lacks a covariate gets NaN.
 
     model: a model, or a fit.
+    data: a frame with no column of subjects is one subject.
     """
     model = getattr(model, "model", model)
     if not isinstance(model, Model):
         raise InputError(f"tw.predict takes a model or a fit, not {type(model).__name__}.")
     if unset := [name for name, value in model.values.items() if np.isnan(value)]:
         raise InputError(f"{unset[0]} has no value to predict from. Give it with model.update(), or fit the model.")
+    if isinstance(data, pd.DataFrame) and not conventional(data, SUBJECTS):
+        data = data.assign(ID=1)
     data = data if isinstance(data, Data) else read(data)
     frame, structure = data.frame, model.structure
     data = data.with_columns(**{name: np.nan for name in structure.endpoints if match_column(frame, name) is None})

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from trialwright.data import Data
-from trialwright.data.columns import changes
-from trialwright.data.names import fold
+from trialwright.data.columns import changes, up_to_last
+from trialwright.data.names import fold, match_column
 from trialwright.data.tidy.dosing import refuse
 from trialwright.errors import InputError
 from trialwright.expressions.columns import (
@@ -32,7 +32,7 @@ from trialwright.expressions.columns import (
     Time,
 )
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, as_expression, is_constant, leaves
+from trialwright.expressions.graph import Expression, as_expression, is_constant, leaves, walk
 from trialwright.families.censored import Mark
 from trialwright.families.family import arguments_of
 from trialwright.modeling.censoring import mark_values, takes_censored
@@ -92,9 +92,39 @@ def check_doses(structure: Structure, data: Data) -> None:
     if not dose_columns(structure.compartments):
         if _reads_amounts(structure):
             data.require_plain_doses()
+    elif match_column(data.frame, "AMT") is None and (empty := _read_but_empty(structure)):
+        raise InputError(
+            f"There are no doses, so the compartment {empty[0]} would stay empty. Data give each dose on a row of its "
+            "own, in a column AMT, and a design with doses=. If nobody is dosed, add an AMT of 0."
+        )
     elif data.dosing.turned_off.any() and all(is_constant(item.kept, 1) for item in structure.compartments):
         reason = "the model empties no compartment. Say which and when with m.compartment(..., kept=)."
         refuse(data, "CMT", data.dosing.turned_off, reason)
+
+
+def _read_but_empty(structure: Structure) -> list[str]:
+    """The compartments that an endpoint reads, and that nothing but a dose could fill."""
+    empty = [item for item in structure.compartments if is_constant(item.initial, 0) and is_constant(item.added, 0)]
+    for _ in structure.compartments:
+        zero = _zeros([item.derivative for item in empty], {item.amount for item in empty})
+        empty = [item for item in empty if item.derivative in zero]
+    read = leaves(arguments_of(list(structure.endpoints.values())), "state")
+    return [item.name for item in empty if item.amount in set(read)]
+
+
+def _zeros(roots: list[Expression], given: set[Expression]) -> set[Expression]:
+    """The parts of the formulas that are plainly 0 if the given ones are."""
+    zero = set(given)
+    for item in walk(roots):
+        parts = [argument in zero for argument in item.arguments]
+        if (
+            is_constant(item, 0)
+            or (item.operation == "multiply" and any(parts))
+            or (item.operation in ("divide", "negative") and parts[0])
+            or (item.operation in ("add", "subtract") and all(parts))
+        ):
+            zero.add(item)
+    return zero
 
 
 @lru_cache(maxsize=1024)
@@ -105,15 +135,9 @@ def _reads_amounts(structure: Structure) -> bool:
     )
 
 
-def up_to_last(data: Data, observed: np.ndarray) -> np.ndarray:
-    """The rows up to each subject's last observation."""
-    rows = np.arange(len(data))
-    return rows <= np.maximum.reduceat(np.where(observed, rows, -1), data.starts[:-1])[data.row_subjects]
-
-
 def needed_between(structure: Structure, data: Data, observed: np.ndarray) -> list[tuple[list[Expression], np.ndarray]]:
     """The formulas that lead from row to row, and the rows that need them, up to each subject's last observation."""
-    reached = up_to_last(data, observed)
+    reached = up_to_last(data.starts, observed)
     needs = [(replace(structure, compartments=()).carried(), np.roll(reached & ~_first_rows(data), -1))]
     if compartments := structure.compartments:
         starts, places, initiating = _first_rows(data), np.full(len(data), -1), reached

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import encode, find_level, plain
+from trialwright.data.columns import encode, find_level, plain, up_to_last
 from trialwright.data.names import fold
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Input, Number
@@ -24,7 +24,6 @@ from trialwright.modeling.inputs import (
     column_values,
     needed_between,
     require_columns,
-    up_to_last,
 )
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
@@ -325,7 +324,7 @@ class Recruiter:
         needs = [(arguments_of(family), self._observed[name]) for name, family in structure.conditionals.items()]
         needs += needed_between(structure, data, np.any(list(self._observed.values()), axis=0))
         needs += [
-            (arguments_of(event), (data.times > 0) & up_to_last(data, self._observed[name]))
+            (arguments_of(event), (data.times > 0) & up_to_last(data.starts, self._observed[name]))
             for name, event in events_of(structure).items()
         ]
         needs += [(list(structure.mixtures.values()), np.isin(rows, data.starts))]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.data.columns import changes
+from trialwright.data.columns import changes, up_to_last
 from trialwright.estimation.likelihood.formula import Formula
 from trialwright.estimation.likelihood.stacking import CLOSES, FIRST_KEPT, ITEM, ITEM_SCORE, OPENS
 from trialwright.expressions.columns import Membership
@@ -17,7 +17,7 @@ from trialwright.kernels.machine import address
 from trialwright.kernels.rows import Lanes
 from trialwright.modeling.dynamics.clock import TOLERANCE
 from trialwright.modeling.dynamics.doses import dose_columns, with_initiating
-from trialwright.modeling.inputs import checked_scores, column_values, needed_between, require_columns, up_to_last
+from trialwright.modeling.inputs import checked_scores, column_values, needed_between, require_columns
 from trialwright.modeling.structure import Structure, column
 
 
@@ -101,7 +101,7 @@ def _kept_rows(
     if structure.has_state:
         for roots, rows in needed_between(structure, data, any_observed):
             require_columns(roots, data, rows)
-        needed = up_to_last(data, any_observed)
+        needed = up_to_last(data.starts, any_observed)
     if not formula.stacked:
         return np.flatnonzero(needed), None
     kept, items = np.nonzero(np.vstack([needed & ~any_observed, observed]).T)

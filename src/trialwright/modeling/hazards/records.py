@@ -3,7 +3,7 @@
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.data.columns import plain
+from trialwright.data.columns import plain, up_to_last
 from trialwright.data.names import fold
 from trialwright.errors import InputError
 
@@ -84,8 +84,7 @@ def _check_last_records(data: Data, name: str, early: np.ndarray, known: np.ndar
 
 def up_to_last_record(starts: np.ndarray, records: np.ndarray) -> np.ndarray:
     """The rows whose intervals are part of an event's follow-up."""
-    rows = np.arange(len(records))
-    return rows <= np.repeat(np.maximum.reduceat(np.where(np.isnan(records), -1, rows), starts[:-1]), np.diff(starts))
+    return up_to_last(starts, ~np.isnan(records))
 
 
 def first_events(data: Data, records: np.ndarray) -> np.ndarray:

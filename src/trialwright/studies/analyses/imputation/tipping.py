@@ -62,7 +62,9 @@ class TippingPoint(Printed):
         grid = cells.pivot(index="shift", columns="control_shift", values="text")
         frame = pd.DataFrame(grid.to_numpy(), columns=[number(shift) for shift in grid.columns])
         frame.insert(0, "Shift", [number(shift) for shift in grid.index])
-        legend = f"p-values of this comparison alone, by the shift of {self.arm} (rows) and of {self.control} (columns)."
+        legend = (
+            f"p-values of this comparison alone, by the shift of {self.arm} (rows) and of {self.control} (columns)."
+        )
         legend += " * is significant."
         return StudyTable(self.title, frame, 1, (legend, self.sentence))
 
