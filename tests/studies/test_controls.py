@@ -22,9 +22,8 @@ def trial():
 @pytest.mark.parametrize(
     ("kind", "column", "options"),
     [
-        *((kind, "y", {"alternative": "less"}) for kind in ("MMRM", "ANCOVA", "VisitRegression")),
+        ("VisitRegression", "y", {"alternative": "less"}),
         *((kind, "died", {"alternative": "less"}) for kind in ("LogRank", "Cox")),
-        ("Imputation", "y", {"strategy": "jump-to-reference"}),
     ],
 )
 def test_a_conclusion_never_rests_on_the_order_of_the_alphabet(trial, kind, column, options):

@@ -84,9 +84,9 @@ def test_sides_and_margins(veteran):
     from scipy.special import ndtr
 
     both = tw.Cox("status", "trt")(veteran)
-    within = tw.Cox("status", "trt", alternative="less", margin_ratio=1.5)(veteran)
+    within = tw.Cox("status", "trt", 1, alternative="less", margin_ratio=1.5)(veteran)
     assert within.p_value == pytest.approx(ndtr((both.estimate - np.log(1.5)) / both.se))
-    higher, either = (tw.LogRank("status", "trt", alternative=side)(veteran) for side in ("greater", "two-sided"))
+    higher, either = (tw.LogRank("status", "trt", 1, alternative=side)(veteran) for side in ("greater", "two-sided"))
     assert higher.p_value == pytest.approx(either.p_value / 2)
     with pytest.raises(tw.InputError, match="at least 1"):
         tw.Cox("status", alternative="less", margin_ratio=0.26)

@@ -173,7 +173,8 @@ def test_with_nothing_missing_nothing_tips():
     arm, y, _ = drawn(60, 8, leaving=1e-9)
     found = tw.sensitivity(as_trial(arm, y), "y")
     assert found.table["estimate"].tolist() == pytest.approx([ancova(arm, y, y[:, 3])] * 5)
-    assert "no shift of its missing scores changes that" in str(found)
+    assert "Tipping point" not in str(found)
+    assert all("has no missing scores to shift" in own.sentence for own in found.tipping_points.values())
 
 
 @pytest.mark.parametrize(

@@ -63,9 +63,9 @@ class TippingPoint(Printed):
         frame = pd.DataFrame(grid.to_numpy(), columns=[number(shift) for shift in grid.columns])
         frame.insert(0, "Shift", [number(shift) for shift in grid.index])
         legend = (
-            f"p-values of this comparison alone, by the shift of {self.arm} (rows) and of {self.control} (columns)."
+            f"p-values of this comparison alone, by the shift of {self.arm} (rows) and of {self.control} (columns). "
+            "* is significant."
         )
-        legend += " * is significant."
         return StudyTable(self.title, frame, 1, (legend, self.sentence))
 
     def plot(self) -> "Figure":
