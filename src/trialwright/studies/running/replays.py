@@ -49,7 +49,7 @@ class Replay:
             warnings.warn(
                 "The checkpoint's p-values and estimates are as the code now gives them, but some further values of "
                 "an analysis are not. The stored trials keep those that they had.",
-                stacklevel=5,
+                stacklevel=6,
             )
         return True
 
@@ -77,7 +77,7 @@ def resumed(path: FilePath, study: Any, seed: int | None, keys: Sequence[str], r
             raise _different(path, _EDITED if same else _CHANGED, older, can_open=True)
         reason = "this release computes them otherwise than the one that wrote it, so it cannot be extended"
         _require_all(path, len(results), len(keys), reason)
-        warnings.warn(f"The results in the checkpoint {path} are given as they were stored: {reason}.", stacklevel=4)
+        warnings.warn(f"The results in the checkpoint {path} are given as they were stored: {reason}.", stacklevel=5)
     return results
 
 
