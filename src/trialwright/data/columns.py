@@ -41,7 +41,7 @@ def plain(value: object) -> str:
 
 def texts_of(column: pd.Series | pd.Index) -> pa.Array:
     """Text as an Arrow array, for Arrow's kernels."""
-    return pa.array(column.astype("str").array, pa.large_string())
+    return pa.array((column if column.dtype == "str" else column.astype("str")).array, pa.large_string())
 
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
@@ -103,6 +103,8 @@ def among(texts: pa.Array, words: Sequence[str]) -> np.ndarray:
 
 def spelt_numbers(texts: pa.Array) -> np.ndarray:
     """The number that each text spells, or NaN."""
+    if (pc.min(texts).as_py() or "") >= ":":  # None starts with a sign, a point or a digit, so no pattern is compiled.
+        return np.full(len(texts), np.nan)
     spelt = pc.if_else(matching(texts, NUMBER), texts, None)
     return spelt.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
@@ -130,7 +132,7 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         return spread(codes), levels
     rank = np.full(len(order) + 1, -1)
     rank[order] = np.arange(len(order))
-    return spread(rank[codes]), levels[order]
+    return spread(rank[codes]), levels.take(order)
 
 
 def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -301,14 +301,14 @@ def simulate_scores(
     together = 1 if truth.uncertain else max(1, rows // len(data), _SUBJECTS_AT_ONCE // subjects)
     results: dict[str, np.ndarray] = {}
     with room_for(scores):
-        for first in range(0, replicates, together):
-            count = min(together, replicates - first)
+        for part in tracked(chunks(replicates, together), "Drawing scores"):
+            count = part.stop - part.start
             cohort = recruiter.recruit(truth.draw(generator), np.tile(np.arange(subjects), count), generator)[0]
             for name, values in (*cohort.scores.items(), *cohort.marks.items()):
                 if name not in results:
                     results[name] = np.empty((replicates, len(data)))
                 block = values.reshape(count, -1)
-                results[name][first : first + count] = block if template.in_trial.all() else block[:, template.in_trial]
+                results[name][part] = block if template.in_trial.all() else block[:, template.in_trial]
     return results
 
 

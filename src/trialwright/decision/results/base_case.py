@@ -20,6 +20,7 @@ from trialwright.decision.results.by_state import ByState, by_state
 from trialwright.decision.results.simulation import Simulation
 from trialwright.decision.results.tornado import held_parts, levels_of, sets_of_shares
 from trialwright.errors import InputError
+from trialwright.output.progress import count, counting
 from trialwright.output.text import Printed, number, printable, table
 
 _DRAWS_FOR_SHARES = 5000
@@ -135,6 +136,7 @@ class BaseCase(Printed):
         rows = self.frontier().table.join(self.table.drop(columns=["cost", "effect"])) if costly else self.table
         return printable("\n".join(["Base case", table(rows, 6), *self.notes]))
 
+    @counting("One-way analysis", "inputs")
     def one_way(
         self,
         strategy: Any = None,
@@ -167,6 +169,7 @@ class BaseCase(Printed):
                 ends.sort(key=lambda end: end[1]["net_benefit"])
             (low, at_low), (high, at_high) = ends[0], ends[-1]
             rows[label] = [centre, low, high, *np.ravel([at_low, at_high], "F")]
+            count()
         measures = [f"{measure}_{end}" for measure in ("cost", "effect", "icer", "at") for end in ("low", "high")]
         frame = pd.DataFrame.from_dict(rows, "index", columns=["base", "low", "high", *measures]).rename_axis("input")
         frame = frame.assign(swing=(frame["at_high"] - frame["at_low"]).abs()).sort_values("swing", ascending=False)
