@@ -187,3 +187,17 @@ def test_data_without_doses_are_refused_unless_something_else_fills_the_compartm
 def test_a_regimen_needs_no_column_of_subjects():
     regimen = pd.DataFrame({"TIME": [0, *HOURS], "AMT": [100, *0 * HOURS]})
     assert tw.predict(saturating, regimen)["DV"].to_numpy()[1:] == pytest.approx(lambert(5, 50, HOURS), 1e-6)
+
+
+def test_a_lag_that_passes_a_sample_leaves_no_subject_at_a_lower_mode(trial_file):
+    """NONMEM's FOCEI reaches 225.93 from this start. Modes that are only followed along lead to 248.31."""
+
+    @tw.model
+    def lagged(m):
+        starts = {"ka": (0.2, 0.7), "cl": (-2, 0.2), "v": (2, 0.2), "lag": (-0.2, 0.6)}
+        ka, cl, v, lag = (np.exp(m.individual(name, log, sd=omega**0.5)) for name, (log, omega) in starts.items())
+        cp, prop, add = tw.pk(m, cl, v, ka, lag=lag), m.parameter("prop", 0.2, 0), m.parameter("add", 0.5, 0)
+        return {"cp": tw.Normal(cp, np.sqrt((prop * cp) ** 2 + add**2))}
+
+    fit = tw.fit(lagged, tw.read(trial_file("warfarin.csv"), repeats=True), "focei")
+    assert fit.ofv == pytest.approx(225.93, abs=0.05)

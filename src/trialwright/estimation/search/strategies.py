@@ -8,6 +8,7 @@ without it.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 from scipy import special
@@ -35,6 +36,7 @@ _LOST = 3  # a standard error in a log: a factor of 20
 _NEIGHBOUR, _EXCHANGE = 1.5, 2  # moves in a log
 _MOST_PROBED, _STEPS_OF_A_PROBE = 2, 5  # with more scales than that, moving one alone leads nowhere
 _CORRELATED, _SIGNIFICANT, _EXCESS_INFORMATION, _OUTLIER = 0.4, 3, 2.5, 0.05  # see `_misfit` and `other_modes`
+_MOST_CHANGES_OF_MODE = 3  # each moves the estimates, which may favour another subject's other mode
 _CLEAR_GAIN, _STAGE_DECREMENT = 0.01, 0.1
 _LAPLACE_TOO_HIGH, _FAR_TOO_HIGH = 0.01, 0.1  # in log-likelihood for each subject, beside 1 and 10 in all
 
@@ -127,16 +129,24 @@ def exchanged_scales(search: Search) -> Iterator[Point]:
 
 
 def other_modes(search: Search) -> Iterator[Point]:
-    """A subject whose mode is improbably far out may have a higher one, as when its own rates changed places."""
-    laplace, point = search.laplace, search.best.point
-    modes, units = point.detail, laplace.problem.layout.units
-    mode, lowest = modes.mode.copy(), modes.joint[:units] - _CLEAR_GAIN
-    if units * special.chdtrc(len(mode), (mode[:, :units] ** 2).sum(axis=0).max()) < _OUTLIER:
-        for piece in far_modes(laplace, modes):
+    """Each subject's mode was followed from the start, and another may now be higher, as when a lag passes a sample.
+
+    So the modes are sought again from 0. If one is improbably far out, as when a subject's own rates changed places,
+    they are sought from far to each side too.
+    """
+    laplace, units = search.laplace, search.laplace.problem.layout.units
+    for _ in range(0 if laplace.problem.formula.is_quadratic else _MOST_CHANGES_OF_MODE):
+        point, modes = search.best.point, search.best.point.detail
+        mode, lowest, zero = modes.mode.copy(), modes.joint[:units] - _CLEAR_GAIN, np.zeros((units, len(modes.mode)))
+        outlying = units * special.chdtrc(len(mode), (mode[:, :units] ** 2).sum(axis=0).max()) < _OUTLIER
+        from_zero = laplace.piece(modes, modes.shared, zero, zero, zero)
+        for piece in chain([from_zero], far_modes(laplace, modes) if outlying else ()):
             higher = np.flatnonzero(piece.joint < lowest)
             mode[:, higher], lowest[higher] = piece.mode[higher].T, piece.joint[higher]
-    if not np.array_equal(mode, modes.mode, equal_nan=True):
-        yield laplace(point.x, replace(point, detail=replace(modes, mode=mode)), ROUGH_MODES)
+        if not np.array_equal(mode, modes.mode, equal_nan=True):
+            yield laplace(point.x, replace(point, detail=replace(modes, mode=mode)), ROUGH_MODES)
+        if search.best.point is point:
+            return
 
 
 def without_laplace(search: Search) -> Iterator[Point]:
