@@ -110,3 +110,8 @@ def test_strata_are_adjusted_for(pilot, tmp_path, capsys, model):
     assert model or [row["median_se"] for row in result["parameters"]] == pytest.approx([se] * 6, rel=0.1)
     assert main([*pilot, *options, "--strata", "week", "--n", "60"]) == 2
     assert "settled before randomisation" in capsys.readouterr().err
+
+
+def test_the_example_needs_no_options(capsys):
+    assert main(["power", "example", "--n", "60", "--replicates", "2", "--workers", "1", "--power", "0.9"]) == 0
+    assert "Subjects to randomise for 90% power" in capsys.readouterr().out

@@ -7,15 +7,12 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from trialwright.cli.modeling import AT_HELP, Request, add_modeling_arguments, fitting_options, request_from, visits_at
-from trialwright.cli.reading import is_example
+from trialwright.cli.modeling import AT_HELP, add_modeling_arguments, fitting_options, request_from, visits_at
 from trialwright.errors import InputError
 from trialwright.output.text import printable, to_json
 
 if TYPE_CHECKING:
     from trialwright.data import Data
-
-_EXAMPLE = {"score": ["score"], "range": [0, 35], "control": "placebo"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         from trialwright.workflows.report.report import check_destination
 
         check_destination(arguments.report)
-    null, request = _null(arguments), _request(arguments)
+    null, request = _null(arguments), request_from(arguments)
     command = _command({} if arguments.patients else _private(arguments, request.data))
     same = ("control", "visit", "at", "observational", "permutations", "replicates", "seed", "workers")
     analysis = analyze(
@@ -102,13 +99,6 @@ def _command(private: Mapping[str, str]) -> str | None:
         return option + private.get(word.removeprefix(option), word.removeprefix(option))
 
     return shlex.join(["trialwright", *map(shown, sys.argv[1:])])
-
-
-def _request(arguments: argparse.Namespace) -> Request:
-    if is_example(arguments):
-        usual = {"control": _EXAMPLE["control"]} if arguments.model or arguments.scale else _EXAMPLE
-        vars(arguments).update({name: value for name, value in usual.items() if getattr(arguments, name) is None})
-    return request_from(arguments)
 
 
 def _null(arguments: argparse.Namespace) -> dict[str, float] | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from trialwright.cli.reading import add_reading_arguments, read_data
+from trialwright.cli.reading import add_reading_arguments, is_example, read_data
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.likelihood.approximations import APPROXIMATIONS
 from trialwright.modeling.scales import find_scale
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 AT_HELP = "the visit of the primary contrast (default: the last); or A,B or 'average' for the mean over visits"
 Ends = tuple[float | None, float | None]
+_EXAMPLE = {"score": ["score"], "range": [0, 35]}
 _OF_THE_STANDARD_MODEL = ("score", "range", "scale", "family", "covariates", "exposure", "course", "effect")
 
 
@@ -68,6 +69,8 @@ def request_from(arguments: argparse.Namespace) -> Request:
     from trialwright.workflows.pain import READY
     from trialwright.workflows.standard import on_the_trials_clock
 
+    if is_example(arguments) and not (arguments.model or arguments.scale):
+        vars(arguments).update({name: value for name, value in _EXAMPLE.items() if getattr(arguments, name) is None})
     covariates = [name.strip() for name in arguments.covariates.split(",")] if arguments.covariates else []
     if arguments.model and arguments.model not in READY:
         _refuse(arguments, "With --model, the model itself says that", *_OF_THE_STANDARD_MODEL)

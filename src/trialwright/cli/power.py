@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     plan = plan_trial(
         pilot or fit_from(arguments, request),
         arguments.n,
-        target=arguments.power,
+        power=arguments.power,
         strata=strata,
         effect_sizes=arguments.effect_size,
         **options,

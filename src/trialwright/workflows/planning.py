@@ -18,7 +18,7 @@ from trialwright.studies.analyses.ancova import ANCOVA
 from trialwright.studies.analyses.mmrm import MMRM
 from trialwright.studies.analyses.visit_analysis import VisitAnalysis
 from trialwright.studies.power.results import PowerStudy
-from trialwright.studies.power.study import power
+from trialwright.studies.power.study import power as power_study
 from trialwright.studies.subjects import is_per_subject
 from trialwright.workflows.pilot.basis import Basis, columns_read, of_model, of_visits
 from trialwright.workflows.pilot.likeness import Likeness, likeness
@@ -86,7 +86,7 @@ def plan_trial(
     *,
     null: Mapping[str, float] | None = None,
     control: Any = None,
-    target: float = 0.8,
+    power: float = 0.8,
     effect_sizes: Sequence[float] = (1.0,),
     allocation: Mapping[str, float] | None = None,
     times: Sequence[float] | None = None,
@@ -104,6 +104,7 @@ def plan_trial(
     or effect was stated, and one of a diary or of several scores is simulated from as it is, and tests each trial too.
 
     null: for a model of your own, its values without an effect.
+    power: the power for which a sample size is given.
     effect_sizes: the true effects to try, as multiples of the pilot's.
     allocation: the weight of each arm that the trial has; by default the pilot's arms in their proportions.
     times, dropout: as in a design; by default the pilot's own visits, gaps and dropout.
@@ -111,8 +112,8 @@ def plan_trial(
     strata: columns that the analyses adjust for. The trials' subjects have them as the pilot's do.
     options: for `tw.power`.
     """
-    if not options.get("alpha", 0.05) < target < 1:
-        raise InputError(f"The target power is between alpha and 1, such as 0.8, not {target:g}.")
+    if not options.get("alpha", 0.05) < power < 1:
+        raise InputError(f"The target power is between alpha and 1, such as 0.8, not {power:g}.")
     if assurance and list(effect_sizes) != [1]:
         raise InputError("Assurance draws the effect from the pilot's uncertainty, so it takes no other effect size.")
     if dropout is not None and times is None:
@@ -151,9 +152,9 @@ def plan_trial(
     }
     design, uncertainty = _allocated(design, fit, allocation), assurance and basis.uncertainty()
     source = truths if list(effect_sizes) != [1] else fit if uncertainty is True else truth
-    study = power(source, design, analyses | classical, n, null=null, uncertainty=uncertainty, **options)
+    study = power_study(source, design, analyses | classical, n, null=null, uncertainty=uncertainty, **options)
     effects = {name: truth.values[name] for name in null if name in truth.estimated}
-    return Plan(fit, effects, design, study, target, tuple(notes), truth, shown, basis.effect)
+    return Plan(fit, effects, design, study, power, tuple(notes), truth, shown, basis.effect)
 
 
 def _by_visit(pilot: StandardFit, visit: str | None) -> StandardFit | VisitFit:
