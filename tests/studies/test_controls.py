@@ -34,6 +34,13 @@ def test_a_conclusion_never_rests_on_the_order_of_the_alphabet(trial, kind, colu
     assert named.p_value < 0.001
 
 
+def test_a_look_for_futility_does_not_take_the_drug_for_the_control(trial):
+    with pytest.raises(tw.InputError, match="Say which arm is the control"):
+        tw.GroupSequential(tw.LogRank("died"), futility=0.2, direction="less")(trial, look=1)
+    named = tw.GroupSequential(tw.LogRank("died", control="Observation"), futility=0.2, direction="less")
+    assert named(trial, look=1).decision == "efficacy"
+
+
 def test_a_two_sided_test_needs_no_control_and_says_which_it_took(trial):
     taken, named = tw.MMRM("y")(trial), tw.MMRM("y", control="Observation")(trial)
     assert "against arm Levamisole" in taken.title
@@ -47,6 +54,11 @@ def test_intervals_have_the_level_asked_for(trial):
         assert row["upper"] == pytest.approx(row["estimate"] + stats.t.ppf(0.9, row["df"]) * row["se"])
     row = tw.Cox("died", control="Observation", level=0.8)(trial).table.iloc[0]
     assert np.log(row["upper"]) == pytest.approx(row["estimate"] + stats.norm.ppf(0.9) * row["se"])
+
+
+def test_an_imputations_plot_shows_its_difference(trial):
+    result = tw.Imputation("y", control="Observation")(trial)
+    assert result.plot().axes[1].lines[0].get_ydata().tolist() == pytest.approx([result.estimate])
 
 
 def test_complete_data_have_no_grid_of_shifts(trial):

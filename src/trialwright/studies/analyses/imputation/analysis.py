@@ -131,6 +131,7 @@ class Imputation(Plan):
             details=imputed.table,
             by_arm=lambda: effects.by_arm(arms.levels, p_values),
             imputed=imputed,
+            responder=self.responder,
         )
 
     def _imputed(

@@ -192,6 +192,7 @@ class GroupSequential(Analysis):
     def _observed(
         self, data: Data, finding: Finding, earlier: list[Any], look: int | None, final: bool | None
     ) -> Finding:
+        self._check_control(data)
         planned, total = len(self.looks), self._planned_information
         look = look if look is not None else planned if final and not earlier else len(earlier) + 1
         if not isinstance(look, Integral) or not (look == len(earlier) + 1 if earlier else 1 <= look <= planned):
@@ -218,6 +219,11 @@ class GroupSequential(Analysis):
             raise InputError("An earlier look had all the planned information, so it was the final analysis.")
         looks = self.rule.looks(amounts, [*fractions[:-1], 1 if final else fractions[-1]])
         return self._interim(finding, looks, [*(z for _, z in before), self._z(finding)], look, {})
+
+    def _check_control(self, data: Data) -> None:
+        """With a direction, a two-sided analysis may no more assume its control than a one-sided one may."""
+        if self.direction and getattr(self.analysis, "control", False) is None and hasattr(self.analysis, "arms"):
+            replace(self.analysis, alternative=self.direction).arms(data)
 
     def _check_waiting_is_not_leaving(self) -> None:
         strategies = set(self._innermost_has("strategies") or ()) - {AT_RANDOM, HYPOTHETICAL}
