@@ -22,7 +22,8 @@ def trial():
 @pytest.mark.parametrize(
     ("kind", "column", "options"),
     [
-        ("VisitRegression", "y", {"alternative": "less"}),
+        *((kind, "y", {"alternative": "less"}) for kind in ("MMRM", "ANCOVA", "VisitRegression")),
+        ("Imputation", "y", {"strategy": "jump-to-reference"}),
         *((kind, "died", {"alternative": "less"}) for kind in ("LogRank", "Cox")),
     ],
 )

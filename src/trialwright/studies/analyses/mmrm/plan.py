@@ -86,7 +86,7 @@ class Plan(VisitAnalysis):
             found = [name for name in named if any(follows(name, pattern) for pattern in ARMS)]
             found = found or [name for name in named if data.is_factor(name) and self._has_control(data, name)]
             column = found[0] if len(found) == 1 else arm_column(data)
-        return arms_of(data, column, self.control)
+        return arms_of(data, column, self.control, self.directed)
 
     def _has_control(self, data: Data, column: str) -> bool:
         """A level 0 is the usual control of a column of arms, but does not show that a column is that."""
