@@ -94,6 +94,13 @@ def test_a_hopeless_start_is_not_followed():
         assert set(tw.fit(*problem("sigmoid", 7)).search.attempts["strategy"]) == {"first start"}
 
 
+def test_a_start_at_which_the_likelihood_is_undefined_is_tamed():
+    """With two groups, the most likely means are the groups' own."""
+    frame = pd.DataFrame({"ID": range(6), "x": [0, 0, 0, 1, 1, 1], "y": [1, 2, 3, 4, 6, 8]})
+    model = tw.model(lambda m, x: {"y": tw.Poisson(m.parameter("a", 1.0) + m.parameter("b", -5.0) * x)})
+    assert dict(tw.fit(model, frame).values) == pytest.approx({"a": 2, "b": 4}, abs=0.01)
+
+
 def test_a_saddle_is_left():
     """A standard deviation of 0 is a stationary point by symmetry, which the descent from this start runs into."""
     truth, data = problem("two waves", 0)

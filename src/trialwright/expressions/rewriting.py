@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -140,7 +140,7 @@ def _guarded(roots: Sequence[Expression]) -> list[Expression]:
     rebuilt: dict[Expression, Expression] = {}
 
     def safe(condition: Expression) -> Expression:
-        return rebuilt[condition] if condition in rebuilt else _guarded([condition])[0]
+        return rebuilt[condition] if condition in rebuilt else _guarded_alone(condition)
 
     for item in ordered:
         if of_data(item):
@@ -160,6 +160,11 @@ def _guarded(roots: Sequence[Expression]) -> list[Expression]:
         ):
             rebuilt[item] = where(needed, rebuilt[item], 1)
     return [rebuilt[root] for root in roots]
+
+
+@lru_cache(maxsize=4096)
+def _guarded_alone(condition: Expression) -> Expression:
+    return _guarded([condition])[0]
 
 
 def _by_row(item: Expression) -> bool:

@@ -24,6 +24,8 @@ from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
 from trialwright.kernels.sweeps import GradientSweep
 
+_FEW = 36  # sums that are worth keeping in registers, where no loop can index them
+
 
 def placement_sheet(formula: Formula) -> Sheet:
     """`root` is the lower triangle, by columns. Weights are relative to exp(-level), to keep them in range."""
@@ -153,9 +155,6 @@ def _store_totals(sums: Array, totals: Array, first: int = 0) -> None:
     b, sums = sums.builder, sums.copy() if sums.size <= _FEW else sums
     with b.loop(0, sums.size) as k:
         b.store_total(sums[k], totals.at(first + k))
-
-
-_FEW = 36  # sums that are worth keeping in registers, where no loop can index them
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 from trialwright.expressions.columns import Membership, Observed, Score, Supplied
 from trialwright.expressions.functions import lookup, where
 from trialwright.expressions.graph import Expression, Value, as_expression, node, substitute
-from trialwright.modeling.structure import FIRST_ROW, Structure, column
+from trialwright.modeling.structure import Structure, column
 
 # When endpoints are stacked, a row holds one score, and the position of its endpoint in the model (or -1).
 ITEM, ITEM_SCORE = column(Supplied("item")), column(Supplied("item score"))
@@ -25,8 +25,8 @@ def is_stacked(structure: Structure) -> bool:
     return alike >= _LEAST_TO_STACK * (1 + structure.has_state) and len(structure.states) < alike
 
 
-def row_log_likelihood(structure: Structure, stacked: bool, all_rows: bool = False) -> Expression:
-    """With `all_rows` it holds on any row of the data, and otherwise on those that a `Layout` keeps."""
+def row_log_likelihood(structure: Structure, stacked: bool) -> Expression:
+    """On the rows that a `Layout` keeps."""
     terms = {
         name: as_expression(family.log_probability(column(Score(name))))
         for name, family in structure.conditionals.items()
@@ -34,18 +34,13 @@ def row_log_likelihood(structure: Structure, stacked: bool, all_rows: bool = Fal
     if stacked:
         parts = _stacked(structure, terms)
         parts = [where(ITEM >= 0, part, 0) for part in parts] if structure.has_state else parts
-    elif len(terms) == 1 and not (structure.has_state or all_rows):  # then only the observed rows are kept
+    elif len(terms) == 1 and not structure.has_state:  # then only the observed rows are kept
         parts = list(terms.values())
     else:
         parts = [where(column(Observed(name)), term, 0) for name, term in terms.items()]
     for name, probability in structure.mixtures.items():
-        parts.append(
-            where(
-                FIRST_ROW if all_rows else FIRST_KEPT,
-                where(column(Membership(name)), np.log(probability), np.log1p(-probability)),
-                0,
-            )
-        )
+        prior = where(column(Membership(name)), np.log(probability), np.log1p(-probability))
+        parts.append(where(FIRST_KEPT, prior, 0))
     return reduce(Expression.__add__, parts)
 
 
