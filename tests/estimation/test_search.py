@@ -8,6 +8,7 @@ import logging
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import trialwright as tw
