@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from trialwright.output.progress import bar
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import ERRORS
@@ -124,7 +125,11 @@ def _nudged(fit: Fit, name: str) -> dict[str, float]:
 def _slopes(spread: Spread, quantities: Quantities, at: np.ndarray, step: float) -> np.ndarray:
     """(dimensions, quantities)."""
     moves = step * np.eye(spread.dimensions)
-    changes = [quantities(spread.values(at + move)) - quantities(spread.values(at - move)) for move in moves]
+    changes = []
+    with bar("Standard errors", len(moves)) as advance:
+        for move in moves:
+            changes.append(quantities(spread.values(at + move)) - quantities(spread.values(at - move)))
+            advance()
     return np.array(changes) / (2 * step)
 
 
