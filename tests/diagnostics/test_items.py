@@ -114,3 +114,10 @@ def test_missing_answers_count_for_nothing(data):
 def test_mistakes(data, call, message):
     with pytest.raises(tw.InputError, match=message):
         call(data)
+
+
+def test_item_curves_of_a_trial_too_large_for_one_batch_are_the_same_and_warn_of_nothing(data, monkeypatch):
+    whole = tw.item_curves(item_model(), data=data)
+    monkeypatch.setattr("trialwright.estimation.search.importance._DRAWS_AT_ONCE", 2**16)
+    in_batches = tw.item_curves(item_model(), data=data)  # a RuntimeWarning is an error in these tests
+    pd.testing.assert_frame_equal(in_batches.table, whole.table)

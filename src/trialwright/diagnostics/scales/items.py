@@ -1,6 +1,6 @@
 """`tw.item_curves` and `tw.item_information`: how well each item is described, and how much it tells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -148,7 +148,7 @@ def item_curves(fit: Any, items: Sequence[str] | None = None, *, data: Any = Non
 
 
 @np.errstate(all="ignore")  # a bin may be empty
-def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> Iterator[pd.DataFrame]:
+def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> list[pd.DataFrame]:
     edges = [trait.quantiles(np.arange(1, bins) / bins) for trait in traits]
     sums: dict[str, np.ndarray] = {}  # for each item, (6, cutpoints, bins)
     for draws in row_draws(model, data, _EFFECTIVE):
@@ -170,6 +170,7 @@ def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> It
                 totals = (part.sum(axis=0) for part in (observed, expected, squares, binomial))
                 parts = (seen @ weight, seen @ moment, *totals)
                 sums[name] = sums.get(name, 0) + np.array(np.broadcast_arrays(*parts))
+    tables = []
     for name, ruler in ((name, ruler) for trait in traits for name, ruler in trait.rulers.items()):
         count, moment, observed, expected, squares, binomial = sums[name]
         # The subjects' own gaps allow for their repeated visits, but are all near 0 where nobody has a rare score.
@@ -178,7 +179,8 @@ def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> It
             "expected": expected / count,
             "se": np.maximum(squares, binomial) ** 0.5 / count,
         }
-        yield _long(name, ruler, value=moment / count, **shares)
+        tables.append(_long(name, ruler, value=moment / count, **shares))
+    return tables
 
 
 def _long(name: str, ruler: Ruler, **columns: np.ndarray) -> pd.DataFrame:

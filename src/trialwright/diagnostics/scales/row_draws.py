@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialwright.data import Data
-from trialwright.diagnostics.posterior import posterior_draws, under_draws
+from trialwright.diagnostics.posterior import Draws, posterior_draws, under_draws
 from trialwright.expressions.graph import Expression, Value
 from trialwright.modeling.evaluation import roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
+from trialwright.output.progress import bar
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +36,21 @@ class RowDraws:
 def row_draws(model: Model, data: Data, effective: int) -> Iterator[RowDraws]:
     """Those of `posterior_draws`, a few subjects at a time."""
     columns, lengths = column_values(roots_of(model), data), np.diff(data.starts)
-    for draws in posterior_draws(model, data, effective):
-        given, starts = under_draws(model, data, columns, draws.subjects, draws.hidden)
-        sizes = lengths[draws.subjects]
-        within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
-        cells = np.repeat(starts[:-1].reshape(draws.weights.shape), sizes, axis=0) + within[:, None]
-        rows = np.repeat(data.starts[draws.subjects], sizes) + within
-        yield RowDraws(rows, _at(given, cells.ravel()), np.repeat(draws.weights, sizes, axis=0))
+    with bar("Averaging over subjects", len(lengths)) as advance:
+        for draws in posterior_draws(model, data, effective):
+            yield _by_row(model, data, columns, lengths, draws)
+            advance(len(draws.subjects))
+
+
+def _by_row(
+    model: Model, data: Data, columns: dict[Expression, np.ndarray], lengths: np.ndarray, draws: Draws
+) -> RowDraws:
+    given, starts = under_draws(model, data, columns, draws.subjects, draws.hidden)
+    sizes = lengths[draws.subjects]
+    within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+    cells = np.repeat(starts[:-1].reshape(draws.weights.shape), sizes, axis=0) + within[:, None]
+    rows = np.repeat(data.starts[draws.subjects], sizes) + within
+    return RowDraws(rows, _at(given, cells.ravel()), np.repeat(draws.weights, sizes, axis=0))
 
 
 def _at(given: dict[Expression, Value], cells: np.ndarray) -> dict[Expression, Value]:
