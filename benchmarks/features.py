@@ -91,7 +91,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder, calls = Path(name), 1 if arguments.large else 2
         print("| Feature | Input | Python, cold | warm | Command, cold | warm |\n|---|---|---|---|---|---|", flush=True)
-        together = in_python(cases, folder, calls) if arguments.quick else None
+        together = in_python(cases, folder, calls) if arguments.quick else None  # the first row comes after a minute
         for number, (feature, given) in enumerate(cases):
             python = feature.work and (
                 together[number] if together else in_python([(feature, given)], folder, calls)[0]

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
 from trialwright.errors import InputError
-from trialwright.output.figures import COLORS, label, panels
+from trialwright.output.figures import COLORS, panels
 
 LIMIT: dict[str, Any] = {"color": COLORS[7], "linestyle": ":", "linewidth": 1.3}  # of quantification
 
@@ -22,11 +22,6 @@ def grid(count: int, most: int, size: tuple[float, float], **sharing: Any) -> tu
         axes[k].set_visible(False)
         axes[k - columns].tick_params(labelbottom=True)
     return figure, axes[:count]
-
-
-def title(text: object, most: int = 28) -> str:
-    """A label cut short, so that it cannot squeeze the panels."""
-    return label(text if len(str(text)) <= most else f"{str(text)[: most - 1]}…")
 
 
 def log_scale(panel: Any, values: Any, both: bool = False) -> None:

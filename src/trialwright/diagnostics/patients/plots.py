@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from trialwright.diagnostics.arguments import subject_names
-from trialwright.diagnostics.panels import grid, log_scale, title
+from trialwright.diagnostics.panels import grid, log_scale
 from trialwright.errors import InputError, suggestion
-from trialwright.output.figures import COLORS, label, panels
+from trialwright.output.figures import COLORS, label, panels, short_label
 
 _MOST_ENDPOINTS, _MOST_POINTS = 12, 4000
 
@@ -53,7 +53,7 @@ def fits_figure(
             if "censored" in part and (table["censored"] == side).any():
                 marks = {"markersize": size + 1.5, "fillstyle": "none", "label": text}
                 panel.plot(x[sides == side], part["observed"][sides == side], marker, **marks)
-        panel.set_title(title(name), fontsize="medium")
+        panel.set_title(short_label(name), fontsize="medium")
     handles, texts = axes[0].get_legend_handles_labels()
     figure.legend(handles[::-1], texts[::-1], loc="outside upper center", ncols=6, frameon=False, fontsize="small")
     _name_axes(figure, axes, table, time)
@@ -87,7 +87,7 @@ def agreement_figure(table: pd.DataFrame, logged: Collection[str]) -> Figure:
                 panel.update_datalim(np.repeat([[min(x.min(), y.min())], [max(x.max(), y.max())]], 2, axis=1))
                 panel.autoscale_view()
             panel.plot(*[panel.get_ylim()] * 2, "k--", linewidth=0.8, scalex=False, scaley=False, label="Equal")
-            panel.set(xlabel=f"{kind.capitalize()} prediction", ylabel=f"Observed {title(name)}")
+            panel.set(xlabel=f"{kind.capitalize()} prediction", ylabel=f"Observed {short_label(name)}")
     entries = {text: handle for panel in axes for handle, text in zip(*panel.get_legend_handles_labels(), strict=True)}
     figure.legend(entries.values(), entries, loc="outside upper center", ncols=4, frameon=False, fontsize="small")
     return figure
@@ -102,7 +102,7 @@ def simulated_figure(table: pd.DataFrame, names: list[str], time: str | None) ->
         size = 3 if len(x) < 30 else 0
         panel.plot(x, part[sources[row]], "o-", color=COLORS[0] if row else "black", linewidth=0.9, markersize=size)
         if not row:
-            panel.set_title(title(name, 20), fontsize="medium")
+            panel.set_title(short_label(name, 20), fontsize="medium")
         if not k % len(parts):
             panel.set_ylabel("Simulated" if row else "Observed")
     _name_axes(figure, axes, table, time)
@@ -118,7 +118,7 @@ def covariates_figure(table: pd.DataFrame, covariates: pd.DataFrame, effects: pd
         if isinstance(values.dtype, pd.CategoricalDtype):
             levels, groups = values.cat.categories, values.cat.codes.to_numpy()
             x = groups + np.random.default_rng(0).uniform(-0.18, 0.18, len(groups))
-            names = [title(level, 12) for level in levels]
+            names = [short_label(level, 12) for level in levels]
             panel.set_xticks(range(len(levels)), names, rotation=45 * (sum(map(len, names)) > 30))
             means = effect.groupby(groups).mean()
             panel.hlines(means, means.index - 0.3, means.index + 0.3, color=COLORS[1], linewidth=2, zorder=3)
@@ -128,7 +128,7 @@ def covariates_figure(table: pd.DataFrame, covariates: pd.DataFrame, effects: pd
             panel.plot(values.groupby(groups).median(), effect.groupby(groups).mean(), color=COLORS[1], zorder=3)
         panel.plot(x, effect, ".", color=COLORS[0], alpha=0.45, markeredgewidth=0)
         panel.axhline(0, color="black", linestyle="--", linewidth=0.8)
-        panel.set(xlabel=title(row["covariate"]), ylabel=title(f"eta_{row['effect']}"))
+        panel.set(xlabel=short_label(row["covariate"]), ylabel=short_label(f"eta_{row['effect']}"))
         panel.set_title(f"r = {row['correlation']:z.2f}, adjusted p = {row['adjusted']:.2g}", fontsize="medium")
     return figure
 
@@ -142,12 +142,12 @@ def influence_figure(table: pd.DataFrame, changes: pd.DataFrame, parameter: str 
     largest = change.iloc[np.argsort(-change.abs().to_numpy(), kind="stable")[:12]]
     for panel, values in ((overall, table["cook"].head(12)), (single, largest)):
         panel.barh(-np.arange(len(values)), values, 0.6, color=COLORS[0])
-        panel.set_yticks(-np.arange(len(values)), [title(name, 20) for name in subject_names(values.index)])
+        panel.set_yticks(-np.arange(len(values)), [short_label(name, 20) for name in subject_names(values.index)])
         panel.grid(visible=False, axis="y")
     overall.axvline(table["cook"].median(), color=COLORS[1], linestyle="--")
     overall.set_title("All estimates (dashed: the median subject)", fontsize="medium")
     single.set_title("One estimate", fontsize="medium")
     overall.set(xlabel="Cook distance, in standard errors", ylabel="Subject left out")
     single.axvline(0, color="black", linewidth=0.8)
-    single.set_xlabel(f"Change in {title(parameter)}, in standard errors")
+    single.set_xlabel(f"Change in {short_label(parameter)}, in standard errors")
     return figure

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from trialwright.diagnostics.panels import LIMIT, grid, log_scale, title
+from trialwright.diagnostics.panels import LIMIT, grid, log_scale
 from trialwright.diagnostics.predictive.statistics import ARROW, OF
 from trialwright.errors import InputError
-from trialwright.output.figures import COLORS, label
+from trialwright.output.figures import COLORS, label, short_label
 
 _MOST_PANELS = 72
 _OUTSIDE: dict[str, Any] = {
@@ -96,9 +96,9 @@ def check_figure(
             panel.axhline(limit, **LIMIT)
         if (plan.rows["x"] % 1 == 0).all():
             panel.xaxis.get_major_locator().set_params(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
-        name = title(plan.endpoint)
+        name = short_label(plan.endpoint)
         panel.set_title(plan.heading, fontsize="medium")
-        panel.set_xlabel(_CLASSES[plan.kind].format(name) if plan.kind in _CLASSES else title(against or ""))
+        panel.set_xlabel(_CLASSES[plan.kind].format(name) if plan.kind in _CLASSES else short_label(against or ""))
         if leader is panel or not k % axes[0].get_gridspec().ncols:
             panel.set_ylabel(
                 _MEASURES[plan.kind].format(name) + ", prediction-corrected" * (corrected and plan.kind != "censored")
@@ -114,7 +114,7 @@ def _panels(endpoint: str, kind: str, rows: pd.DataFrame, strata: list[str]) -> 
     if kind == "shares":
         names = list(rows["statistic"].unique())
         facets = {
-            f"{title(endpoint, 14)}: {name}": rows[rows["statistic"] == name] for name in names[len(names) == 2 :]
+            f"{short_label(endpoint, 14)}: {name}": rows[rows["statistic"] == name] for name in names[len(names) == 2 :]
         }
     elif kind == "censored":
         facets = {str(name).capitalize(): part for name, part in rows.groupby("statistic", sort=False)}
@@ -124,7 +124,9 @@ def _panels(endpoint: str, kind: str, rows: pd.DataFrame, strata: list[str]) -> 
     else:
         facets = {"Transitions (%)" if kind == "matrix" else "": rows}
     return [
-        _Panel(draw, own, endpoint, kind, "\n".join(filter(None, [title(stratum, 36) * (stratum != "all"), facet])))
+        _Panel(
+            draw, own, endpoint, kind, "\n".join(filter(None, [short_label(stratum, 36) * (stratum != "all"), facet]))
+        )
         for facet, part in facets.items()
         for stratum in strata
         if len(own := part[part["stratum"] == stratum])

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from trialwright.output.progress import bar
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.estimation.results.uncertainty import ERRORS
+from trialwright.output.progress import bar
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.spread import Spread, open_parameters
 from trialwright.studies.arguments import fit_behind, reach

@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, NullLocator
 
 from trialwright.diagnostics.arguments import chosen_endpoint
-from trialwright.diagnostics.panels import grid, title
-from trialwright.output.figures import COLORS
+from trialwright.diagnostics.panels import grid
+from trialwright.output.figures import COLORS, short_label
 from trialwright.workflows.analysis.parts import AnalysisParts
 from trialwright.workflows.analysis.text import arm_name
 
@@ -38,14 +38,15 @@ def headline_figure(analysis: AnalysisParts, score: str | None) -> Figure:
         line = {"color": color, "linewidth": 1.8, "marker": "_" if len(fitted) == 1 else None, "markersize": 24}
         means.plot(fitted["time"], unit * fitted["change" if changes else "estimate"], **line)
         means.plot(seen["time"], unit * seen["change" if changes else "mean"], marker, **style)
-        entries.append((Line2D([], [], marker=marker, **style), title(arm_name(effects.arm, arm), 28)))
+        entries.append((Line2D([], [], marker=marker, **style), short_label(arm_name(effects.arm, arm), 28)))
         if k:
             _against(others[k - 1], effects.table[effects.table["arm"] == arm], color, is_ratio, unit, in_points)
-            against = f"{title(arm_name(effects.arm, arm), 34)}\nagainst {title(arm_name(effects.arm, levels[0]), 26)}"
+            control = short_label(arm_name(effects.arm, levels[0]), 26)
+            against = f"{short_label(arm_name(effects.arm, arm), 34)}\nagainst {control}"
             others[k - 1].set_title(against, fontsize="medium")
     means.set_title("Estimated (lines) and observed (marks)", fontsize="medium")
     what = "Mean change in" if changes else {"risk": "Percent with", "rate": "Rate of"}.get(effects.measure, "Mean")
-    means.set_ylabel(f"{what} {title(effects.score)}")
+    means.set_ylabel(f"{what} {short_label(effects.score)}")
     others[0].set_ylabel("Rate ratio" if is_ratio else _DIFFERENCES.get(effects.measure, "Difference, in points"))
     limits = np.array([panel.get_ylim() for panel in others])
     for panel in others:
@@ -87,11 +88,11 @@ def _label_visits(panel: Any, visits: pd.DataFrame, time: str, has_baseline: boo
     """By their names, if the file has some, and if those are all of one word and a number then by the numbers."""
     words, _, numbers = zip(*(label.rpartition(" ") for label in visits["visit"]), strict=True)
     if set(words) == {time} or visits["visit"].str.endswith(")").all():
-        panel.set_xlabel(title(time))
+        panel.set_xlabel(short_label(time))
         return
     alike = len(set(words)) == 1 and all(number[:1].isdigit() for number in numbers)
     labels = ["0" if alike else "Baseline"] * has_baseline + list(numbers if alike else visits["visit"])
     times, every = [0.0] * has_baseline + list(visits["time"]), -(-len(labels) // _MOST_TICKS)
     slant = {} if alike else {"rotation": 30, "horizontalalignment": "right"}
-    panel.set_xticks(times[::every], [title(label, 16) for label in labels[::every]], **slant)
-    panel.set_xlabel(title(words[0]) if alike else "")
+    panel.set_xticks(times[::every], [short_label(label, 16) for label in labels[::every]], **slant)
+    panel.set_xlabel(short_label(words[0]) if alike else "")
