@@ -18,7 +18,7 @@ import statistics
 import tempfile
 import time
 from contextlib import suppress
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from peers import ONE_CORE
@@ -34,11 +34,13 @@ NO_DATA = "no data"
 
 
 def nearest(stream, name, suffixes):
-    files = [path.name for path in stream.parent.iterdir() if path.suffix.lower() in suffixes]
-    files = [
-        file for file in files if "simulated" in file.lower() and (suffixes != DATA or "output" not in file.lower())
-    ]
-    return next((stream.with_name(file) for file in get_close_matches(name, files, n=1, cutoff=0)), None)
+    def likeness(path):
+        matcher = SequenceMatcher(a=name, b=path.name)
+        return path.name.startswith(Path(name).stem), matcher.ratio()
+
+    files = [path for path in sorted(stream.parent.iterdir()) if path.suffix.lower() in suffixes]
+    pattern = "^(?!output).*simulated" if suffixes == DATA else "simulated"
+    return max((path for path in files if re.search(pattern, path.name.lower())), key=likeness, default=None)
 
 
 def with_data(stream, results=None):
@@ -80,6 +82,8 @@ def measure(stream, arguments, findings):
         report(ofv=run.ofv - run.ofv_constant, rounded=found.rounded, seconds=found.seconds, comparable=comparable)
         if not comparable:
             report(remark=found.method)
+        if not run.same_method:
+            return
         fits = comparable and not (arguments.no_fit or run.evaluates_only or "(Evaluation)" in found.method)
         with tempfile.TemporaryDirectory() as cache:
             os.environ["TRIALWRIGHT_CACHE"] = cache
