@@ -83,7 +83,9 @@ def test_the_reason_is_given(read, old, new, message):
 
 def test_what_cannot_change_the_likelihood_is_left_out_with_a_note(read):
     stream = STREAM.replace("$PK\n", '$PK\n"FIRST\n" USE PRDATA, ONLY: MXSTEP=>MXSTP01\n" MXSTEP=1000000\n')
-    stream = stream.replace("S2 = V", "S2 = V\nIF (V.LT.0) EXIT 1 1\nIF (ICALL.EQ.4) THEN\n\" CALL MINE(V)\nENDIF").replace("INTER", "INTER NOPRIOR=1")
+    stream = stream.replace(
+        "S2 = V", 'S2 = V\nIF (V.LT.0) EXIT 1 1\nIF (ICALL.EQ.4) THEN\n" CALL MINE(V)\nENDIF'
+    ).replace("INTER", "INTER NOPRIOR=1")
     run = read(stream + "$PRIOR NWPRI\n$THETA 5\n$PROBLEM second\n$LEVEL\n", DATA)
     assert run.model.values == read(STREAM, DATA).model.values
     for words in ("verbatim", "EXIT", "THETA(3)", "first $PROBLEM"):
