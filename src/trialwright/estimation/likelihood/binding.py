@@ -12,7 +12,7 @@ from trialwright.modeling.evaluation import roots_of, with_occasions
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 
-FIRST_TOLERANCE = 3e-4  # of each step of differential equations
+FIRST_TOLERANCE = 1e-3  # of each step of differential equations; the search lowers it if the likelihood needs that
 
 
 def bind(
