@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 from trialwright import rates
+from trialwright.rates.inference.factors import fitted_factor
 
 SUBJECTS = 30
 PAIRED = {"paired": True, "true_correlation": 1}
@@ -29,7 +30,7 @@ def seconds(work, repeats):
     """The least processor time of several runs, each of which starts with nothing remembered."""
     times = []
     for _ in range(repeats):
-        rates.factors.fitted_factor.cache_clear()
+        fitted_factor.cache_clear()
         start = time.process_time()
         work()
         times.append(time.process_time() - start)

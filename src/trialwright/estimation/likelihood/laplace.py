@@ -89,7 +89,12 @@ class Laplace:
         arguments = layout.arguments | {"shared": address(shared), "modes": address(modes)}
         arguments |= {"results": results, "tolerance": np.array([tolerance])}
         blocks, part = layout.stride // layout.width, self._modes.rows
-        self._find_modes(arguments, blocks, 3 * self._work)
+        # A solver is slowest where it fails. One undefined subject rejects a step, so the others are spared.
+        chances = np.array([1 if near is not None and layout.classes == 1 else blocks + 1])
+        self._find_modes(arguments | {"chances": chances}, blocks, 3 * self._work)
+        if chances[0] < 1:
+            modes[:], results[:], blocks = np.nan, np.nan, 0
+            modes[part["floored"]] = 0
         floored = modes[part["floored"].start, : layout.units].nonzero()[0]
         spread = self._floor(modes, floored, shared) if len(floored) else None
         self._differentiate(arguments, blocks, 3 * self._work)
@@ -119,7 +124,9 @@ class Laplace:
         modes[: part["target"].stop] = np.hstack([start, pull, target])[lanes].T
         modes[self._hessian] = near.hessian
         arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
-        self._find_modes(arguments, layout.stride // layout.width, 3 * self._work)
+        self._find_modes(
+            arguments | {"chances": np.array([layout.stride + 1])}, layout.stride // layout.width, 3 * self._work
+        )
         found = modes[:, : layout.units].T
         # Copies, since a view would keep the whole sheet for as long as the piece lasts.
         mode, joint = found[:, part["mode"]].copy(), found[:, part["joint"].start]

@@ -12,7 +12,7 @@ from trialwright.estimation.likelihood.derivatives import Sums, derivatives_of
 from trialwright.estimation.likelihood.formula import Formula
 from trialwright.kernels import elementary
 from trialwright.kernels.arrays import Array, Sparse, dot, each_cell, span, times, triangle
-from trialwright.kernels.builder import Builder, Register
+from trialwright.kernels.builder import INTEGER, Builder, Register
 from trialwright.kernels.cholesky import Cholesky
 from trialwright.kernels.machine import Kernel
 from trialwright.kernels.program import Program
@@ -71,9 +71,13 @@ def _in_u(factor: Sparse, matrix: Array, pull: Array, prior: float = 1.0) -> Arr
 
 @lru_cache(maxsize=128)
 def mode_kernel(formula: Formula, width: int) -> Kernel:
-    """Each block of units iterates until all of its lanes have a Newton decrement below `tolerance`."""
+    """Each block of units iterates until all of its lanes have a Newton decrement below `tolerance`.
+
+    A block with an undefined unit lowers the integer `chances`, and none is begun once that is 0 or less.
+    """
     derivatives, b = derivatives_of(formula), Builder(width)
-    with b.loop(b.begin, b.end) as block:
+    chances = b.argument("chances")
+    with b.loop(b.begin, b.end) as block, b.when(b.compare("sgt", b.load(chances, INTEGER), 0)):
         sheet, factor = mode_sheet(formula).parts(b, block * width), factor_of(b, formula)
         rows, tolerance = Rows.of(b, block * width, width, whole_block=True), b.broadcast(b.argument("tolerance"))
         start = _approach(formula, factor, sheet, rows, tolerance) if derivatives.is_costly else sheet["start"]
@@ -93,6 +97,8 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
         sheet["sums"].take(sums)
         sheet["joint"][0] = b.load(best.held["joint"])
         _conclude(formula, factor, sheet, Sums.of(formula, sums))
+        with b.when(b.any(b.compare("uge", sheet["joint"][0], math.inf))):
+            b.store(b.load(chances, INTEGER) - 1, chances)
     return Kernel(b)
 
 
