@@ -34,3 +34,8 @@ class Tape:
         with b.when(b.compare("sge", b.load(self._top, INTEGER), self._full)):
             b.store(b.cast(1, INTEGER), b.scratch + 1)
         return b.compare("slt", b.load(self._top, INTEGER), self._full)
+
+
+def had_room(b: Builder) -> Register:
+    """The flag that no tape has been full so far. If one has, the kernel's results are void, and it is called again."""
+    return b.compare("eq", b.load(b.scratch + 1, INTEGER), 0)

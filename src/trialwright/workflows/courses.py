@@ -39,7 +39,7 @@ class Course:
 
     @property
     def is_step(self) -> bool:
-        """Whether it is an offset's twin already."""
+        """Whether it is already a step that all arms share."""
         return self.curve is curves.step
 
 
@@ -77,7 +77,7 @@ def latent_course(m: Tracer, time: Value, course: Course, terms: Terms, starts: 
         latent += course.at(time, response, shape, starts)
     if course.drifts:
         latent += curves.drift(time, m.individual("drift", 0.0, starts.sd_base / 2), starts.duration)
-    return sum(terms.of_treatment(m, time, twin=not course.is_step), latent)
+    return sum(terms.of_treatment(m, time, shift=not course.is_step), latent)
 
 
 def rough_starts(latent: np.ndarray, times: np.ndarray, subjects: np.ndarray) -> Starts:

@@ -83,8 +83,8 @@ def markov(data: Any = None, score: str = "PAIN", covariates: Sequence[str] = ()
     three `move`, the inverse logit of `tightness`, `stay_slope` and `beta_PARACETAMOL`.
 
     data: gives the starts, and the arms if it has any. Without data, time is in days and covariates are numbers.
-    control: the control arm. Each other arm gets an offset from time 0 on, `drug` or `drug_<arm>`, and all share its
-        twin, `shift`.
+    control: the control arm. Each other arm gets an offset from time 0 on, `drug` or `drug_<arm>`, and all arms share
+        another, `shift`.
     """
     diary = _diary(data, score, covariates, control)
 

@@ -57,12 +57,12 @@ class Terms:
             values = m.column(column)
             yield m.parameter(name, 0.0) * (values == reference if isinstance(reference, str) else values - reference)
 
-    def of_treatment(self, m: Tracer, time: Value, twin: bool = True) -> Iterator[Value]:
+    def of_treatment(self, m: Tracer, time: Value, shift: bool = True) -> Iterator[Value]:
         """Declares and yields each active arm's effect; and first the changes from baseline that all arms share.
 
         With those, a drug's terms measure only the difference between the arms, and not a misfit of the time course.
         """
-        if self.arm and twin and self.has_baseline:
+        if self.arm and shift and self.has_baseline:
             yield curves.step(time, m.parameter("shift", 0.0))
         if self.departures:
             yield curves.step(time, self._scaled(m, time, self.departures))

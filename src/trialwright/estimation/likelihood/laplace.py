@@ -14,6 +14,7 @@ from trialwright.kernels.machine import address
 _LONGEST_MOVE = 2.0  # of a mode, in standard deviations, that a straight line is trusted to predict
 _PIECE_TOLERANCE = 1e-2  # of the Newton decrement: a tenth of its own standard deviation
 _SINGULAR = 1e-8  # an eigenvalue of the curvature, to which the prior alone gives 1
+_ENDLESS = 2**62  # chances: see `mode_kernel`
 _ROUNDING = 1e-10  # added to variances, so that a posterior that is thinner than rounding error still has a root
 
 
@@ -90,7 +91,7 @@ class Laplace:
         arguments |= {"results": results, "tolerance": np.array([tolerance])}
         blocks, part = layout.stride // layout.width, self._modes.rows
         # A solver is slowest where it fails. One undefined subject rejects a step, so the others are spared.
-        chances = np.array([1 if near is not None and layout.classes == 1 else blocks + 1])
+        chances = np.array([1 if near is not None and layout.classes == 1 else _ENDLESS])
         self._find_modes(arguments | {"chances": chances}, blocks, 3 * self._work)
         if chances[0] < 1:
             modes[:], results[:], blocks = np.nan, np.nan, 0
@@ -124,9 +125,7 @@ class Laplace:
         modes[: part["target"].stop] = np.hstack([start, pull, target])[lanes].T
         modes[self._hessian] = near.hessian
         arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
-        self._find_modes(
-            arguments | {"chances": np.array([layout.stride + 1])}, layout.stride // layout.width, 3 * self._work
-        )
+        self._find_modes(arguments | {"chances": np.array([_ENDLESS])}, layout.stride // layout.width, 3 * self._work)
         found = modes[:, : layout.units].T
         # Copies, since a view would keep the whole sheet for as long as the piece lasts.
         mode, joint = found[:, part["mode"]].copy(), found[:, part["joint"].start]

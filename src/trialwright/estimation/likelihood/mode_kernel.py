@@ -19,6 +19,7 @@ from trialwright.kernels.program import Program
 from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
 from trialwright.kernels.sweeps import GradientSweep
+from trialwright.kernels.tape import had_room
 
 EIGENVALUE_FLOOR = 0.5
 _MOST_PASSES, _MOST_COSTLY_PASSES = 200, 30  # the second after BFGS, at parameters so wild that it has failed
@@ -97,7 +98,7 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
         sheet["sums"].take(sums)
         sheet["joint"][0] = b.load(best.held["joint"])
         _conclude(formula, factor, sheet, Sums.of(formula, sums))
-        with b.when(b.any(b.compare("uge", sheet["joint"][0], math.inf))):
+        with b.when(b.any(b.compare("uge", sheet["joint"][0], math.inf))), b.when(had_room(b)):
             b.store(b.load(chances, INTEGER) - 1, chances)
     return Kernel(b)
 
