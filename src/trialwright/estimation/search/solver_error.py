@@ -24,7 +24,7 @@ from trialwright.modeling.dynamics.loop import is_exact
 
 _USUAL_ERROR, _USUAL_SUBJECTS = 0.005, 100  # in log-likelihood; more subjects are allowed more, by their square root
 _FINER = 30  # times the tolerance, for the check; it takes 2.3 times the steps, and has a thirtieth of the error
-_SLIGHT_SHIFT, _FEW_STEPS = 0.5, 20  # an error that leaves the curvature and the status as they are; and its remedy
+_SLIGHT_SHIFT, _FEW_STEPS = 100, 20  # usual errors that leave the curvature and the status as they are; the remedy
 _MARGIN = 3  # the error is only roughly in proportion to the tolerance
 _MOST_TIGHTENING, _FINEST = 1e3, 1e-9  # at once, since a vast error says little; and where rounding takes over
 
@@ -47,7 +47,7 @@ def with_fine_enough_steps(
         laplace, same_room = Laplace(problem), problem.formula is old.formula
         if not math.isfinite((start := laplace(point.x, point if same_room else None)).value):
             return rough, error
-        if same_room and rough.converged and error < _SLIGHT_SHIFT:
+        if same_room and rough.converged and error < _SLIGHT_SHIFT * usual:
             curvature = Spectrum.of(rough.curvature).positive()
             reached = descend(laplace, problem.coordinates, start, curvature, TOLERANCE, _FEW_STEPS).point
             rough = replace(rough, objective=laplace, point=reached)
