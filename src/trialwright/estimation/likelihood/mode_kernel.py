@@ -26,7 +26,7 @@ _MOST_PASSES, _MOST_COSTLY_PASSES = 200, 30  # the second after BFGS, at paramet
 _MOST_SECANTS = 20  # and three more for each effect
 _WILD = 1e3  # a change in f, over which the gradients say little of the curvature
 _SHORTER = 0.35  # the share of a failed step that is tried next
-_REACH = float(__import__("os").environ.get("REACH", 3))  # the longest step from u = 0, in standard deviations
+_REACH = 3.0  # the longest step from u = 0, in standard deviations
 
 
 def mode_sheet(formula: Formula) -> Sheet:
