@@ -86,7 +86,8 @@ class Laplace:
         modes, results = self._modes.empty(layout.stride), self._results.empty(layout.stride)
         modes[:size] = 0 if near is None else self.predicted(near.detail, shared)
         modes[size : 3 * size] = 0  # no window
-        modes[self._hessian] = 0 if near is None else near.detail.hessian
+        guess = modes[self._modes.rows["guess"]]
+        guess[:] = 0 if near is None else near.detail.hessian[: len(guess)]
         arguments = layout.arguments | {"shared": address(shared), "modes": address(modes)}
         arguments |= {"results": results, "tolerance": np.array([tolerance])}
         blocks, part = layout.stride // layout.width, self._modes.rows
@@ -123,7 +124,7 @@ class Laplace:
         layout, part = self.problem.layout, self._modes.rows
         modes, lanes = self._modes.empty(layout.stride), np.minimum(np.arange(layout.stride), layout.units - 1)
         modes[: part["target"].stop] = np.hstack([start, pull, target])[lanes].T
-        modes[self._hessian] = near.hessian
+        modes[part["guess"]] = near.hessian[: part["guess"].stop - part["guess"].start]
         arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
         self._find_modes(arguments | {"chances": np.array([_ENDLESS])}, layout.stride // layout.width, 3 * self._work)
         found = modes[:, : layout.units].T

@@ -40,6 +40,7 @@ def mode_sheet(formula: Formula) -> Sheet:
         start=size,
         pull=size,
         target=size,
+        guess=size * (size + 1) // 2 * derivatives_of(formula).is_costly,  # see `_approach`
         mode=size,
         step=size,  # Newton's next step, too small to be worth a pass
         joint=1,  # f
@@ -106,10 +107,11 @@ def mode_kernel(formula: Formula, width: int) -> Kernel:
 def _approach(formula: Formula, factor: Sparse, sheet: dict[str, Array], rows: Rows, tolerance: Register) -> Array:
     """A start so near the mode that one Hessian is enough, by BFGS (Nocedal and Wright 2006, equation 6.17).
 
-    It begins with the Hessian that the caller left in the sheet's sums, from nearby parameters; 0 will do.
+    It begins with the sheet's guess at the rows' Hessian in eta, as from nearby parameters; 0 will do.
     """
     b, size = tolerance.builder, formula.effects
-    inverse = Cholesky(_in_u(factor, Sums.of(formula, sheet["sums"]).hessian, sheet["pull"]), _positive).inverse()
+    guess = sheet["guess"].part(0, size, size, symmetric=True)
+    inverse = Cholesky(_in_u(factor, guess, sheet["pull"]), _positive).inverse()
     sweep, before = GradientSweep(formula.step, formula.term, formula.term, SX(0, 1), in_shared=0), Array.new(b, size)
 
     def secant(trial: Array, best: _Best) -> _Look:
