@@ -141,6 +141,20 @@ def test_integrals_against_quadpack(name):
         assert at_events - tw.evaluate(model.update(k=k, r=r), data).loglik == pytest.approx(area, rel=2e-7)
 
 
+def test_a_cumulative_hazard_that_reads_an_amount_and_the_time():
+    """By hand: H = 0.1 t + 2 (1 - exp(-0.3 t)), so h = 0.1 + 0.6 exp(-0.3 t)."""
+
+    @tw.model
+    def exposed(m, time):
+        m.derivative(drug := m.compartment("drug", initial=2), -0.3 * drug)
+        return {"e": tw.Event(cumulative_hazard=m.parameter("rate", 0.1, lower=0) * time + 2 - drug)}
+
+    times = np.array([1.0, 4.0])
+    wanted = np.log(0.1 + 0.6 * np.exp(-0.3)) - (0.1 * times - 2 * np.expm1(-0.3 * times)).sum()
+    found = tw.evaluate(exposed, pd.DataFrame({"ID": [1, 2], "time": times, "e": [1, 0]}))
+    assert found.loglik == pytest.approx(wanted, abs=0.005)  # the solver's error that a fit allows
+
+
 def test_a_hazard_that_reads_an_amount():
     model = model_of(with_amount)
     data = tw.read(TABLE.query("time > 0"))

@@ -76,8 +76,7 @@ def _past_singularity(system: System) -> list[Stage]:
 
     So a first sliver is integrated as that power: c s^p gives s f / (1 + p), where p is s f' / f at its end.
     """
-    timed = dependents(system.rates, {CLOCK})
-    if not timed:
+    if not system.timed:
         return []
     sliver = held(largest(TOLERANCE**2 * (STOP - CLOCK), 100 * _CLOCK_ROUNDING * abs(CLOCK)))
     drifts = derivatives(system.rates, CLOCK)
@@ -86,7 +85,7 @@ def _past_singularity(system: System) -> list[Stage]:
     for amount, rate, drift, end, end_drift in zip(system.amounts, system.rates, drifts, ends, end_drifts, strict=True):
         power = sliver * end_drift / where(end == 0, 1, end)
         changes[amount] = amount + sliver * end / where(power > -1, 1 + power, math.nan)
-        if rate in timed:
+        if rate in system.timed:
             abrupt = abrupt | ~(abs(rate + sliver * drift - end) <= abs(end) / 10)
             undefined = undefined | ~(abs(rate) + abs(drift) < math.inf)
     short = sliver >= STOP - CLOCK
@@ -155,8 +154,8 @@ def _attempt(system: System) -> Assign:
     length = where(last, rest, held(PROPOSAL))
     amounts, errors, pivots = _step(system, length)
 
-    timed = dependents(system.rates, {CLOCK})  # such a rate is known no better than the clock
-    blurs = [_CLOCK_ROUNDING * abs(CLOCK * rate) + 1e-300 if rate in timed else 1e-300 for rate in system.rates]
+    # A rate that reads the clock is known no better than the clock is.
+    blurs = [_CLOCK_ROUNDING * abs(CLOCK * rate) + 1e-300 if rate in system.timed else 1e-300 for rate in system.rates]
     allowed = [
         TOLERANCE * (largest(abs(old), abs(new)) + floor) + blur
         for old, new, floor, blur in zip(system.amounts, amounts, floors_of(system), blurs, strict=True)

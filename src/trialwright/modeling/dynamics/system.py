@@ -45,13 +45,18 @@ class System:
         }
 
     @cached_property
+    def timed(self) -> set[Expression]:
+        """The rates, and their parts, that read the clock."""
+        return dependents(self.rates, {CLOCK})
+
+    @cached_property
     def is_linear(self) -> bool:
         """With constant coefficients and inputs. A jump in an amount has no slope, and is still not linear."""
         roots = [*self.jacobian.values(), *(item for item in walk(self.rates) if item.operation in JUMPS)]
         roots += [
             item.arguments[0] for item in walk(self.rates) if item.operation in ("where", "lookup", "logical_not")
         ]
-        return not dependents(roots, set(self.amounts)) and not dependents(self.rates, {CLOCK})
+        return not dependents(roots, set(self.amounts)) and not self.timed
 
     @cached_property
     def totals(self) -> set[int]:

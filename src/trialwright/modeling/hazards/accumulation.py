@@ -8,7 +8,7 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from trialwright.errors import InputError
-from trialwright.expressions.calculus import ONE, ZERO, dependents, derivatives, plus, product
+from trialwright.expressions.calculus import ONE, ZERO, dependents, derivatives_along
 from trialwright.expressions.columns import Observed, Seen, Since
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, Value, as_expression, leaf, leaves, substitute, walk
@@ -134,11 +134,8 @@ def _clocks(roots: list[Expression], structure: Structure) -> tuple[dict[Express
 def _hazard_from(name: str, cumulative: Expression | None, compartments: Sequence[Compartment]) -> Expression:
     """The slope of a cumulative hazard, which may move with the amounts as well as with the clock."""
     assert cumulative is not None
-    ready = prepared([cumulative])
-    slope = derivatives(ready, CLOCK)[0]
-    for compartment in compartments:
-        rate = substitute([compartment.derivative], {TIME: CLOCK})[0]
-        slope = plus(slope, product(derivatives(ready, compartment.amount)[0], rate))
+    rates = {own.amount: substitute([own.derivative], {TIME: CLOCK})[0] for own in compartments}
+    (slope,) = derivatives_along(prepared([cumulative]), {CLOCK: ONE, **rates})
     if slope is ZERO:
         raise InputError(f"The cumulative hazard of {name} does not grow with time. Give the hazard instead.")
     return slope
