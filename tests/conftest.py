@@ -1,8 +1,10 @@
+import itertools
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from numpy.random import bit_generator
 
 from benchmarks import models
 
@@ -29,6 +31,21 @@ def kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRIALWRIGHT_CACHE", str(tmp_path_factory.mktemp("kernels")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_chance():
+    """NumPy takes a new seed from the system by this name. With 0 in its place, every run of a test is the same."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bit_generator, "randbits", lambda bits: 0)
+        yield
+
+
+@pytest.fixture
+def new_seeds(monkeypatch):
+    """For a test that calls without a seed differ: they get 1, 2, 3 and so on."""
+    seeds = itertools.count(1)
+    monkeypatch.setattr(bit_generator, "randbits", lambda bits: next(seeds))
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ from trialwright.decision.economics import best_shares
 from trialwright.decision.graphs.evaluation import Strategy, checked_strategies
 from trialwright.decision.graphs.graph import Evidence, Graph, checked_graph
 from trialwright.decision.graphs.nodes import OUTCOMES, RANDOM, Node, make_node
-from trialwright.decision.graphs.sampling import checked_seed, sample
+from trialwright.decision.graphs.sampling import sample
 from trialwright.decision.inputs.distributions import Discrete
 from trialwright.decision.inputs.evidence import Near
 from trialwright.decision.results.base_case import BaseCase
@@ -22,6 +22,7 @@ from trialwright.decision.results.results import Results, run
 from trialwright.decision.results.sensitivity import Sweep
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, table
+from trialwright.seeds import checked_seed
 
 Given = Sequence[str] | str | None
 

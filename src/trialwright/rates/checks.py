@@ -3,9 +3,6 @@
 import math
 from collections.abc import Collection
 from numbers import Real
-from typing import Any
-
-import numpy as np
 
 from trialwright.errors import InputError, suggestion
 
@@ -34,14 +31,6 @@ def one_of(name: str, value: object, known: Collection[str]) -> None:
     """Refuses a value that is none of the known names."""
     if not isinstance(value, str) or value not in known:
         raise InputError(f"There is no {name} {value!r}. {suggestion(str(value), known)}")
-
-
-def random_generator(seed: Any) -> np.random.Generator:
-    """A generator from a seed, from another generator, or from nothing."""
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed must be a whole number of 0 or more, not {_shown(seed)}.") from None
 
 
 def _shown(value: object) -> str:

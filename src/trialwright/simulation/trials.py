@@ -22,6 +22,7 @@ from trialwright.modeling.limits import with_simulated_marks
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.output.progress import tracked
+from trialwright.seeds import Seed, generator_from
 from trialwright.simulation.accrual import ENROLLED
 from trialwright.simulation.cohort import CLOCK, Cohort
 from trialwright.simulation.cohorts import Recruiter
@@ -63,7 +64,7 @@ def simulate(
     model: Any,
     design: Any,
     n: int | None = None,
-    seed: Any = None,
+    seed: Seed = None,
     *,
     uncertainty: Any = False,
     recorded: bool = True,
@@ -262,7 +263,7 @@ def simulate_scores(
     model: Any,
     data: Data,
     replicates: int,
-    seed: Any = None,
+    seed: Seed = None,
     *,
     uncertainty: Any = False,
     recorded: bool = True,
@@ -310,13 +311,6 @@ def simulate_scores(
                 block = values.reshape(count, -1)
                 results[name][part] = block if template.in_trial.all() else block[:, template.in_trial]
     return results
-
-
-def generator_from(seed: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"seed= is a whole number from 0, or a NumPy generator, not {seed!r}.") from error
 
 
 def _check_size(scores: int) -> None:

@@ -12,6 +12,7 @@ from trialwright.decision.graphs.graph import Block, Graph
 from trialwright.decision.inputs.evidence import likelihood
 from trialwright.decision.inputs.from_scipy import Multivariate
 from trialwright.errors import InputError
+from trialwright.seeds import checked_seed
 
 MOST_DRAWS = 10_000_000
 _BATCH = 32768
@@ -34,15 +35,6 @@ def stream(seed: int, *names: Any) -> np.random.Generator:
     Uses other than a node's draws start their names with None, which no node is called.
     """
     return np.random.default_rng([seed, int.from_bytes(sha256(repr(names).encode()).digest()[:8])])
-
-
-def checked_seed(seed: int | None) -> int:
-    """The seed, or a fresh one."""
-    if seed is None:
-        return int(np.random.default_rng().integers(2**32))
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
-    return int(seed)
 
 
 def by_node(graph: Graph, block: Block, stacked: np.ndarray) -> dict[str, np.ndarray]:

@@ -10,11 +10,12 @@ import pandas as pd
 from trialwright.data.names import as_list
 from trialwright.decision.checks import count
 from trialwright.decision.draws import by_strategy, predictor, same_draws
-from trialwright.decision.graphs.sampling import checked_seed, stream
+from trialwright.decision.graphs.sampling import stream
 from trialwright.decision.voi.perfect_information import gains_over_best
 from trialwright.decision.voi.studies import Study, as_designs
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable, table
+from trialwright.seeds import checked_seed
 
 
 @dataclass(frozen=True, repr=False)

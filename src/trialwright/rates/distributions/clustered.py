@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaln
 
-from trialwright.rates.checks import random_generator, within
+from trialwright.rates.checks import within
 from trialwright.rates.distributions.guide_table import GuideTable
-from trialwright.rates.distributions.sizes import Integers, Seed, Shape, Sizes, ZeroTruncatedPoisson, as_sizes
+from trialwright.rates.distributions.sizes import Integers, Shape, Sizes, ZeroTruncatedPoisson, as_sizes
+from trialwright.seeds import Seed, generator_from
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -125,7 +126,7 @@ class ClusteredBinomial:
 
     def draw(self, size: Shape, seed: Seed = None) -> tuple[Integers, Integers]:
         """The events and the trials of random subjects."""
-        generator = random_generator(seed)
+        generator = generator_from(seed)
         if self._outcomes:
             events, trials = self._outcomes.draw(size, generator)
             return events, trials

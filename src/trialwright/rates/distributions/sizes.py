@@ -15,12 +15,12 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaln, gammaln
 
 from trialwright.errors import InputError
-from trialwright.rates.checks import random_generator, whole, within
+from trialwright.rates.checks import whole, within
 from trialwright.rates.distributions.guide_table import GuideTable
+from trialwright.seeds import Seed, generator_from
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Seed = int | np.random.Generator | None
 Shape = int | tuple[int, ...]
 
 LARGEST_COUNT = 10**12
@@ -105,7 +105,7 @@ class Sizes(ABC):
 
     def draw(self, size: Shape, seed: Seed = None) -> Integers:
         """Random sizes, in an array of the given shape."""
-        return self._guide_table.draw(size, random_generator(seed))[0]
+        return self._guide_table.draw(size, generator_from(seed))[0]
 
 
 class _Truncated(Sizes):

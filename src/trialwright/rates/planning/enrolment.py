@@ -12,12 +12,13 @@ from trialwright.data.names import as_list
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable, table
 from trialwright.rates.checks import whole
-from trialwright.rates.distributions.sizes import LARGEST_LAMBDA, Seed
+from trialwright.rates.distributions.sizes import LARGEST_LAMBDA
 from trialwright.rates.planning.formula import Formula
 from trialwright.rates.planning.methods import Method
 from trialwright.rates.planning.options import make_plan
 from trialwright.rates.planning.plan import Plan
 from trialwright.rates.planning.power import solve
+from trialwright.seeds import Seed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,11 +8,11 @@ from functools import cache, cached_property
 from scipy.special import ndtri
 
 from trialwright.errors import InputError
-from trialwright.rates.checks import one_of, random_generator, whole
-from trialwright.rates.distributions.sizes import Seed
+from trialwright.rates.checks import one_of, whole
 from trialwright.rates.planning.formula import Formula
 from trialwright.rates.planning.plan import Plan, Subjects
 from trialwright.rates.planning.simulation import MOST_SIMULATED_SUBJECTS, check_work, tally
+from trialwright.seeds import Seed, generator_from
 
 METHODS = ("auto", "formula", "simulation")
 MOST_SUBJECTS = 10**9
@@ -35,7 +35,7 @@ class Method:
     def __post_init__(self) -> None:
         one_of("method", self.name, METHODS)
         object.__setattr__(self, "replicates", whole("replicates", self.replicates, 1, MOST_SIMULATED_SUBJECTS))
-        random_generator(self.seed)
+        generator_from(self.seed)
 
     @cached_property
     def _formula(self) -> Formula:

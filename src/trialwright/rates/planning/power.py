@@ -9,13 +9,13 @@ import pandas as pd
 
 from trialwright.errors import InputError
 from trialwright.output.text import Printed, printable, table
-from trialwright.rates.checks import random_generator, whole, within
+from trialwright.rates.checks import whole, within
 from trialwright.rates.comparison.comparison import compare
-from trialwright.rates.distributions.sizes import Seed
 from trialwright.rates.planning.methods import MOST_SUBJECTS, Method
 from trialwright.rates.planning.options import make_plan
 from trialwright.rates.planning.plan import Plan, Subjects
 from trialwright.rates.planning.simulation import as_frame, check_work
+from trialwright.seeds import Seed, generator_from
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -157,7 +157,7 @@ def simulate(*, n: int | None = None, n_per_arm: int | None = None, seed: Seed =
     sizes = _trial_sizes(plan, n, n_per_arm)
     if len(sizes) > 1:
         raise InputError("simulate makes one trial, so it takes one number of subjects.")
-    return as_frame(plan.draw(sizes[0], check_work(plan, sizes, 1), random_generator(seed)))
+    return as_frame(plan.draw(sizes[0], check_work(plan, sizes, 1), generator_from(seed)))
 
 
 def solve(method: Method, target: float) -> SampleSize:

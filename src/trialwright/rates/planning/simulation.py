@@ -8,12 +8,12 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from trialwright.errors import InputError
-from trialwright.rates.checks import random_generator, whole
-from trialwright.rates.distributions.sizes import Seed
+from trialwright.rates.checks import whole
 from trialwright.rates.inference.contrasts import contrast
 from trialwright.rates.inference.counts import Counts
 from trialwright.rates.inference.summary import Summary, join
 from trialwright.rates.planning.plan import Plan, Subjects
+from trialwright.seeds import Seed, generator_from
 
 MOST_SIMULATED_SUBJECTS = 10**9
 MOST_SUBJECTS_IN_A_TRIAL = 10**7
@@ -58,7 +58,7 @@ def check_work(plan: Plan, sizes: Sequence[Subjects], replicates: int) -> int:
 
 
 def _summaries(plan: Plan, subjects: Subjects, replicates: int, seed: Seed) -> Iterator[Summary]:
-    generator = random_generator(seed)
+    generator = generator_from(seed)
     for tested in _split(replicates, _TESTED_TOGETHER):
         batches = _split(tested, max(1, _BATCH // max(subjects)))
         yield join([plan.draw(subjects, batch, generator).summary(plan.analysis) for batch in batches])

@@ -17,6 +17,7 @@ import numpy as np
 from trialwright.errors import InputError
 from trialwright.kernels.threads import cores
 from trialwright.output.progress import bar
+from trialwright.seeds import checked_seed
 from trialwright.studies.running import checkpoints, replays
 from trialwright.studies.running.fingerprints import fingerprint
 from trialwright.studies.running.workers import Cluster, Processes, in_job, working
@@ -89,12 +90,9 @@ def run(
 
 def study_seed(seed: int | None, checkpoint: checkpoints.FilePath | None = None) -> int:
     """The seed given; or else that of the checkpoint; or else a new one."""
-    if seed is None:
-        stored = (checkpoints.header_of(checkpoint) or {}).get("seed") if checkpoint is not None else None
-        return secrets.randbits(32) if stored is None else int(stored)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"seed= is a whole number from 0, not {seed!r}.")
-    return int(seed)
+    if seed is None and checkpoint is not None and (header := checkpoints.header_of(checkpoint)):
+        seed = header.get("seed")
+    return checked_seed(seed)
 
 
 def generator_for(seed: int, *identity: int) -> np.random.Generator:
