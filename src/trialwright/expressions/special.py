@@ -79,17 +79,18 @@ class _End(NamedTuple):
 _Interval = tuple[SX, SX, _End, _End]
 
 
-def _probit(low: SX, high: SX) -> _Interval:
-    def mills(x: SX) -> SX:
-        return _polynomial(_MILLS_NUMERATOR, x) / _polynomial(_MILLS_DENOMINATOR, x)
+def _mills(x: SX) -> SX:
+    return _polynomial(_MILLS_NUMERATOR, x) / _polynomial(_MILLS_DENOMINATOR, x)
 
+
+def _probit(low: SX, high: SX) -> _Interval:
     def end(x: SX) -> _End:
         return _End(ca.exp((nearest - x) * (nearest + x) * 0.5), -x, x * x - 1)
 
     nearest = ca.if_else(low > 0, low, 0)  # the unit is the density there
     lower, upper = end(low), end(high)
-    beyond_low = lower.density * mills(ca.fabs(low))
-    mass = ca.if_else(low > 0, beyond_low, math.sqrt(2 * math.pi) - beyond_low) - upper.density * mills(high)
+    beyond_low = lower.density * _mills(ca.fabs(low))
+    mass = ca.if_else(low > 0, beyond_low, math.sqrt(2 * math.pi) - beyond_low) - upper.density * _mills(high)
     return -0.5 * nearest**2 - math.log(2 * math.pi) / 2, mass, lower, upper
 
 
@@ -105,22 +106,33 @@ def _logit(low: SX, high: SX) -> _Interval:
     return -nearest, beyond_low - ratio * below_high, lower, end(ratio * below_high, below_high)
 
 
-def _student(low: SX, high: SX) -> _Interval:
+def _student_tail(x: SX) -> SX:
     """Student's t on 4 degrees of freedom, whose upper tail is r^2 (3 - r) / 4 with r = 1 - x / sqrt(4 + x^2)."""
+    root = ca.sqrt(4 + x * x)
+    r = ca.if_else(x > 0, 4 / (root * (root + ca.fabs(x))), 1 - x / root)
+    return r * r * (3 - r) / 4
 
-    def tail(x: SX) -> SX:
-        root = ca.sqrt(4 + x * x)
-        r = ca.if_else(x > 0, 4 / (root * (root + ca.fabs(x))), 1 - x / root)
-        return r * r * (3 - r) / 4
 
+def _student(low: SX, high: SX) -> _Interval:
     def end(x: SX) -> _End:
         inverse = 1 / (4 + x * x)
         return _End(12 * inverse**2 / ca.sqrt(4 + x * x), -5 * x * inverse, (30 * x * x - 20) * inverse**2)
 
-    return SX(0), tail(low) - tail(high), end(low), end(high)
+    return SX(0), _student_tail(low) - _student_tail(high), end(low), end(high)
 
 
 _LINKS = {"probit": _probit, "logit": _logit, "t": _student}
+_UPPER_TAILS = {
+    "probit": lambda x: ca.exp(-0.5 * x * x) * _mills(x) * (2 * math.pi) ** -0.5,
+    "logit": lambda x: expit(-x)[()],
+    "t": _student_tail,
+}
+
+
+def cumulative(link: str, x: SX) -> SX:
+    """F(x), which is not to be differentiated."""
+    tail = _UPPER_TAILS[link](ca.fmin(ca.fabs(x), _FAR))
+    return ca.if_else(x > 0, 1 - tail, tail)
 
 
 def log_interval(link: str, lower: SX, upper: SX, has_lower: SX, has_upper: SX) -> Derivatives:

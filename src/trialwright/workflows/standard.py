@@ -1,6 +1,7 @@
 """The standard model of a score, for a user who brings no model."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any
@@ -197,6 +198,9 @@ class Choice:
         for name in self._courses(terms, course):
             teller(progress)(f"Fitting the {name} time course")
             fits[name] = self.blind_fit(self.build(COURSES[name], replace(terms, drugs={})))
+            # A copy is without the working state, which is most of a large trial's memory.
+            gaps = by_aic(fits, "course")["delta_aic"]
+            fits |= {name: copy(fits[name]) for name in gaps.index[gaps > _NEAR_ENOUGH]}
         best, table = _ranked(fits)
         return StandardFit(fits[best], family, best, terms, table)
 

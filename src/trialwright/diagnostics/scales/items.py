@@ -10,6 +10,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.names import as_list
 from trialwright.diagnostics.arguments import chosen_endpoint, model_and_data
+from trialwright.diagnostics.scales.binned_chances import binned_chances
 from trialwright.diagnostics.scales.population import Population, population
 from trialwright.diagnostics.scales.row_draws import row_draws
 from trialwright.diagnostics.scales.rulers import Placed, place
@@ -17,7 +18,6 @@ from trialwright.diagnostics.scales.totals import require_no_history
 from trialwright.errors import InputError
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, Value, as_expression
-from trialwright.families.links import find_link
 from trialwright.families.threshold import Ruler, Threshold
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
@@ -152,18 +152,23 @@ def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> li
     edges = [trait.quantiles(np.arange(1, bins) / bins) for trait in traits]
     sums: dict[str, np.ndarray] = {}  # for each item, (6, cutpoints, bins)
     for draws in row_draws(model, data, _EFFECTIVE):
-        firsts = np.flatnonzero(np.diff(data.row_subjects[draws.rows], prepend=-1))
+        firsts, shape = np.flatnonzero(np.diff(data.row_subjects[draws.rows], prepend=-1)), draws.weights.shape
         for trait, own_edges in zip(traits, edges, strict=True):
-            x = np.nan_to_num(compute([trait.axis], draws.given)[0]).reshape(draws.weights.shape)
-            inside = (own_edges.searchsorted(x)[:, :, None] == np.arange(bins)) * draws.weights[:, :, None]
-            weight, moment = inside.sum(axis=1), (x[:, None] @ inside)[:, 0]
+            x = np.nan_to_num(compute([trait.axis], draws.given)[0]).reshape(shape)
+            given = draws.given | {trait.axis: x.ravel()}
+            places = sum((x > edge for edge in own_edges), np.zeros(shape, np.int8))
+            cells = (np.arange(len(x))[:, None] * bins + places).ravel()
+            weight, moment = (
+                np.bincount(cells, own.ravel(), len(x) * bins).reshape(-1, bins)
+                for own in (draws.weights, draws.weights * x)
+            )
             for name, ruler in trait.rulers.items():
-                scores = data.observed(name)[draws.rows] - ruler.low
-                latent, noise, *cutpoints = compute(list(map(as_expression, ruler[:2] + tuple(ruler[2]))), draws.given)
-                distances = np.nan_to_num(latent / noise) - np.c_[cutpoints] * np.nan_to_num(1 / noise)
-                above = find_link(ruler.link).cumulative(distances).reshape(-1, *x.shape)
-                seen = ~np.isnan(scores)
-                expected = (above.transpose(1, 0, 2) @ inside) * seen[:, None, None]
+                latent, noise = compute(list(map(as_expression, ruler[:2])), given)
+                seen = ~np.isnan(scores := data.observed(name)[draws.rows] - ruler.low)
+                cutpoints = np.array(compute(list(map(as_expression, ruler.cutpoints)), draws.given), dtype=float)
+                expected = binned_chances(
+                    ruler.link, cutpoints, latent, noise, draws.weights * seen[:, None], places, bins
+                ).mT
                 observed = (scores[:, None] > np.arange(len(cutpoints)))[:, :, None] * weight[:, None]
                 squares = np.add.reduceat(observed - expected, firsts) ** 2
                 binomial = expected * (weight[:, None] - expected)

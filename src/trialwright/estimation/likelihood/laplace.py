@@ -69,16 +69,16 @@ class Laplace:
     def __init__(self, problem: Problem, smoothed: bool = True) -> None:
         self.problem, self.smoothed = problem, smoothed
         formula, layout = problem.formula, problem.layout
-        self._modes, self._results = mode_sheet(formula), laplace_sheet(formula)
+        moving = problem.coordinates.moving
+        self._modes, self._results = mode_sheet(formula), laplace_sheet(formula, len(moving))
         self._find_modes = mode_kernel(formula, layout.width)
         self._differentiate = laplace_kernel(formula, layout.width)
-        self._work = layout.rows.shape[0] * layout.width * formula.effort
-        self._size = len(formula.shared) + len(formula.factor_cells)
+        self._work = int(layout.lengths[:: layout.width].sum()) * layout.width * formula.effort
+        self._places = np.full(len(formula.shared) + len(formula.factor_cells), len(moving), dtype=np.int64)
+        self._places[moving] = np.arange(len(moving))
         first, cells = self._modes.rows["sums"].start, formula.effects * (formula.effects + 1) // 2
         ends = first + 1 + formula.effects + cells, first + Sums.size(formula)
         self._hessian, self._curvature = (slice(end - cells, end) for end in ends)
-        moving = problem.coordinates.moving
-        self._moving = slice(None) if len(moving) == self._size else moving
 
     def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 1e-12) -> Point:
         problem, layout, size = self.problem, self.problem.layout, self.problem.formula.effects
@@ -89,7 +89,7 @@ class Laplace:
         guess = modes[self._modes.rows["guess"]]
         guess[:] = 0 if near is None else near.detail.hessian[: len(guess)]
         arguments = layout.arguments | {"shared": address(shared), "modes": address(modes)}
-        arguments |= {"results": results, "tolerance": np.array([tolerance])}
+        arguments |= {"results": results, "places": self._places, "tolerance": np.array([tolerance])}
         blocks, part = layout.stride // layout.width, self._modes.rows
         # A solver is slowest where it fails. One undefined subject rejects a step, so the others are spared.
         chances = np.array([1 if near is not None and layout.classes == 1 else _ENDLESS])
@@ -104,11 +104,12 @@ class Laplace:
             modes[part["weights"], floored] = spread
 
         rows = self._results.rows
+        each = results[rows["slopes"]].reshape(-1, 1 + size, layout.stride)[:-1]
         detail = Modes(
             shared,
             problem.coordinates.moving,
             results[rows["mode"]],
-            results[rows["motion"]].reshape(self._size, size, layout.stride)[self._moving],
+            each[:, 1:],
             modes[part["weights"]].reshape(size, size, layout.stride),
             modes[self._hessian],
             modes[self._curvature],
@@ -116,7 +117,7 @@ class Laplace:
             results[0],
             floored,
         )
-        gradients = slopes @ results[rows["gradients"]][self._moving, : layout.units]
+        gradients = slopes @ each[:, 0, : layout.units]
         return problem.point(x, results[0, : layout.units], gradients, detail)
 
     def piece(self, near: Modes, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
@@ -141,8 +142,7 @@ class Laplace:
 
     def predicted(self, modes: Modes, shared: np.ndarray) -> np.ndarray:
         """Where the modes should be at another shared vector."""
-        change = (shared - modes.shared)[self._moving]
-        move = (change @ modes.motion.reshape(len(change), modes.mode.size)).reshape(modes.mode.shape)
+        move = (shared - modes.shared)[modes.moving] @ modes.motion.swapaxes(0, 1)
         start = modes.mode + np.minimum(np.maximum(move, -_LONGEST_MOVE), _LONGEST_MOVE)
         return start if math.isfinite(start.sum()) else np.where(np.isfinite(start), start, 0)
 

@@ -11,16 +11,18 @@ from trialwright.estimation.likelihood.derivatives import Sums, derivatives_of
 from trialwright.estimation.likelihood.formula import Formula
 from trialwright.estimation.likelihood.mode_kernel import factor_of, mode_sheet
 from trialwright.kernels.arrays import Array, Index, dot, each_cell, span, times, triangle
-from trialwright.kernels.builder import Builder, Register
+from trialwright.kernels.builder import INTEGER, Builder, Register
 from trialwright.kernels.machine import Kernel
 from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
 
 
-def laplace_sheet(formula: Formula) -> Sheet:
-    """Derivatives are in the shared vector; `motion` is the mode's, (shared, effects)."""
-    size = len(formula.shared) + len(formula.factor_cells)
-    return Sheet("results", value=1, mode=formula.effects, gradients=size, motion=size * formula.effects)
+def laplace_sheet(formula: Formula, wanted: int = 0) -> Sheet:
+    """`slopes` has, for each entry of the shared vector that is wanted, the value's derivative and then the mode's.
+
+    The kernel's argument `places` says where in it each entry goes. Those that are not wanted share one last place.
+    """
+    return Sheet("results", value=1, mode=formula.effects, slopes=(wanted + 1) * (1 + formula.effects))
 
 
 @lru_cache(maxsize=128)
@@ -63,9 +65,11 @@ def laplace_kernel(formula: Formula, width: int) -> Kernel:
 
 def _store(results: dict[str, Array], total_slope: Array, entry: Index, direct: Register, retreat: Array) -> None:
     """One entry of the shared vector, from the derivative of f + s in it, and minus that of the mode."""
-    results["gradients"][entry] = direct - dot(total_slope, retreat)
+    b = direct.builder
+    own = results["slopes"].part(b.load(b.argument("places") + entry, INTEGER) * (1 + retreat.size), 1 + retreat.size)
+    own[0] = direct - dot(total_slope, retreat)
     for k in retreat.entries():
-        results["motion"][entry * retreat.size + k] = 0 - retreat[k]
+        own[1 + k] = 0 - retreat[k]
 
 
 def _symmetric(whole: Array, size: int) -> Array:

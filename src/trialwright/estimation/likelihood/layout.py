@@ -1,6 +1,6 @@
 """A data set arranged for the kernels: one subject in each lane, and subjects of like length side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -51,6 +51,14 @@ class Layout:
         """For a kernel. The addresses are taken once, since a small fit would spend a tenth of its time on them."""
         own = {"rows": address(self.rows), "firsts": address(self.firsts), "counts": address(self.lengths)}
         return own | {"lengths": self.lengths.astype(float), "stride": self.stride}
+
+    def thinned(self, first: int, every: int) -> "Layout":
+        """One block in so many. Blocks go by length and then in the data's order, so it is spread over both."""
+        size = max(self.width, self.classes)
+        units = (np.arange(first, self.units // size, every)[:, None] * size + np.arange(size)).ravel()
+        subjects, lengths = self.subjects[units[:: self.classes] // self.classes], self.lengths[units]
+        observations = round(self.observations * lengths.sum() / self.lengths[: self.units].sum())
+        return replace(self, subjects=subjects, firsts=self.firsts[units], lengths=lengths, observations=observations)
 
     def __getstate__(self) -> dict[str, object]:
         """A copy's arrays are at other addresses."""

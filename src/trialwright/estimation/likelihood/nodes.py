@@ -1,6 +1,7 @@
 """The true likelihood as a sum over weighted nodes, which move with each unit's mode as the parameters change."""
 
 import math
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,11 +39,10 @@ class NodeSum:
     def __init__(
         self, problem: Problem, modes: Modes, centre: np.ndarray, root: np.ndarray, rule: Rule, flow: Flow
     ) -> None:
-        self.problem, self.rule, self.flow = problem, rule, flow
+        self.problem, self.flow = problem, flow
         formula, layout, size = problem.formula, problem.layout, problem.formula.effects
         self._kernel = node_kernel(formula, layout.width, node_width(problem))
-        self.nodes = np.add.reduceat(rule.batches, rule.spans[:-1]) * self._kernel.width  # each unit's, in a replicate
-        self._work = float(self.nodes @ layout.lengths[: layout.units]) * formula.effort
+        self._take(rule)
         self._placement, self._totals = placement_sheet(formula), totals_sheet(formula)
         self._modes, self._centre, self._root = modes, centre.T, root
         self._bends = bends(problem, modes.shared)[modes.moving]
@@ -54,6 +54,11 @@ class NodeSum:
         self._motion = self._motion_of(flow, self._shrinking(modes.shared, np.ones_like(self._centre)))
         log_volume = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
         self._constant = modes.joint[: layout.units] - log_volume + size * math.log(2 * math.pi) / 2
+
+    def _take(self, rule: Rule) -> None:
+        self.rule, layout = rule, self.problem.layout
+        self.nodes = np.add.reduceat(rule.batches, rule.spans[:-1]) * self._kernel.width  # each unit's, in a replicate
+        self._work = float(self.nodes @ layout.lengths[: layout.units]) * self.problem.formula.effort
 
     def _informed(self, modes: Modes) -> tuple[np.ndarray, np.ndarray]:
         """Takes u_j's posterior precision, over its present one, to be share_j + the sum of information_ij factor_ij^2.
@@ -76,15 +81,23 @@ class NodeSum:
 
     def by(self, rule: Rule) -> "NodeSum":
         """The same placement with other nodes."""
-        return NodeSum(self.problem, self._modes, self._centre.T, self._root, rule, self.flow)
+        (other := copy(self))._take(rule)
+        return other
 
     def for_problem(self, problem: Problem) -> "NodeSum":
         """The same nodes for the same model with more of its parameters held."""
         return NodeSum(problem, self._modes, self._centre.T, self._root, self.rule, self.flow)
 
     def __call__(self, x: np.ndarray, near: Point | None = None, tolerance: float = 0.0) -> Point:
+        return self._point(x)
+
+    def in_place_of(self, point: Point) -> Point:
+        """A point of the same placement, with new sums for the units that have nodes here."""
+        return self._point(point.x, point.detail)
+
+    def _point(self, x: np.ndarray, others: Sums | None = None) -> Point:
         shared, slopes = self.problem.coordinates.shared(x)
-        sums = self._sums(shared)
+        sums = self._sums(shared, others=others)
         motion = self._motion * sums.stretch * self._travel(shared)[1][:, None, None]
         return self.problem.point(
             x, sums.values, slopes @ self._gradients(shared, sums, sums.totals, motion, self._centre), sums
@@ -113,11 +126,12 @@ class NodeSum:
         rows = kept.transpose(1, 0, 2).reshape(size + 1, -1)
         return rows[:size], rows[size], values
 
-    def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None) -> Sums:
+    def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None, others: Sums | None = None) -> Sums:
         factor = shared[len(self.problem.formula.shared) :, None]
         stretch = 1 / np.sqrt(self._prior_share + self._membership @ (self._information * factor**2))
         centre = self._centre + stretch * np.tensordot(self._travel(shared)[0], self._motion, 1)
         each = self._sum(shared, centre, self._packed_root * stretch[self._cells[0]], kept)
+        each = each if others is None else np.where(self.nodes > 0, each, others.each)
         weights = each[:, self._totals.rows["weight"].start]
         values = self._constant - np.log(weights.mean(axis=0) * stretch.prod(axis=0))
         return Sums(centre, stretch, each, each.sum(axis=0), values, weights / weights.mean(axis=0))

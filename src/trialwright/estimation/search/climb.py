@@ -7,6 +7,7 @@ from trialwright.estimation.likelihood.problem import Point
 from trialwright.estimation.search.curvature import Spectrum, hessian
 from trialwright.estimation.search.descent import descend, descend_in_logs, outer_product
 from trialwright.estimation.search.optimum import Optimum
+from trialwright.estimation.search.sample import approached, sure_hessian
 from trialwright.estimation.search.separation import drawn_in
 from trialwright.estimation.search.undetermined import find_ridges, find_undetermined
 
@@ -25,7 +26,8 @@ def climb(laplace: Laplace, point: Point, rival: Optimum | None = None) -> Optim
     It gives up if its first descent does not pass a `rival` that has converged. On the hard problems, none that went on
     to win was still behind by then.
     """
-    coordinates, curvature, lowest = laplace.problem.coordinates, None, point
+    point, curvature = approached(laplace, point)
+    coordinates, lowest = laplace.problem.coordinates, point
     for _ in range(_MOST_ROUNDS):
         rough = descend(laplace, coordinates, point, curvature, _ROUGH, _USUAL_STEPS + len(point.x))
         if rival and rival.converged and rough.point.value > rival.point.value - _LITTLE:
@@ -39,7 +41,8 @@ def climb(laplace: Laplace, point: Point, rival: Optimum | None = None) -> Optim
             point, curvature = laplace(lowest.x, lowest), None
             continue
         point, guess = _with_positive_sds(laplace, drawn_in(laplace, coordinates, rough.point), rough.curvature)
-        measured = hessian(laplace, coordinates, point, guess)
+        if (measured := sure_hessian(laplace, point)) is None:
+            measured = hessian(laplace, coordinates, point, guess)
         curvature = (spectrum := Spectrum.of(measured)).positive()
         if lower := _off_saddle(laplace, point, spectrum):
             point = lower

@@ -57,14 +57,11 @@ def integrate(
     point, weights = nodes(anchor.x), anchor.shares.ravel() + _LEAST_SHARE
     errors, unsettled = np.zeros(units), np.ones(units, dtype=bool)
     while unsettled.any():
-        nodes = nodes.by(_grid_rule(problem, levels, unsettled))
-        below, point = point.detail.values, nodes(anchor.x)
+        below, point = point.detail.values, nodes.by(_grid_rule(problem, levels, unsettled)).in_place_of(point)
         errors = np.where(unsettled, np.nan_to_num(np.abs(point.detail.values - below)) * weights, errors)
         unsettled &= (errors > tolerance) & (levels < top)
         levels = levels + unsettled
-    if not nodes.nodes.all():  # the last sum left out the units that had settled before
-        point = (nodes := nodes.by(_grid_rule(problem, levels)))(anchor.x)
-    return nodes, point, float(errors.sum())
+    return nodes.by(_grid_rule(problem, levels)), point, float(errors.sum())
 
 
 def maximise(

@@ -22,6 +22,7 @@ from trialwright.estimation.search.descent import descend
 from trialwright.estimation.search.optimum import Optimum
 from trialwright.estimation.search.record import SearchRecord
 from trialwright.estimation.search.roles import Roles
+from trialwright.estimation.search.sample import on_a_sample
 from trialwright.estimation.search.starts import ROUGH_MODES, USUAL_SD, widened
 from trialwright.expressions.columns import Number
 from trialwright.modeling.dynamics.loop import is_exact
@@ -213,13 +214,13 @@ def _neutral(search: Search) -> np.ndarray:
 
 def _in_stages(search: Search, x: np.ndarray) -> Point:
     """Fits the rest first, with the curves' shapes held and nearly alike in all subjects: they make the worst traps."""
-    laplace, roles = search.laplace, search.roles
+    laplace, roles = on_a_sample(search.laplace), search.roles
     if not math.isfinite((point := laplace(np.where(roles.nonlinear, USUAL_SD / 100, x), None, ROUGH_MODES)).value):
         return point
     point, objective = widened(laplace, point, roles), _holding(laplace, roles.shapes | roles.nonlinear)
     start = objective(point.x, replace(point, detail=point), ROUGH_MODES)
     reached = descend(objective, laplace.problem.coordinates, start, None, _STAGE_DECREMENT).point
-    return laplace(np.where(roles.nonlinear, x, reached.x), None, ROUGH_MODES)
+    return search.laplace(np.where(roles.nonlinear, x, reached.x), None, ROUGH_MODES)
 
 
 def _holding(laplace: Laplace, held: np.ndarray) -> Objective:
