@@ -21,9 +21,8 @@ _OF_A_STREAM = {"file", "data", "results", "model", "method", "errors", "nonmem"
 
 def fit_stream(arguments: argparse.Namespace) -> int:
     """By default: by the stream's own method, and then by the true likelihood, which is the result."""
-    if given := [
-        name for name, value in vars(arguments).items() if name not in _OF_A_STREAM and value not in (None, False)
-    ]:
+    others = {name: value for name, value in vars(arguments).items() if name not in _OF_A_STREAM}
+    if given := [name for name, value in others.items() if value is not None and value is not False]:  # 0 is given
         raise InputError(f"Leave out --{given[0].replace('_', '-')}. A control stream says that itself.")
     run = from_nonmem(arguments.file, arguments.data, arguments.results)
     print_notes(run.notes)

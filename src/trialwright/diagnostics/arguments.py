@@ -28,7 +28,7 @@ def model_and_data(
         raise InputError(f"{caller} takes a fit or a model first, not {type(source).__name__}.")
     if unset := [name for name, value in source.values.items() if np.isnan(value)]:
         raise InputError(f"{unset[0]} has no value yet. Fit the model, or give its cutpoints values.")
-    return source, data if data is None or isinstance(data, Data) else read(data), None
+    return source, None if data is None else read(data), None
 
 
 def chosen_endpoint(endpoints: Iterable[str], wanted: str | None, also: Iterable[str] = ()) -> str:

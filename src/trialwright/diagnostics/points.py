@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from trialwright.data.tidy.runs import runs
 from trialwright.estimation.likelihood.lattices import lattice_table
 from trialwright.expressions.graph import Expression
 from trialwright.modeling.evaluation import Subjects
@@ -23,6 +24,5 @@ def repeated(
     classes: np.ndarray,
 ) -> Subjects:
     """Subjects that each have `sizes` rows of the data from `firsts` on."""
-    starts = np.append(0, sizes.cumsum())
-    rows = np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+    starts, rows = runs(firsts, sizes)
     return Subjects(starts, {item: values.take(rows) for item, values in columns.items()}, effects, classes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from trialwright.covariances import square_root
 from trialwright.data import Data
 from trialwright.diagnostics.points import even_points, repeated
 from trialwright.errors import InputError
@@ -17,7 +18,6 @@ from trialwright.kernels.elementwise import evaluate
 from trialwright.modeling.evaluation import Subjects, hidden_values, leaf_values, roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
-from trialwright.simulation.scores import square_root
 
 _CELLS_AT_ONCE = 60_000  # rows times draws, which then stay in the processor's cache
 _EFFECTIVE_FOR_ONE = 64  # draws to choose among; with 30, residuals were still slightly anticorrelated

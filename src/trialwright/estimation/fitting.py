@@ -57,7 +57,7 @@ def evaluate(model: Model, data: Any, method: str = "auto", tolerance: float | N
 def _checked(caller: str, model: Model, data: Any) -> Data:
     if not isinstance(model, Model):
         raise InputError(f"{caller} takes a model first. Put @tw.model above the function.")
-    return data if isinstance(data, Data) else read(data)
+    return read(data)
 
 
 def fit_of(solution: Solution, data: Data, errors: str = "hessian") -> Fit:

@@ -20,7 +20,13 @@ from trialwright.modeling.evaluation import (
     roots_of,
     with_occasions,
 )
-from trialwright.modeling.inputs import check_defaults, check_doses, column_values, needed_between, require_columns
+from trialwright.modeling.inputs import (
+    check_defaults,
+    check_doses_are_taken,
+    column_values,
+    needed_between,
+    require_columns,
+)
 from trialwright.modeling.model import Model
 
 _TOLERANCE = 1e-9  # of each step of differential equations
@@ -43,7 +49,7 @@ def predict(model: Any, data: Any) -> pd.DataFrame:
         raise InputError(f"{unset[0]} has no value to predict from. Give it with model.update(), or fit the model.")
     if isinstance(data, pd.DataFrame) and not conventional(data, SUBJECTS):
         data = data.assign(ID=1)
-    data = data if isinstance(data, Data) else read(data)
+    data = read(data)
     frame, structure = data.frame, model.structure
     data = data.with_columns(**{name: np.nan for name in structure.endpoints if match_column(frame, name) is None})
     for roots, rows in needed_between(structure, data, np.ones(len(data), dtype=bool)):
@@ -59,7 +65,7 @@ def predict(model: Any, data: Any) -> pd.DataFrame:
 def typical_values(model: Model, data: Data, tolerance: float, outputs: bool = False) -> dict[Expression, Value]:
     """Every leaf's value on every row. If the compartments cannot be worked out, the error says where and why."""
     check_defaults(model.structure, data)
-    check_doses(model.structure, data)
+    check_doses_are_taken(model.structure, data)
     columns = column_values(roots_of(model, outputs), data)
     model, count = with_occasions(model, columns), len(data.starts) - 1
     effects, classes = (np.zeros((len(part), count)) for part in (model.structure.effects, model.structure.mixtures))

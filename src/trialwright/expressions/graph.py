@@ -136,6 +136,11 @@ def leaf(kind: str, label: Hashable) -> Expression:
     return node(kind, (), label)
 
 
+def parameter_leaves(values: Mapping[str, Any]) -> dict[Expression, Any]:
+    """Parameters' values, by leaf in place of by name."""
+    return {leaf("parameter", name): value for name, value in values.items()}
+
+
 def as_expression(value: Value) -> Expression:
     if isinstance(value, Expression):
         return value

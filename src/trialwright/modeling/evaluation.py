@@ -8,7 +8,7 @@ import numpy as np
 
 from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, Value, leaf
+from trialwright.expressions.graph import Expression, Value, leaf, parameter_leaves
 from trialwright.families.family import Family, arguments_of, map_arguments
 from trialwright.kernels.elementwise import evaluate
 from trialwright.modeling.dynamics.doses import dose_columns
@@ -36,7 +36,7 @@ def structure_roots(structure: Structure, outputs: bool = True) -> list[Expressi
 
 
 def parameter_values(model: Model) -> dict[Expression, Value]:
-    return {leaf("parameter", name): value for name, value in model.values.items()}
+    return parameter_leaves(model.values)
 
 
 def with_occasions(model: Model, columns: Mapping[Expression, np.ndarray]) -> Model:

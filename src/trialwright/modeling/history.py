@@ -8,7 +8,7 @@ import numpy as np
 
 from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, leaf, leaves, substitute
+from trialwright.expressions.graph import Expression, leaves, parameter_leaves, substitute
 from trialwright.expressions.stages import Assign, Stage, While
 from trialwright.kernels.builder import Builder, Register
 from trialwright.kernels.machine import Kernel, vector_width
@@ -65,7 +65,7 @@ def along_rows(
 
 def _run(routine: Routine, kernel: Kernel, model: Model, subjects: Subjects) -> np.ndarray:
     lengths, width, count = np.diff(subjects.starts), kernel.width, routine.results.numel()
-    parameters = {leaf("parameter", name): value for name, value in model.values.items()}
+    parameters = parameter_leaves(model.values)
     shared = np.array([*compute(routine.shared, parameters), 0], dtype=float)
     needed = [item for item in leaves(routine.inputs, "column") if item in subjects.columns]
     order, values = np.argsort(-lengths, kind="stable"), np.empty((count, subjects.starts[-1]))

@@ -50,7 +50,7 @@ def checked_scores(structure: Structure, data: Data) -> dict[str, np.ndarray]:
         name: as_expression(event.entry) for name, event in events_of(structure).items() if event.entry is not None
     }
     check_events(structure, data, dict(zip(entries, on_rows(list(entries.values()), data), strict=True)))
-    check_doses(structure, data)
+    check_doses_are_taken(structure, data)
     found = {}
     for name, family in structure.endpoints.items():
         low, high = (end if math.isfinite(end) else None for end in family.support())
@@ -81,7 +81,7 @@ def check_defaults(structure: Structure, data: Data, further: Iterable[str] = ()
         )
 
 
-def check_doses(structure: Structure, data: Data) -> None:
+def check_doses_are_taken(structure: Structure, data: Data) -> None:
     """Refuses dose records that the model would take for something else, or pass over."""
     for item in _columns(tuple(compartment.derivative for compartment in structure.compartments)):
         if isinstance(item.label, Number) and fold(item.label.name) == fold(data.time or ""):

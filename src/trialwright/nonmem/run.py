@@ -20,7 +20,7 @@ from trialwright.modeling.limits import normal_records
 from trialwright.modeling.model import Model
 from trialwright.nonmem.comparison import in_nonmem_terms
 from trialwright.nonmem.dataset.events import trial_data
-from trialwright.nonmem.dataset.items import Layout, read_layout
+from trialwright.nonmem.dataset.items import DataFormat, read_layout
 from trialwright.nonmem.dataset.table import read_table
 from trialwright.nonmem.files import find, lines_of
 from trialwright.nonmem.remarks import Remarks, shortened
@@ -190,7 +190,7 @@ def _read(path: Path, data: Location | None, needs_data: bool) -> _Read:
     return _Read(stream, problem, translate(name, problem, layout.labels, trial, remarks), remarks)
 
 
-def _data_file(folder: Path, layout: Layout, remarks: Remarks) -> Path | None:
+def _data_file(folder: Path, layout: DataFormat, remarks: Remarks) -> Path | None:
     if found := find(folder, layout.file):
         return found
     if found := find(folder, PureWindowsPath(layout.file).name):

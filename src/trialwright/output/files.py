@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import stat
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 from trialwright.errors import InputError
 
 _OPENING_BYTES = 1000
+_PROPERTY_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,23 @@ def check_folder(target: Path) -> None:
         )
 
 
+def check_mark(target: Path, mark: str, kind: str) -> None:
+    """A workbook of the same name may be the trial's data, so only an Office file that has this mark is replaced."""
+    if not (target.is_file() and target.stat().st_size):
+        return
+    unreadable = suppress(OSError, KeyError, RuntimeError, zipfile.BadZipFile)
+    with unreadable, zipfile.ZipFile(target) as archive, archive.open("docProps/core.xml") as properties:
+        if mark.encode() in properties.read(_PROPERTY_BYTES):
+            return
+    raise _left_alone(str(target), kind)
+
+
+def _left_alone(shown: str, kind: str) -> InputError:
+    return InputError(
+        f"{shown} exists and is not {kind}, so it was left as it is. Name another file, or delete this one first."
+    )
+
+
 def _kind_of(path: Path) -> _Kind | None:
     with path.open("rb") as file:
         opening = file.read(_OPENING_BYTES)
@@ -86,11 +105,8 @@ def _check_kind(given: Path, target: Path, scratch: Path) -> None:
     old, new = _kind_of(target), _kind_of(scratch)
     suffixes = new.suffixes if new else (given.suffix.lower(),)
     if target.stat().st_size and not (old is new if old else target.suffix.lower() in suffixes):
-        shown = given if target.name == given.name else f"{given}, a link to {target},"
-        raise InputError(
-            f"{shown} exists and is not {new.name if new else 'this kind of file'}, so it was left as it is. Name "
-            "another file, or delete this one first."
-        )
+        shown = str(given) if target.name == given.name else f"{given}, a link to {target},"
+        raise _left_alone(shown, new.name if new else "this kind of file")
 
 
 def _take_over(target: Path, old: os.stat_result, scratch: Path) -> None:

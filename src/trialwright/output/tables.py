@@ -1,7 +1,6 @@
 """A table as a study report has it: a title, columns of text and footnotes; for a terminal, Word or Excel."""
 
 import os
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from textwrap import fill, wrap
 from typing import TYPE_CHECKING, Any
 
 from trialwright.errors import InputError
-from trialwright.output.files import check_folder, whole_file
+from trialwright.output.files import check_folder, check_mark, whole_file
 from trialwright.output.text import Printed, printable
 
 if TYPE_CHECKING:
@@ -58,15 +57,10 @@ class StudyTable(Printed):
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
-    """A workbook of the same name may be the trial's data, so only tables that were written here are replaced."""
     if (target := Path(path)).suffix.lower() not in _WRITERS:
         raise InputError(f"Tables are written to Word or Excel, so the name must end in .docx or .xlsx, not {target}.")
     check_folder(target)
-    if target.is_file() and target.stat().st_size and not _is_ours(target):
-        raise InputError(
-            f"{target} exists and is not a file of trialwright's tables, so it was left as it is. Name another file, "
-            "or delete this one first."
-        )
+    check_mark(target, _MARK, "a file of trialwright's tables")
 
 
 def save_tables(tables: Sequence[StudyTable], path: str | os.PathLike[str]) -> None:
@@ -80,14 +74,6 @@ def _cell(text: object) -> str:
     """On one line, and without the characters that XML cannot hold."""
     line = printable(text).replace("\n", " ").replace("\ufffe", "").replace("\uffff", "")
     return line.encode(errors="backslashreplace").decode()
-
-
-def _is_ours(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive, archive.open("docProps/core.xml") as properties:
-            return _MARK.encode() in properties.read(10_000)
-    except (OSError, KeyError, RuntimeError, zipfile.BadZipFile):
-        return False
 
 
 def _write_word(tables: Sequence[StudyTable], path: Path) -> None:

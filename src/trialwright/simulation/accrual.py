@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from trialwright.data.tidy.runs import places_in_runs
 from trialwright.errors import InputError
 
 ENROLLED = "enrolled"  # the column that holds the date of each subject's time 0
@@ -64,5 +65,5 @@ class Accrual:
 
 def arrival_order(counts: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """Each subject's place in the queue, from 0, arm after arm. The arms keep their shares, as in permuted blocks."""
-    within = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    within = places_in_runs(counts)
     return ((within + generator.random(len(within))) / np.repeat(counts, counts)).argsort().argsort()

@@ -14,13 +14,6 @@ from trialwright.modeling.history import Subjects
 from trialwright.modeling.structure import TIME
 
 
-def rows_of(starts: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For copies of these subjects: where each starts, and the row that each of their rows copies."""
-    sizes = starts[subjects + 1] - starts[subjects]
-    own = np.append(0, np.cumsum(sizes))
-    return own, np.repeat(starts[subjects] - own[:-1], sizes) + np.arange(own[-1])
-
-
 def insertion(starts: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For rows added before these, which are in order: the starts, the row that each copies, and which are new."""
     source = np.insert(np.arange(starts[-1]), before, before)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from trialwright.data.tidy.runs import rows_of
 from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.structure import Structure
-from trialwright.simulation.added_rows import insertion, rows_of
+from trialwright.simulation.added_rows import insertion
 from trialwright.simulation.events import Histories, exact_events
 
 # The marks of a cohort whose events were drawn: each row's time; whether it was added; and whether it is a visit that

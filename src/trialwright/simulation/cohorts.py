@@ -11,6 +11,7 @@ import pandas as pd
 
 from trialwright.data.columns import encode, find_level, plain, up_to_last
 from trialwright.data.names import fold
+from trialwright.data.tidy.runs import rows_of
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Input, Number
 from trialwright.expressions.graph import Expression, leaves
@@ -20,14 +21,13 @@ from trialwright.modeling.evaluation import with_occasions
 from trialwright.modeling.hazards.accumulation import events_of
 from trialwright.modeling.inputs import (
     check_defaults,
-    check_doses,
+    check_doses_are_taken,
     column_values,
     needed_between,
     require_columns,
 )
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
-from trialwright.simulation.added_rows import rows_of
 from trialwright.simulation.cohort import CLOCK, LOG_WEIGHT, MISSED, Cohort, censored, with_histories
 from trialwright.simulation.covariates import Covariates
 from trialwright.simulation.derived import Total
@@ -61,7 +61,7 @@ class Recruiter:
     records: Mapping[str, np.ndarray] = field(default_factory=dict)  # on the template's rows
 
     def __post_init__(self) -> None:
-        check_doses(self.structure, self.template.data)
+        check_doses_are_taken(self.structure, self.template.data)
         check_defaults(self.structure, self.template.data, (*self.covariates.names, *self.exposure))
 
     def recruit(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from trialwright.data import Data
 from trialwright.errors import InputError
-from trialwright.simulation.pilot_doses import dose_columns
+from trialwright.simulation.pilot_doses import dose_item_names
 from trialwright.simulation.visits import call_rule
 
 
@@ -62,7 +62,7 @@ class Covariates:
         sources: dict[str, Any] = {}
         for part in given if isinstance(given, list | tuple) else [] if given is None else [given]:
             if isinstance(part, Data):
-                part = subject_table(part, [*arm_columns(part), "AMT", "EVID", "MDV", *dose_columns(part)])
+                part = subject_table(part, [*arm_columns(part), "AMT", "EVID", "MDV", *dose_item_names(part)])
             if isinstance(part, pd.DataFrame) and len(part) and not table:
                 table = {str(name): column.to_numpy() for name, column in part.items()}
             elif isinstance(part, Mapping):

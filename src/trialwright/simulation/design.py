@@ -19,8 +19,8 @@ from trialwright.simulation.controls import usual_control
 from trialwright.simulation.covariates import Covariates, arm_columns, constant_within, subject_table
 from trialwright.simulation.derived import Total
 from trialwright.simulation.dropout import Rule, as_dropout
-from trialwright.simulation.pilot_doses import dose_columns
-from trialwright.simulation.regimens import Dose, regimen_of
+from trialwright.simulation.pilot_doses import dose_item_names
+from trialwright.simulation.regimens import Dose, doses_of_arm
 from trialwright.simulation.stopping import DROPOUT, REASON, STOPPED, Stopping, by_reason
 from trialwright.simulation.visits import checked_times
 
@@ -136,10 +136,10 @@ class Design(Printed):
         `times=` puts a schedule in place of the visits, and keeps the doses; any other option may be given too. If the
         arm changes within subjects, as in a crossover, each simulated subject has the whole sequence of a real one.
         """
-        data = data if isinstance(data, Data) else read(data)
+        data = read(data)
         if data.arm is not None and not constant_within(data.frame[data.arm], data.row_subjects):
             return cls._of_crossover(data, changes)
-        frame, arms, items = data.frame, {"all": Arm()}, dose_columns(data)
+        frame, arms, items = data.frame, {"all": Arm()}, dose_item_names(data)
         own = [name for name in arm_columns(data) if name not in items]
         if data.arm is not None:
             data.require(data.arm, np.ones(len(data), dtype=bool))
@@ -208,7 +208,7 @@ class Design(Printed):
 
     def doses_of(self, arm: str) -> tuple[Dose, ...]:
         """An arm's regimen."""
-        return regimen_of(self.doses, arm, list(self.arms), self.dose_of(arm) is not None)
+        return doses_of_arm(self.doses, arm, list(self.arms), self.dose_of(arm) is not None)
 
     def dose_of(self, arm: str) -> Any:
         """An arm's column `dose`; None if it has none."""

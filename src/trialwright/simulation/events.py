@@ -12,6 +12,7 @@ from functools import lru_cache
 import numpy as np
 
 from trialwright.data.names import fold
+from trialwright.data.tidy.runs import rows_of, runs
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Number, Observed, OfEndpoint
 from trialwright.expressions.graph import Expression, leaves
@@ -22,7 +23,7 @@ from trialwright.modeling.hazards.records import up_to_last_record
 from trialwright.modeling.history import Subjects, along_rows
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import TIME, Structure
-from trialwright.simulation.added_rows import insertion, moved_back, rearranged, rows_of
+from trialwright.simulation.added_rows import insertion, moved_back, rearranged
 from trialwright.simulation.scores import score_leaves, scores_at
 
 MOST_EVENTS = 20_000_000  # in one trial
@@ -228,8 +229,7 @@ def crossing_times(
     for _ in range(_MOST_STEPS):
         if not len(going):
             break
-        starts = np.append(0, np.cumsum(sizes := rows[going] + 1 - firsts[going]))
-        history = np.repeat(firsts[going] - starts[:-1], sizes) + np.arange(starts[-1])
+        starts, history = runs(firsts[going], rows[going] + 1 - firsts[going])
         subjects = moved_back(_part(known, who[going], starts, history), begins[going] + waits[going])
         values = along_rows(model, subjects, wanted)
         reached, hazard = (values[item][starts[1:] - 1] for item in wanted)

@@ -16,6 +16,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.names import fold
 from trialwright.data.tidy.events import DOSE_ITEMS
+from trialwright.data.tidy.runs import runs
 from trialwright.families.event import Event
 from trialwright.modeling.hazards.records import event_records
 from trialwright.simulation.covariates import constant_within
@@ -102,7 +103,7 @@ def _with_borrowed_rows(
             needy, since = needy[~alone], resume[lenders[~alone]]
             lenders = members[random.integers(first[~alone], len(members))]
             sizes = np.diff(starts)[lenders]
-            own = kept_rows[np.repeat(starts[lenders] - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())]
+            own = kept_rows[runs(starts[lenders], sizes)[1]]
             later = data.times[own] > np.repeat(since, sizes)
             owners.append(np.repeat(needy, sizes)[later])
             rows.append(own[later])

@@ -84,6 +84,6 @@ def stayed_for_dosing(data: Data, subjects: np.ndarray) -> np.ndarray:
     return subjects[(ends >= planned) | (data.times[data.starts[1:] - 1][subjects] > planned)]
 
 
-def dose_columns(data: Data) -> list[str]:
+def dose_item_names(data: Data) -> list[str]:
     """Those that describe doses, and so belong to neither the arm nor the covariates."""
     return [name for name in data.frame if name.upper() in DOSE_ITEMS] if data.dosing.is_dose.any() else []

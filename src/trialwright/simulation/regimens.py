@@ -107,7 +107,7 @@ def _is_amount(value: Any) -> bool:
     return isinstance(value, Real) and 0 <= float(value) < math.inf
 
 
-def regimen_of(doses: Any, arm: str, arms: Sequence[str], has_dose: bool) -> tuple[Dose, ...]:
+def doses_of_arm(doses: Any, arm: str, arms: Sequence[str], has_dose: bool) -> tuple[Dose, ...]:
     """One arm's doses, from any form that `doses=` takes."""
     if isinstance(doses, Mapping) and any(isinstance(own, Iterable | Dose) for own in doses.values()):
         doses = {plain(name): own for name, own in doses.items()}

@@ -9,7 +9,9 @@ from operator import itemgetter
 
 import numpy as np
 
+from trialwright.covariances import square_root
 from trialwright.data.names import fold
+from trialwright.data.tidy.runs import places_in_runs
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Membership, Number, Previous, Score, Supplied
 from trialwright.expressions.functions import where
@@ -117,14 +119,6 @@ def draw_subjects(model: Model, starts: np.ndarray, columns: Columns, generator:
     return Subjects(starts, columns, effects, classes, _TOLERANCE)
 
 
-def square_root(covariance: np.ndarray) -> np.ndarray:
-    """R with R R' = covariance, which may be singular. From the correlations' symmetric root, which is unique."""
-    sds = np.sqrt(covariance.diagonal())
-    scale = np.where(sds > 0, sds, 1)
-    eigenvalues, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
-    return sds[:, None] * ((axes * np.sqrt(np.maximum(eigenvalues, 0))) @ axes.T)
-
-
 def draw_uniforms(
     structure: Structure, starts: np.ndarray, observed: Mapping[str, np.ndarray], generator: np.random.Generator
 ) -> dict[str, np.ndarray]:
@@ -138,7 +132,7 @@ def draw_uniforms(
     cells = np.array([observed[name] for name in names])
     if _is_stepped(structure):
         order = np.argsort(-lengths, kind="stable")
-        positions = np.arange(starts[-1]) - np.repeat(lengths[order].cumsum() - lengths[order], lengths[order])
+        positions = places_in_runs(lengths[order])
         rows = np.repeat(starts[order], lengths[order]) + positions
         endpoints, at = np.nonzero(cells[:, rows])
         by_position = np.argsort(positions.astype(np.min_scalar_type(lengths.max()))[at], kind="stable")

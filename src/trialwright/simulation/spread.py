@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trialwright.covariances import square_root
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.formula import formula_of
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.model import Model
-from trialwright.simulation.scores import square_root
 
 # A standard deviation that is known less well than this goes by its own scale, since its log would reach absurd values.
 _MOST_RSE_FOR_LOG = 0.5

@@ -13,11 +13,11 @@ from trialwright.data import Data
 from trialwright.data.columns import find_level, plain
 from trialwright.data.names import fold, match_column
 from trialwright.data.tidy.origin import Origin
+from trialwright.data.tidy.runs import rows_of
 from trialwright.errors import InputError
-from trialwright.simulation.added_rows import rows_of
 from trialwright.simulation.covariates import arm_columns, subject_table
 from trialwright.simulation.design import Design
-from trialwright.simulation.pilot_doses import ByCovariate, dose_columns, regimens_in
+from trialwright.simulation.pilot_doses import ByCovariate, dose_item_names, regimens_in
 from trialwright.simulation.regimens import dose_rows
 from trialwright.simulation.visits import Visit
 
@@ -157,7 +157,7 @@ def _regimens(design: Design, endpoints: Sequence[str]) -> Iterator[list[_Regime
     elif pilot is not None and pilot.dosing.amount.any():
         factor = ByCovariate.found_in(pilot, _drawn_columns(design, pilot))
         # Without arms, a column such as the dose or the cohort may describe the doses, so all stay with them.
-        taken = set(map(fold, (*design.columns, *endpoints, *dose_columns(pilot))))
+        taken = set(map(fold, (*design.columns, *endpoints, *dose_item_names(pilot))))
         table = subject_table(pilot)
         table = table[[name for name in table if pilot.arm is None and fold(name) not in taken]]
         for subjects in _pilot_pools(design, pilot):
@@ -226,5 +226,5 @@ def untreated_columns(design: Design, template: Template, pools: Sequence[np.nda
     names = [design.arm, *design.arms[design.control].columns]
     if design.pilot is not None and design.times is None:  # such as each subject's own exposure
         own = data.frame.take(rows_of(data.starts, controls)[1])
-        names += [name for name in arm_columns(data) if own[name].nunique() == 1 and name not in dose_columns(data)]
+        names += [name for name in arm_columns(data) if own[name].nunique() == 1 and name not in dose_item_names(data)]
     return names, int(data.starts[controls[0]])

@@ -78,7 +78,7 @@ def simulate(
     """
     truth, generator = Truth.of(model, uncertainty), generator_from(seed)
     if not isinstance(design, Design):
-        data = design if isinstance(design, Data) else read(design)
+        data = read(design)
         if n is None and events_of(truth.model.structure):
             drawn = truth.draw(generator)
             trial = next(trials_like(drawn, data, 1, generator, recorded=recorded))

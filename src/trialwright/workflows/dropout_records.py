@@ -22,7 +22,7 @@ def with_dropout(data: Any, score: str, name: str = "left", *, visit: str | None
 
     visit: a column that names the visits, where their times differ between subjects.
     """
-    data = data if isinstance(data, Data) else read(data)
+    data = read(data)
     if match_column(data.frame, name):
         raise InputError(f"The data have a column {name} already. Give the new one another name, with name=.")
     if data.time is None or (schedule := Schedule.of(data, score, visit)) is None:

@@ -25,7 +25,7 @@ from trialwright.workflows.courses import Course, Starts, latent_course
 from trialwright.workflows.outcomes import OUTCOMES, Scale
 from trialwright.workflows.progress import Progress
 from trialwright.workflows.schedule import Schedule
-from trialwright.workflows.standard import Choice, StandardFit, on_the_trials_clock, stated
+from trialwright.workflows.standard import CourseChooser, StandardFit, on_the_trials_clock, stated
 from trialwright.workflows.standard_model import starts_from
 from trialwright.workflows.terms import Terms, standard_terms
 
@@ -91,7 +91,7 @@ def joint_fit(
     """
     if cutpoints not in ("auto", "free", "smooth"):
         raise InputError(f"cutpoints= is 'auto', 'free' or 'smooth', not {cutpoints!r}.")
-    data = data if isinstance(data, Data) else read(data)
+    data = read(data)
     first, *others = scales = _declared(data, scores)
     if both := [scale.name for scale in others if scale.name in map(data.column, as_list(covariates))]:
         raise InputError(f"{both[0]} cannot be a covariate, since it is a score.")
@@ -104,7 +104,7 @@ def joint_fit(
         return _joint_model(first, links, course, terms, starts, own_levels)
 
     times = np.concatenate([data.times[~np.isnan(data.observed(scale.name))] for scale in scales])
-    choice = Choice(build, data, times[times > 0], starts, method, errors, Schedule.of(data, first.name, None))
+    choice = CourseChooser(build, data, times[times > 0], starts, method, errors, Schedule.of(data, first.name, None))
     chosen = replace(choice.make(_FAMILY, terms, course, effect, progress), stated=stated(None, course, effect))
     return JointFit(**vars(chosen), scales=_overview(first, links))
 

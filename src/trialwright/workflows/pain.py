@@ -168,7 +168,7 @@ def _diary(data: Any, score: str, covariates: Sequence[str], control: Any) -> _D
             raise InputError("A control needs the data, with their column of arms: arm= in tw.read.")
         return _Diary(score, Terms(covariates={f"beta_{name}": (name, 0.0) for name in as_list(covariates)}))
 
-    data = data if isinstance(data, Data) else read(data)
+    data = read(data)
     score = data.column(score)
     scores = data.scores(score, 0, _TOP)
     observed = ~np.isnan(scores)

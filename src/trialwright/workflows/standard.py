@@ -112,7 +112,7 @@ def standard_fit(
     if family is None and np.count_nonzero(data.observed(scale.name) % 1 > 0) > 1:  # a lone fraction may be a slip
         data = with_whole_scores(data, scale.name)
     terms = standard_terms(data, scale.name, control, covariates, exposure)
-    choice = Choice.of(data, scale, chosen, method, errors, bends=family is None)
+    choice = CourseChooser.of(data, scale, chosen, method, errors, bends=family is None)
     choice = replace(choice, refine=None) if family and effect != "free" else choice
     return replace(
         choice.make(chosen, terms, course, effect, progress), scale=scale, stated=stated(family, course, effect)
@@ -127,7 +127,7 @@ def stated(family: str | None, course: str | None, effect: str) -> frozenset[str
 def prepared(
     data: Any, score: str, low: float | None, high: float | None, exposure: str | None = None
 ) -> tuple[Data, Scale]:
-    data = on_the_trials_clock(apart_from_time(data if isinstance(data, Data) else read(data), exposure))
+    data = on_the_trials_clock(apart_from_time(read(data), exposure))
     if exposure is not None:
         # A baseline count has a level of its own, so any exposure will do where the file has none for it.
         at_risk = data.numbers(exposure)
@@ -149,7 +149,7 @@ def on_the_trials_clock(data: Data) -> Data:
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class CourseChooser:
     """Chooses a time course without sight of the arms, and only then lets them differ."""
 
     build: Callable[[Course, Terms], Model]
@@ -171,7 +171,7 @@ class Choice:
         errors: str,
         outcome: Outcome | None = None,
         bends: bool = False,
-    ) -> "Choice":
+    ) -> "CourseChooser":
         starts, scores = starts_from(data, scale, family), data.observed(scale.name)
         observed, schedule = ~np.isnan(scores), Schedule.of(data, scale.name, None)
         times, sizes = data.times[observed], np.unique(data.row_subjects[observed], return_counts=True)[1]

@@ -111,7 +111,7 @@ def analyze(
     given = data if isinstance(data, Fit | Choice) else None
     if given is not None and (fitting or model or score or (low, high) != (None, None)):
         raise InputError("A fit is analysed as it is. To choose or refit a model, pass the data.")
-    data = _data_of(given) if given else data if isinstance(data, Data) else read(data)
+    data = _data_of(given) if given else read(data)
     strata, visit = [data.column(name) for name in as_list(strata)], visit and data.column(visit)
     data = read(data, factors=[*strata, *as_list(factors)]) if strata or factors else data
     for name in strata:

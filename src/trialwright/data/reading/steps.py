@@ -72,7 +72,7 @@ def read(
     """Reads a trial's data from a path, an open file, or a pandas, polars or Arrow table.
 
     Text, Excel, SAS, SPSS, Stata, Parquet and Dataset-JSON files are known by their content, and NONMEM's and CDISC's
-    columns by their names. Whatever is left out is counted in `data.notes`.
+    columns by their names. Whatever is left out is counted in `data.notes`. A `Data` is returned as it is.
 
     subject: the column, or columns, that identify a subject; False if each row is one.
     time: the column of times or dates. Data with one row per subject need none.

@@ -13,6 +13,7 @@ from trialwright.data.tidy import checks, events, summary
 from trialwright.data.tidy.censoring import Censoring, censoring_of, is_mark
 from trialwright.data.tidy.dosing import Dosing, compartments_of, dosing_of, require_plain, times_after_dose
 from trialwright.data.tidy.memory import moved, read_only, remembered, still_true
+from trialwright.data.tidy.runs import runs
 from trialwright.data.tidy.table import Table
 from trialwright.data.tidy.values import check_no_code, checked_numbers
 from trialwright.data.tidy.visits import visit_column
@@ -226,8 +227,7 @@ class Data(Table, Printed):
         """These subjects, in this order. Unless the positions increase, a new column `draw` keeps repeats apart."""
         positions = np.asarray(positions, dtype=np.int64)
         sizes = np.diff(self.starts)[positions]
-        rows = np.repeat(self.starts[:-1][positions] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-        data = self.take_rows(rows)
+        data = self.take_rows(runs(self.starts[:-1][positions], sizes)[1])
         if (np.diff(positions) > 0).all():
             return data
         frame, draw = data.frame, unused_name(data.frame, "draw")

@@ -22,7 +22,7 @@ class Survival:
     """
 
     function: Callable[[np.ndarray], Any]
-    hazard_ratio: Any = field(default=1.0, kw_only=True)
+    hazard_ratio: Any = field(default=None, kw_only=True)
     clock: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -31,7 +31,7 @@ class Survival:
 
     def scaled(self, hazard_ratio: Any) -> "Survival":
         """With its hazard multiplied by a number, one for each draw, or a function of the time at a cycle's start."""
-        if callable(self.hazard_ratio) or self.hazard_ratio is not Survival.hazard_ratio:
+        if self.hazard_ratio is not None:
             raise InputError("The curve is scaled already. Give it the product of the two hazard ratios.")
         return replace(self, hazard_ratio=hazard_ratio)
 
@@ -53,6 +53,7 @@ class Survival:
             raise InputError(f"A survival curve cannot rise, but this one does after {times[rising.argmax()]:g} years.")
         hazards = np.maximum(-np.diff(np.log(np.maximum(shares, _LEAST_SURVIVAL)), axis=0), 0)
         hazards[shares[1:] < _LEAST_SURVIVAL] = -np.log(_LEAST_SURVIVAL)  # nobody lasts a cycle, whenever they came
-        ratio = self.hazard_ratio
+        if (ratio := self.hazard_ratio) is None:
+            return hazards
         ratio = call(ratio, "a hazard ratio", times[:-1, None]) if callable(ratio) else ratio
         return hazards * numbers(ratio, "A hazard ratio", 0)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from trialwright.covariances import square_root
 from trialwright.decision.checks import numbers
 from trialwright.decision.inputs.quantiles import Distribution
 from trialwright.errors import InputError
@@ -94,12 +95,11 @@ def _from_factor(matrix: np.ndarray) -> np.ndarray:
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:
-    sds = np.sqrt(covariance.diagonal())
-    scale = np.where(sds > 0, sds, 1)
-    eigenvalues, axes = np.linalg.eigh(covariance / np.outer(scale, scale))
+    scale = np.where((sds := np.sqrt(covariance.diagonal())) > 0, sds, 1)
+    eigenvalues = np.linalg.eigvalsh(covariance / np.outer(scale, scale))
     if eigenvalues[0] < -_ROUNDING:
         raise InputError(
             f"No inputs can have this covariance: its correlations have the eigenvalue {eigenvalues[0]:.3g}. Check its "
             "entries, and that its diagonal holds variances and not standard errors."
         )
-    return sds[:, None] * ((axes * np.sqrt(np.maximum(eigenvalues, 0))) @ axes.T)
+    return square_root(covariance)

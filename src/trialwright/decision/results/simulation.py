@@ -104,6 +104,8 @@ class Simulation:
     def pair(self, strategy: Any, over: Any) -> tuple[Any, Any]:
         """Two strategies to compare. One that is None is the best of the others."""
         known([label for label in (strategy, over) if label is not None], self.strategies, "strategy")
+        if len(self.strategies) < 2:
+            raise InputError("There is only one strategy, so there is no other to compare it with.")
         means = by_strategy(self.net_benefit).mean().sort_values(ascending=False)
         spare = (label for label in means.index if label not in (strategy, over))
         strategy = next(spare) if strategy is None else strategy

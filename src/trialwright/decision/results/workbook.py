@@ -2,7 +2,6 @@
 
 import math
 import os
-import zipfile
 from collections.abc import Mapping
 from itertools import chain
 from numbers import Real
@@ -14,7 +13,7 @@ import pandas as pd
 import xlsxwriter
 
 from trialwright.errors import InputError
-from trialwright.output.files import whole_file
+from trialwright.output.files import check_mark, whole_file
 
 _MARK = "Results of a trialwright decision model"
 _MOST_COLUMNS = 16_384
@@ -26,25 +25,13 @@ def write_workbook(path: str | os.PathLike[str], sheets: Mapping[str, Mapping[st
     with whole_file(path) as scratch:
         if scratch.suffix.lower() != ".xlsx":
             raise InputError(f"A workbook's name ends in .xlsx, and {Path(path).name} does not.")
-        if Path(path).is_file() and Path(path).stat().st_size and not _is_ours(path):
-            raise InputError(
-                f"{path} exists and is not a workbook of results, so it was left as it is. Name another file, or "
-                "delete this one first."
-            )
+        check_mark(Path(path), _MARK, "a workbook of results")
         options = {"constant_memory": True, "tmpdir": str(scratch.parent), "use_zip64": True}
         with scratch.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
             book.set_properties({"comments": _MARK})
             bold = book.add_format({"bold": True})
             for name, tables in sheets.items():
                 _write_sheet(book.add_worksheet(name), tables, bold)
-
-
-def _is_ours(path: str | os.PathLike[str]) -> bool:
-    try:
-        with zipfile.ZipFile(path) as book, book.open("docProps/core.xml") as properties:
-            return _MARK.encode() in properties.read(100_000)
-    except (zipfile.BadZipFile, KeyError):
-        return False
 
 
 def _write_sheet(sheet: Any, tables: Mapping[str, pd.DataFrame | str], bold: Any) -> None:

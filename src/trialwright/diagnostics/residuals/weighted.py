@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from trialwright.covariances import square_root
 from trialwright.errors import InputError
 from trialwright.estimation.results.individuals import fitted_subjects
 from trialwright.families.censored import uncensored
@@ -15,7 +16,6 @@ from trialwright.families.family import Family
 from trialwright.families.gaussian import Gaussian
 from trialwright.modeling.evaluation import Subjects, distributions, leaf_values
 from trialwright.modeling.limits import limits_of
-from trialwright.simulation.scores import square_root
 from trialwright.studies.arguments import fit_behind
 
 _STEP = 1e-4  # of a central difference, in a random effect's standard deviations

@@ -22,7 +22,8 @@ def binned_chances(
 ) -> np.ndarray:
     """Sums of weight x F((latent - cutpoint) / noise), (rows, bins, cutpoints).
 
-    `weights` and their bins, `places`, are (rows, draws). The latent value and the noise are flat, or one number. A draw without weight may be undefined.
+    `weights` and their bins, `places`, are (rows, draws). The latent value and the noise are flat, or one number.
+    A draw without weight may be undefined.
     """
     kernel, (rows, draws) = _kernel(link, vector_width()), weights.shape
     vectors = -(-len(cutpoints) // kernel.width)

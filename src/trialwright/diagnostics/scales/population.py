@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from trialwright.covariances import square_root
 from trialwright.data import Data
 from trialwright.data.names import match_column
 from trialwright.diagnostics.points import even_points, repeated
@@ -18,7 +19,6 @@ from trialwright.modeling.evaluation import leaf_values, parameter_values, roots
 from trialwright.modeling.inputs import column_values, require_columns
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import column
-from trialwright.simulation.scores import square_root
 
 _POINTS = 16_384
 

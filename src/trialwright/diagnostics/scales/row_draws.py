@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialwright.data import Data
+from trialwright.data.tidy.runs import places_in_runs
 from trialwright.diagnostics.posterior import Draws, posterior_draws, under_draws
 from trialwright.expressions.graph import Expression, Value
 from trialwright.modeling.evaluation import roots_of
@@ -47,7 +48,7 @@ def _by_row(
 ) -> RowDraws:
     given, starts = under_draws(model, data, columns, draws.subjects, draws.hidden)
     sizes = lengths[draws.subjects]
-    within = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+    within = places_in_runs(sizes)
     cells = np.repeat(starts[:-1].reshape(draws.weights.shape), sizes, axis=0) + within[:, None]
     rows = np.repeat(data.starts[draws.subjects], sizes) + within
     return RowDraws(rows, _at(given, cells.ravel()), np.repeat(draws.weights, sizes, axis=0))

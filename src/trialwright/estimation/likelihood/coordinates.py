@@ -15,7 +15,7 @@ import numpy as np
 from casadi import SX
 
 from trialwright.estimation.likelihood.formula import Formula
-from trialwright.expressions.graph import leaf
+from trialwright.expressions.graph import parameter_leaves
 from trialwright.expressions.lowering import column, lower
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
@@ -164,7 +164,7 @@ def _map(
     unsigned = {effect for pair, name in structure.correlations.items() if name in tied for effect in pair}
     sds = [ca.fabs(values[effect.sd]) if effect.name in unsigned else values[effect.sd] for effect in structure.effects]
     root = _correlation_root(structure, formula, x, {name: held[name] for name in tied})
-    lowered = lower(formula.shared, {leaf("parameter", name): value for name, value in values.items()})
+    lowered = lower(formula.shared, parameter_leaves(values))
     shared = column([lowered.formulas, *(sds[i] * root[i, j] for i, j in formula.factor_cells)])
 
     signs = [ca.if_else(sd < 0, -1, 1) for sd in sds]

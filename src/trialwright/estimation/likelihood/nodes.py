@@ -17,7 +17,7 @@ _DRAWS_FOR_A_FLOW = 2.5  # the fewest effective draws for each effect that a reg
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class NodeTotals:
     """The detail of a `NodeSum`'s point. The last axis is the units."""
 
     centre: np.ndarray
@@ -95,7 +95,7 @@ class NodeSum:
         """A point of the same placement, with new sums for the units that have nodes here."""
         return self._point(point.x, point.detail)
 
-    def _point(self, x: np.ndarray, others: Sums | None = None) -> Point:
+    def _point(self, x: np.ndarray, others: NodeTotals | None = None) -> Point:
         shared, slopes = self.problem.coordinates.shared(x)
         sums = self._sums(shared, others=others)
         motion = self._motion * sums.stretch * self._travel(shared)[1][:, None, None]
@@ -126,7 +126,7 @@ class NodeSum:
         rows = kept.transpose(1, 0, 2).reshape(size + 1, -1)
         return rows[:size], rows[size], values
 
-    def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None, others: Sums | None = None) -> Sums:
+    def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None, others: NodeTotals | None = None) -> NodeTotals:
         factor = shared[len(self.problem.formula.shared) :, None]
         stretch = 1 / np.sqrt(self._prior_share + self._membership @ (self._information * factor**2))
         centre = self._centre + stretch * np.tensordot(self._travel(shared)[0], self._motion, 1)
@@ -134,7 +134,7 @@ class NodeSum:
         each = each if others is None else np.where(self.nodes > 0, each, others.each)
         weights = each[:, self._totals.rows["weight"].start]
         values = self._constant - np.log(weights.mean(axis=0) * stretch.prod(axis=0))
-        return Sums(centre, stretch, each, each.sum(axis=0), values, weights / weights.mean(axis=0))
+        return NodeTotals(centre, stretch, each, each.sum(axis=0), values, weights / weights.mean(axis=0))
 
     def _travel(self, shared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far each moving entry has gone, and the derivative. To second order it is in the log or the logit."""
@@ -146,7 +146,7 @@ class NodeSum:
         return self._membership.T @ stretch**2 * self._information * shared[len(self.problem.formula.shared) :, None]
 
     def _gradients(
-        self, shared: np.ndarray, sums: Sums, totals: np.ndarray, motion: np.ndarray, about: np.ndarray
+        self, shared: np.ndarray, sums: NodeTotals, totals: np.ndarray, motion: np.ndarray, about: np.ndarray
     ) -> np.ndarray:
         """The units' derivatives in the entries that the coordinates move, as the nodes stretch `about` some point."""
         part, moving = self._totals.rows, self._modes.moving

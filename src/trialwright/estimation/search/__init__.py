@@ -3,6 +3,7 @@
 solving.py          the whole: Laplace's approximation first, and then the true likelihood from its maximum
 starts.py           makes the model's own values a usable start; cutpoints.py gives cutpoints theirs
 climb.py            from one start to the nearest maximum of Laplace's approximation, by descent.py and curvature.py
+sample.py           in a large trial, lets a sample of the subjects lead that climb
 strategies.py       the other places to start from, and when each is tried; roles.py tells the parameters apart
 optimum.py          where a search ended, and the one rule for accepting a result
 undetermined.py     what a maximum leaves open; with separation.py

@@ -33,7 +33,7 @@ def approached(laplace: Laplace, start: Point) -> tuple[Point, np.ndarray | None
     if (sample := on_a_sample(laplace)) is laplace:
         return start, None
     descent = descend(sample, sample.problem.coordinates, sample(start.x, None, ROUGH_MODES), None, _NEAR)
-    if not (point := laplace(descent.point.x, start, ROUGH_MODES)).value < start.value:
+    if not (point := laplace(descent.point.x, None, ROUGH_MODES)).value < start.value:
         return start, None
     # The subjects' own gradients give a curvature to any coordinate that the sample knows nothing of.
     return point, Spectrum.of(_scaled_hessian(sample, point)).positive() + _OWN * outer_product(

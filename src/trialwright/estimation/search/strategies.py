@@ -38,6 +38,7 @@ _NEIGHBOUR, _EXCHANGE = 1.5, 2  # moves in a log
 _MOST_PROBED, _STEPS_OF_A_PROBE = 2, 5  # with more scales than that, moving one alone leads nowhere
 _CORRELATED, _SIGNIFICANT, _EXCESS_INFORMATION, _OUTLIER = 0.4, 3, 2.5, 0.05  # see `_misfit` and `other_modes`
 _MOST_CHANGES_OF_MODE = 3  # each moves the estimates, which may favour another subject's other mode
+_MOST_ROUNDS, _ELSEWHERE = 3, 0.5  # of the strategies; and a gain after which each may see new cause
 _CLEAR_GAIN, _STAGE_DECREMENT = 0.01, 0.1
 _LAPLACE_TOO_HIGH, _FAR_TOO_HIGH = 0.01, 0.1  # in log-likelihood for each subject, beside 1 and 10 in all
 
@@ -57,7 +58,11 @@ class Search:
         """Tries the strategies for the likelihood that `first` is of. `follow` takes a start and the result to beat."""
         self.best, hopeless = first, _HOPELESS * self.laplace.problem.layout.observations
         self.record.add_attempt("first start", first, accepted=True)
-        for strategy in STRATEGIES["laplace" if first.method == "laplace" else "true"]:
+        seen: dict[Callable[[Search], Iterator[Point]], float] = {}  # the best value as each strategy last began
+        for strategy in STRATEGIES["laplace"] * _MOST_ROUNDS if first.method == "laplace" else STRATEGIES["true"]:
+            if strategy in seen and not self.best.point.value < seen[strategy] - _ELSEWHERE:
+                continue
+            seen[strategy] = self.best.point.value
             for start in strategy(self):
                 if start.value < (self.best.point.value + hopeless if self.best.converged else math.inf):
                     accepted = (found := follow(start, self.best)).is_better_than(self.best)

@@ -6,7 +6,7 @@ import numpy as np
 
 from trialwright.expressions.calculus import dependents
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, leaf, walk
+from trialwright.expressions.graph import Expression, parameter_leaves, walk
 from trialwright.modeling.dynamics.clock import CLOCK
 from trialwright.modeling.dynamics.doses import AMOUNT, dose_columns, place_of
 from trialwright.modeling.dynamics.loop import system_of
@@ -38,9 +38,7 @@ def flip_flops(
             if dependents(slopes, {*system.amounts, CLOCK}):
                 continue
             known = {item: 0.0 for item in walk(slopes) if item.kinds and not item.arguments}
-            found = compute(
-                slopes, {**known, **columns, **{leaf("parameter", name): own for name, own in values.items()}}
-            )
+            found = compute(slopes, {**known, **columns, **parameter_leaves(values)})
             absorption, elimination = (-float(np.nanmedian(own)) for own in found)
             if 0 < absorption < elimination:
                 names = [repr(compartments[k].name) for k in (depot, central)]

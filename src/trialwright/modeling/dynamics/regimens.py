@@ -8,7 +8,7 @@ from trialwright.data.tidy.dosing import MODEL_GIVES_DURATION, MODEL_GIVES_RATE
 from trialwright.errors import InputError
 from trialwright.expressions.calculus import ZERO
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, leaf, walk
+from trialwright.expressions.graph import Expression, parameter_leaves, walk
 from trialwright.modeling.dynamics.doses import (
     AMOUNT,
     DURATION,
@@ -64,7 +64,7 @@ def _longest(
 ) -> np.ndarray:
     """For how long each dose may be under way. State and classes are not known here, and count as 0."""
     known = {item: 0.0 for item in walk([delay]) if item.kinds and not item.arguments}
-    known |= {leaf("parameter", name): value for name, value in values.items()}
+    known |= parameter_leaves(values)
     effects = [effect for effect in structure.effects if effect.leaf in known]
     trials = [{}, *({effect.leaf: side * values[effect.sd]} for effect in effects for side in (-_SDS, _SDS))]
     found = [

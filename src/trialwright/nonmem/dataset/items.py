@@ -38,7 +38,7 @@ class Condition:
 
 
 @dataclass
-class Layout:
+class DataFormat:
     fields: list[Field]
     file: str = ""
     line: int = 0
@@ -65,8 +65,8 @@ class Layout:
         return min(found, key=lambda k: self.fields[k].dropped)
 
 
-def read_layout(stream: Stream, remarks: Remarks) -> Layout:
-    layout, kept = Layout([]), set[str]()
+def read_layout(stream: Stream, remarks: Remarks) -> DataFormat:
+    layout, kept = DataFormat([]), set[str]()
     for option in options_of(items_of(stream.lines("INPUT"), remarks)):
         with remarks.at(option.name.line):
             if len(layout.fields) == MOST_ITEMS:
@@ -112,7 +112,7 @@ def _file_name(lines: list[Line]) -> tuple[str, int, list[Line]]:
     return "", lines[0][0] if lines else 0, []
 
 
-def _apply(layout: Layout, option: Option) -> None:
+def _apply(layout: DataFormat, option: Option) -> None:
     value = option.value or Item("WORD", "", option.name.line)
     if option.name.kind == "GROUP":
         layout.columns = _format(option.name.text)
@@ -155,7 +155,7 @@ def _format(text: str) -> list[tuple[int, int, int]]:
     return columns
 
 
-def _conditions(layout: Layout, text: str) -> list[Condition]:
+def _conditions(layout: DataFormat, text: str) -> list[Condition]:
     found, start = [], 0
     while start < len(text.rstrip()):
         parts = _CONDITION.match(text, start)

@@ -13,7 +13,7 @@ from trialwright.data.files.source import check_size
 from trialwright.data.names import counted
 from trialwright.errors import InputError
 from trialwright.nonmem.dataset.clock import days, hours
-from trialwright.nonmem.dataset.items import DATES, Condition, Layout
+from trialwright.nonmem.dataset.items import DATES, Condition, DataFormat
 from trialwright.nonmem.files import lines_of
 from trialwright.nonmem.remarks import Remarks, shortened
 
@@ -28,7 +28,7 @@ _CLOCK_DECIMALS = 2
 class Cells:
     """A file's records as text. `rows` are their line numbers."""
 
-    def __init__(self, name: str, layout: Layout, rows: np.ndarray, records: pa.Array) -> None:
+    def __init__(self, name: str, layout: DataFormat, rows: np.ndarray, records: pa.Array) -> None:
         self.name, self.layout, self.rows, self._records = name, layout, rows, records
 
     def take(self, kept: np.ndarray) -> "Cells":
@@ -83,7 +83,7 @@ class Cells:
         )
 
 
-def read_table(path: Path, layout: Layout, remarks: Remarks) -> pd.DataFrame:
+def read_table(path: Path, layout: DataFormat, remarks: Remarks) -> pd.DataFrame:
     """A column for each item that is not dropped. The index is the line in the file."""
     cells = _selected(_cells(path, layout, remarks), remarks)
     if not len(cells.rows):
@@ -100,7 +100,7 @@ def read_table(path: Path, layout: Layout, remarks: Remarks) -> pd.DataFrame:
     return pd.DataFrame({name: columns[name] for name in kept}, index=cells.rows)
 
 
-def _cells(path: Path, layout: Layout, remarks: Remarks) -> Cells:
+def _cells(path: Path, layout: DataFormat, remarks: Remarks) -> Cells:
     written = lines_of(path)
     check_size(path.name, len(written))
     lines, mark = pa.array(written, pa.large_string()), layout.comment_mark
@@ -121,7 +121,7 @@ def _cells(path: Path, layout: Layout, remarks: Remarks) -> Cells:
     return Cells(path.name, layout, np.flatnonzero(kept) + 1, pc.split_pattern_regex(texts, _SEPARATOR))
 
 
-def _by_format(line: str, layout: Layout) -> list[str]:
+def _by_format(line: str, layout: DataFormat) -> list[str]:
     cells = [(line[start:end].replace(" ", ""), decimals) for start, end, decimals in layout.columns]
     return [f"{text}E-{decimals}" if re.fullmatch(r"[+-]?[0-9]+", text) else text for text, decimals in cells]
 
@@ -130,14 +130,14 @@ def _labels_in(line: str) -> list[str]:
     return re.split(_SEPARATOR, line.replace('"', "").upper().strip(" #@"))
 
 
-def _is_header(line: str, layout: Layout) -> bool:
+def _is_header(line: str, layout: DataFormat) -> bool:
     """Whether it has names for most items, and no number."""
     labels = _labels_in(line)
     names = [label for label in labels if re.match(r"[A-Z]", label)]
     return len(names) > len(layout.fields) / 2 and not any(map(_NUMBER.fullmatch, labels))
 
 
-def _note_misplaced(name: str, header: str, layout: Layout, remarks: Remarks) -> None:
+def _note_misplaced(name: str, header: str, layout: DataFormat, remarks: Remarks) -> None:
     """Where nothing of the header is where $INPUT has it from some item on, a column has come or gone."""
     labels = _labels_in(header)
     named = [(k, own.name) for k, own in enumerate(layout.fields) if own.name in labels and not own.dropped]

@@ -109,7 +109,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Conditional:
     line: int
     branches: list[Branch]
 
@@ -121,7 +121,7 @@ class Loop:
     body: list["Statement"] = field(default_factory=list)
 
 
-Statement = Assignment | Command | Choice | Loop
+Statement = Assignment | Command | Conditional | Loop
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ def _parser() -> Lark:
 def read_code(lines: list[Line], substituted: Callable[[str], str], remarks: Remarks) -> Code:
     """`substituted` applies $ABBREVIATED REPLACE to a line."""
     top: list[Statement] = []
-    opened: list[Choice | Loop] = []
+    opened: list[Conditional | Loop] = []
     calls, words = None, set[str]()
     for line, text in _logical_lines(lines, remarks):
         if (flag := _calling_protocol(text)) is not None:
@@ -177,7 +177,7 @@ def read_code(lines: list[Line], substituted: Callable[[str], str], remarks: Rem
                     raise Refused("PRED_IGNORE_DATA is not supported. Leave the records out with IGNORE in $DATA.")
                 _add(line, text, top, opened)
     for block in opened:
-        remarks.refuse(block.line, f"It has no {'ENDIF' if isinstance(block, Choice) else 'ENDDO'}.")
+        remarks.refuse(block.line, f"It has no {'ENDIF' if isinstance(block, Conditional) else 'ENDDO'}.")
     return Code(top, calls, lines[0][0] if lines else 0, frozenset(words))
 
 
@@ -210,30 +210,30 @@ def _calling_protocol(text: str) -> int | None:
     return next((flag for word, flag in _CALLING_PHRASES.items() if word in phrase[1]), None) if phrase else None
 
 
-def _add(line: int, text: str, top: list[Statement], opened: list[Choice | Loop]) -> None:
+def _add(line: int, text: str, top: list[Statement], opened: list[Conditional | Loop]) -> None:
     inner = opened[-1] if opened else None
-    body = top if inner is None else inner.branches[-1].body if isinstance(inner, Choice) else inner.body
+    body = top if inner is None else inner.branches[-1].body if isinstance(inner, Conditional) else inner.body
     word = text.replace(" ", "")
     if word == '"':
         body.append(Command(line, word))
         return
     if word in ("ENDIF", "ENDDO"):
-        if not isinstance(inner, Choice if word == "ENDIF" else Loop):
+        if not isinstance(inner, Conditional if word == "ENDIF" else Loop):
             raise Refused(f"{word} has nothing to end.")
         opened.pop()
         return
     kind, parts = _parsed(text)
     if kind == "continues":
-        if not isinstance(inner, Choice) or inner.branches[-1].condition is None:
+        if not isinstance(inner, Conditional) or inner.branches[-1].condition is None:
             raise Refused("ELSE has no IF.")
         inner.branches.append(Branch(line, parts[0]))
     elif kind in ("opens", "loops"):
         if len(opened) == MOST_BLOCKS:
             raise Refused(f"IF and DO WHILE can be nested at most {MOST_BLOCKS} deep.")
-        opened.append(Choice(line, [Branch(line, parts[0])]) if kind == "opens" else Loop(line, parts[0]))
+        opened.append(Conditional(line, [Branch(line, parts[0])]) if kind == "opens" else Loop(line, parts[0]))
         body.append(opened[-1])
     elif kind == "one_line":
-        body.append(Choice(line, [Branch(line, parts[0], [_simple(line, parts[1].data, parts[1].children)])]))
+        body.append(Conditional(line, [Branch(line, parts[0], [_simple(line, parts[1].data, parts[1].children)])]))
     else:
         body.append(_simple(line, kind, parts))
 

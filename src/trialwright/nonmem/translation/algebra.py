@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trialwright.expressions.calculus import ONE, ZERO
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, Value, as_expression, is_constant, node, walk
 from trialwright.nonmem.remarks import Refused
 
-ZERO, ONE = as_expression(0), as_expression(1)
 _MIRRORED = {"less": "greater", "less_equal": "greater_equal", "equal": "equal", "not_equal": "not_equal"}
 _MIRRORED |= {after: before for before, after in _MIRRORED.items()}
 _OPPOSITE = {"equal": "not_equal", "not_equal": "equal"}
@@ -156,7 +156,7 @@ def give_name(names: Names, item: Expression, name: Name) -> None:
 
 
 def slope(root: Expression, variable: Expression) -> Expression:
-    """The derivative."""
+    """The derivative, as short as a person would write it, since it stands in converted code."""
     slopes = {variable: ONE}
     for item in walk([root], stop=lambda item: variable.operation not in item.kinds):
         inner = [slopes.get(part, ZERO) for part in item.arguments]

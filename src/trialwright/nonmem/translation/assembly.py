@@ -9,13 +9,14 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.columns import changes
 from trialwright.data.names import counted, listed
+from trialwright.expressions.calculus import ZERO
 from trialwright.expressions.graph import Expression, Value, leaves, walk
 from trialwright.modeling.structure import FIRST_ROW, ROW_TIME, TIME
 from trialwright.nonmem.dataset.events import ADDED, COPIED, REPLICATES, column_of
 from trialwright.nonmem.remarks import Remarks
 from trialwright.nonmem.stream.estimation import PREDICTION
 from trialwright.nonmem.stream.problem import Problem
-from trialwright.nonmem.translation.algebra import ZERO, Name, Names, rewritten, total
+from trialwright.nonmem.translation.algebra import Name, Names, rewritten, total
 from trialwright.nonmem.translation.effects import Effects
 from trialwright.nonmem.translation.endpoints import Endpoint, Observations
 from trialwright.nonmem.translation.equations import Equations, of_pred, with_initialization

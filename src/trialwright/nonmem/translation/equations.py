@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from trialwright.data.columns import changes
+from trialwright.expressions.calculus import ONE, ZERO
 from trialwright.expressions.graph import Expression, Value, as_expression, leaves, walk
 from trialwright.modeling.structure import FIRST_ROW
 from trialwright.nonmem.dataset.events import PREFIX, REPLICATES
@@ -13,7 +14,7 @@ from trialwright.nonmem.remarks import Refused, Remarks
 from trialwright.nonmem.stream.code import VERBATIM, Code
 from trialwright.nonmem.stream.estimation import PREDICTION
 from trialwright.nonmem.stream.problem import Problem
-from trialwright.nonmem.translation.algebra import ONE, ZERO, Names, make, rewritten, total, value_of
+from trialwright.nonmem.translation.algebra import Names, make, rewritten, total, value_of
 from trialwright.nonmem.translation.execution import Machine, assignments, element_name
 from trialwright.nonmem.translation.residuals import with_ranges
 from trialwright.nonmem.translation.rows import Needs, Rows, agree

@@ -9,11 +9,12 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
+from trialwright.expressions.calculus import ZERO
 from trialwright.expressions.graph import Expression, Value, as_expression
 from trialwright.modeling.structure import FIRST_ROW
 from trialwright.nonmem.remarks import Refused, Remarks
-from trialwright.nonmem.stream.code import VERBATIM, Assignment, Choice, Command, Formula, Loop, Statement
-from trialwright.nonmem.translation.algebra import ZERO, Name, Names, give_name, make, product, value_of
+from trialwright.nonmem.stream.code import VERBATIM, Assignment, Command, Conditional, Formula, Loop, Statement
+from trialwright.nonmem.translation.algebra import Name, Names, give_name, make, product, value_of
 from trialwright.nonmem.translation.symbols import Kept, Untranslated, symbol
 
 MOST_OPERATIONS, MOST_TURNS = 200_000, 500
@@ -98,7 +99,7 @@ def assignments(statements: Iterable[Statement]) -> Iterable[Assignment]:
     for statement in statements:
         if isinstance(statement, Assignment):
             yield statement
-        elif isinstance(statement, Choice):
+        elif isinstance(statement, Conditional):
             yield from assignments(inner for branch in statement.branches for inner in branch.body)
         elif isinstance(statement, Loop):
             yield from assignments(statement.body)
@@ -136,7 +137,7 @@ class Machine:
                 self._count()
                 if isinstance(statement, Assignment):
                     self._assign(statement, variables, outermost)
-                elif isinstance(statement, Choice):
+                elif isinstance(statement, Conditional):
                     self._choose(statement, variables, outermost)
                 elif isinstance(statement, Loop):
                     self._repeat(statement, variables)
@@ -174,7 +175,7 @@ class Machine:
         self.lines.setdefault(name, statement.line)
         self._set(variables, name, value, outermost)
 
-    def _choose(self, choice: Choice, variables: Variables, outermost: bool) -> None:
+    def _choose(self, choice: Conditional, variables: Variables, outermost: bool) -> None:
         taken: list[tuple[Expression, Variables]] = []
         otherwise: Variables = {}
         for branch in choice.branches:

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 
+from trialwright.expressions.calculus import ONE, ZERO
 from trialwright.expressions.graph import Expression
 from trialwright.nonmem.remarks import Refused
 from trialwright.nonmem.stream.subroutines import DIFFERENTIAL, GENERAL_LINEAR, Kinetics
-from trialwright.nonmem.translation.algebra import ONE, ZERO, Name, Names, give_name, make, product, total
+from trialwright.nonmem.translation.algebra import Name, Names, give_name, make, product, total
 from trialwright.nonmem.translation.execution import element_name
 from trialwright.nonmem.translation.symbols import Amount, symbol
 

@@ -8,10 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
+from trialwright.expressions.calculus import ONE, ZERO
 from trialwright.expressions.graph import Expression, as_expression, leaf
 from trialwright.nonmem.remarks import Refused
 from trialwright.nonmem.stream.initials import Block, Theta
-from trialwright.nonmem.translation.algebra import ONE, ZERO, make, product, total
+from trialwright.nonmem.translation.algebra import make, product, total
 from trialwright.nonmem.translation.naming import Register, from_comment
 
 _LEAST_EIGENVALUE = 1e-8

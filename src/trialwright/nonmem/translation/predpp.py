@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trialwright.data import Data
+from trialwright.expressions.calculus import ONE, ZERO
 from trialwright.expressions.graph import Expression, Value, leaves
 from trialwright.modeling.structure import FIRST_ROW, TIME
 from trialwright.nonmem.dataset.events import ADDED, DOSE_ITEMS, PREFIX, column_of, compartment_numbers, switches
@@ -12,7 +13,7 @@ from trialwright.nonmem.remarks import Remarks
 from trialwright.nonmem.stream.code import Code
 from trialwright.nonmem.stream.problem import Problem
 from trialwright.nonmem.stream.subroutines import DIFFERENTIAL, Kinetics
-from trialwright.nonmem.translation.algebra import ONE, ZERO, Names, make, product, rewritten
+from trialwright.nonmem.translation.algebra import Names, make, product, rewritten
 from trialwright.nonmem.translation.equations import Compartment, Equations, finished, started
 from trialwright.nonmem.translation.execution import Machine, assignments, element_name
 from trialwright.nonmem.translation.kinetics import derivatives

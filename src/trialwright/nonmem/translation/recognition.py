@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trialwright.expressions.calculus import ZERO
 from trialwright.expressions.graph import Expression, is_constant, walk
 from trialwright.expressions.rewriting import of_data
 from trialwright.families.negative_binomial import NegativeBinomial
 from trialwright.families.poisson import Poisson
-from trialwright.nonmem.translation.algebra import ZERO, make, rewritten, value_of
+from trialwright.nonmem.translation.algebra import make, rewritten, value_of
 from trialwright.nonmem.translation.program import Call, call
 from trialwright.nonmem.translation.rows import agree, column_names
 from trialwright.nonmem.translation.symbols import SCORE

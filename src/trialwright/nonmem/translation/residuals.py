@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from trialwright.expressions.calculus import ZERO
 from trialwright.expressions.graph import Expression, node
 from trialwright.nonmem.dataset.events import REPLICATES
 from trialwright.nonmem.remarks import Refused
 from trialwright.nonmem.stream.estimation import MINUS_2LL, PREDICTION
-from trialwright.nonmem.translation.algebra import ZERO, Names, make, product, rewritten, slope, total
+from trialwright.nonmem.translation.algebra import Names, make, product, rewritten, slope, total
 from trialwright.nonmem.translation.parameters import Variances
 from trialwright.nonmem.translation.program import Call, call
 from trialwright.nonmem.translation.scope import StreamScope

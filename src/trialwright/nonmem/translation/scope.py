@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from trialwright.expressions.calculus import ZERO
 from trialwright.expressions.graph import Expression, as_expression
 from trialwright.expressions.rewriting import of_data
 from trialwright.nonmem.dataset.events import ADDED, PREFIX
 from trialwright.nonmem.remarks import Refused
 from trialwright.nonmem.stream.abbreviations import Abbreviations
 from trialwright.nonmem.stream.subroutines import Kinetics
-from trialwright.nonmem.translation.algebra import ZERO, make, value_of
+from trialwright.nonmem.translation.algebra import make, value_of
 from trialwright.nonmem.translation.parameters import Parameters
 from trialwright.nonmem.translation.rows import Rows
 from trialwright.nonmem.translation.symbols import Eps, Eta, data_column, item, symbol

@@ -96,7 +96,7 @@ class Analysis:
     has_looks = False
 
     def __call__(self, data: Any) -> Finding:
-        return self.analyse(data if isinstance(data, Data) else read(data))
+        return self.analyse(read(data))
 
     def analyse(self, data: Data) -> Finding:
         raise NotImplementedError

@@ -9,8 +9,8 @@ import pandas as pd
 
 from trialwright.data import Data
 from trialwright.data.names import listed
+from trialwright.data.tidy.runs import rows_of
 from trialwright.errors import InputError
-from trialwright.simulation.added_rows import rows_of
 from trialwright.simulation.covariates import arm_columns, constant_within
 from trialwright.simulation.templates import column_for
 from trialwright.studies.subjects import subject_codes

@@ -245,4 +245,4 @@ def randomization_test(
         method=method,
         seed=seed,
     )
-    return test.analyse(data if isinstance(data, Data) else read(data), workers, progress, checkpoint)
+    return test.analyse(read(data), workers, progress, checkpoint)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from trialwright.covariances import square_root
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Membership, OfEndpoint
 from trialwright.expressions.graph import leaves
@@ -19,7 +20,6 @@ from trialwright.modeling.hazards.past_events import remembered
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.model import Model
 from trialwright.simulation.cohorts import Recruiter
-from trialwright.simulation.scores import square_root
 from trialwright.simulation.templates import data_template
 from trialwright.studies.effects.counterfactual import Cohort, Counterfactual, is_score
 

@@ -10,6 +10,7 @@ from scipy import special
 
 from trialwright.data import Data
 from trialwright.data.names import as_list, fold
+from trialwright.data.tidy.runs import runs
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Elapsed, FirstRow, Input, Level, Number, Occasion, OfEndpoint
 from trialwright.expressions.graph import Expression, leaves
@@ -232,7 +233,7 @@ class Counterfactual:
         owners = calendar["subject"].to_numpy()
         firsts, sizes = owners.searchsorted(treated), np.bincount(owners)[treated]
         virtual = np.repeat(np.arange(size), sizes)
-        rows = np.repeat(firsts - (sizes.cumsum() - sizes), sizes) + np.arange(len(virtual))
+        rows = runs(firsts, sizes)[1]
         times, source = calendar["time"].to_numpy(), calendar["row"].to_numpy()
 
         frame = {_SUBJECT: virtual, _TIME: times[rows]}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from trialwright.covariances import square_root
 from trialwright.data import Data
 from trialwright.data.names import counted, fold, listed
 from trialwright.errors import InputError, suggestion
@@ -25,7 +26,7 @@ from trialwright.modeling.structure import TIME, Structure
 from trialwright.output.text import Printed, printable, table
 from trialwright.simulation.added_rows import insertion, rearranged
 from trialwright.simulation.events import draw_events
-from trialwright.simulation.scores import draw_subjects, given_leaves, score_leaves, scores_at, square_root
+from trialwright.simulation.scores import draw_subjects, given_leaves, score_leaves, scores_at
 from trialwright.studies.arguments import check_count, fit_behind, reach
 from trialwright.studies.effects.averages import even_normals
 from trialwright.studies.effects.counterfactual import MOST_VISITS, Counterfactual

@@ -67,7 +67,7 @@ def search_models(
     A candidate is a model, or a function from the data to a fit, such as one that calls `tw.standard_fit`.
     """
     named = _named(candidates)
-    task = _Candidate(data if isinstance(data, Data) else read(data), method)
+    task = _Candidate(read(data), method)
     found = run(task, named.values(), workers, progress, label="Fitting candidates")
     results = dict(zip(named, found, strict=True))
     fits = {name: result for name, result in results.items() if isinstance(result, Fit)}

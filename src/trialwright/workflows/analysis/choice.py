@@ -19,7 +19,7 @@ from trialwright.workflows.courses import COURSES
 from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, family_for, with_whole_scores
 from trialwright.workflows.progress import Progress, teller
 from trialwright.workflows.ranking import by_aic
-from trialwright.workflows.standard import Choice, StandardFit, prepared, stated
+from trialwright.workflows.standard import CourseChooser, StandardFit, prepared, stated
 from trialwright.workflows.terms import standard_terms
 
 _MOST_FREE = 14  # cutpoints; a longer scale has smooth ones
@@ -62,7 +62,7 @@ def choose_model(
     data = data if family else with_whole_scores(data, scale.name)
     outcomes = _candidates(scale, data.observed(scale.name), family, exposure)
     terms, tell = standard_terms(data, scale.name, control, covariates, exposure), teller(progress)
-    choices = {name: Choice.of(data, scale, name, method, errors, outcome) for name, outcome in outcomes.items()}
+    choices = {name: CourseChooser.of(data, scale, name, method, errors, outcome) for name, outcome in outcomes.items()}
     first, *others = choices
     chosen = choices[first].blinded(first, terms, course, effect, progress)
     shape = COURSES[chosen.course], replace(terms, drugs={})
@@ -78,7 +78,7 @@ def choose_model(
     steps = {_SAME: (choices[best], fits[best])}
     if "sd_response" not in fits[best].model.fixed and (varying := _with_varying_noise(best, outcomes[best])):
         tell("Letting the noise vary between subjects")
-        choice = Choice.of(data, scale, best, method, errors, varying)
+        choice = CourseChooser.of(data, scale, best, method, errors, varying)
         start = choice.build(*shape).update(fits[best].values).fix(*fits[best].model.fixed)
         steps[_VARYING] = choice, fit(start, data, method, errors)
     noises = by_aic({name: own for name, (_, own) in steps.items()}, "noise")

@@ -1,7 +1,7 @@
 """The numbers of a whole analysis, which its text, its figure and its report show."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -16,9 +16,6 @@ from trialwright.workflows.analysis.effects import Effects
 from trialwright.workflows.event_effects import EventEffects
 from trialwright.workflows.standard import StandardFit
 from trialwright.workflows.visit_fit import VisitFit
-
-if TYPE_CHECKING:
-    pass
 
 Choice = StandardFit | VisitFit
 

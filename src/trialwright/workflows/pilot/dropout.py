@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from trialwright.data import Data
+from trialwright.data.tidy.runs import places_in_runs
 from trialwright.simulation.visits import Visit
 
 _MOST_SDS = 3.0  # beyond it, a score says no more about leaving
@@ -60,5 +61,5 @@ def as_if_all_stayed(data: Data) -> Data:
     copies = np.ones(len(data), dtype=int)
     copies[lasts] = len(times) - times.searchsorted(data.times[lasts])
     rows = np.repeat(np.arange(len(data)), copies)
-    later = np.arange(len(rows)) - np.repeat(copies.cumsum() - copies, copies)
+    later = places_in_runs(copies)
     return data.take_rows(rows).with_columns(**{str(data.time): times[times.searchsorted(data.times)[rows] + later]})

@@ -11,7 +11,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from trialwright.errors import InputError
-from trialwright.studies.analyses.dose_finding.shapes import Candidate, check_doses
+from trialwright.studies.analyses.dose_finding.shapes import Candidate, check_enough_doses
 from trialwright.studies.analyses.multiplicity.maximum import Maximum
 
 
@@ -79,7 +79,7 @@ def _shared(candidates: tuple[Candidate, ...], doses: bytes, covariance: bytes, 
 @lru_cache(maxsize=16)
 def _curves(candidates: tuple[Candidate, ...], doses: bytes) -> np.ndarray:
     """(candidates, doses), each with a range of 1."""
-    check_doses(candidates, tried := np.frombuffer(doses))
+    check_enough_doses(candidates, tried := np.frombuffer(doses))
     curves = np.array([own.at(tried) for own in candidates])
     for own, curve in zip(candidates, curves, strict=True):
         if not (np.isfinite(curve).all() and np.ptp(curve) > 1e-9 * np.abs(curve).max()):

@@ -128,7 +128,7 @@ def candidates_of(shapes: Any) -> tuple[Candidate, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def check_doses(candidates: tuple[Candidate, ...], doses: np.ndarray) -> None:
+def check_enough_doses(candidates: tuple[Candidate, ...], doses: np.ndarray) -> None:
     if (widest := max((SHAPES[own.shape] for own in candidates), key=lambda shape: shape.size)).size > len(doses):
         raise InputError(
             f"The shape {widest.name} has {widest.size} parameters, so it needs {widest.size} doses, placebo included. "

@@ -32,7 +32,7 @@ def subject_doses(data: Data, column: str) -> np.ndarray:
     return doses
 
 
-def check_count(doses: np.ndarray) -> None:
+def check_dose_count(doses: np.ndarray) -> None:
     if len(doses) > MOST_DOSES:
         raise InputError(f"The trial has {len(doses):,} doses, and the limit is {MOST_DOSES}. Name those randomised.")
 
@@ -46,7 +46,7 @@ def of_one_score(data: Data, score: str, column: str) -> DoseMeans | Finding | N
     if (subjects[1:] == subjects[:-1]).any():
         return None
     own, scores = subject_doses(data, column)[subjects], scores[seen]
-    check_count(doses := np.unique(own))
+    check_dose_count(doses := np.unique(own))
     groups = doses.searchsorted(own)
     counts = np.bincount(groups)
     means, degrees = np.bincount(groups, scores) / counts, len(scores) - len(doses)
@@ -69,7 +69,7 @@ def of_finding(finding: Finding, data: Data, dose: str | Mapping[Any, float], ar
     doses = np.array(_doses_of(effects, data, dose, arm), dtype=float)
     if len(set(doses.tolist())) < len(doses):
         raise InputError(f"Each arm needs a dose of its own, but they have {listed(map(plain, doses.tolist()))}.")
-    check_count(doses)
+    check_dose_count(doses)
     if (unknown := np.isnan(effects.estimates + effects.covariance.diagonal())).any():
         return Finding.failed(title, f"The dose {plain(doses[1:][unknown][0])} has no estimate.")
     covariance, order = np.zeros((len(doses), len(doses))), np.argsort(doses)

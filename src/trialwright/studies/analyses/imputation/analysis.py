@@ -76,7 +76,7 @@ class Imputation(Plan):
         return True
 
     def __call__(self, data: Any) -> Any:
-        return self.analyse(data if isinstance(data, Data) else read(data))
+        return self.analyse(read(data))
 
     def analyse(self, data: Data) -> Finding:
         return self._finding(data, np.random.default_rng(self.seed), [])

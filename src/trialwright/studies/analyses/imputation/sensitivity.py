@@ -99,7 +99,7 @@ def sensitivity(
     known = [own.name for own in fields(Imputation)]
     if unknown := [name for name in options if name not in known]:
         raise InputError(f"tw.sensitivity has no option {unknown[0]!r}. {suggestion(unknown[0], known)}")
-    plan, data = Imputation(score, arm, control, **options), data if isinstance(data, Data) else read(data)
+    plan, data = Imputation(score, arm, control, **options), read(data)
     visits = plan.visits(data)
     seen_after = replace(plan, strategy=TREATMENT_POLICY).courses(data, visits)
     others = [AT_RANDOM, *BY_REFERENCE]

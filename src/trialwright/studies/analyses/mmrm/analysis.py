@@ -63,7 +63,7 @@ class MMRM(Plan):
             raise InputError(f"{imputing[0]} imputes the missing scores, so it is for tw.Imputation (sensitivity).")
 
     def __call__(self, data: Any) -> Any:
-        return self.analyse(data if isinstance(data, Data) else read(data))
+        return self.analyse(read(data))
 
     def modelled(self, data: Data, visits: Visits) -> tuple[Visits, np.ndarray, list[int], tuple[str, ...]]:
         """The visits in the model, the subjects' scores at them, the positions of those tested, and notes."""

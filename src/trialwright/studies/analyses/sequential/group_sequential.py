@@ -20,7 +20,8 @@ from trialwright.simulation.design import Design
 from trialwright.studies.analyses.analysis import Analysis, Finding, Tally, Trials, as_analysis, direction_in
 from trialwright.studies.analyses.intercurrent.strategies import AT_RANDOM, HYPOTHETICAL
 from trialwright.studies.analyses.mmrm import MMRM
-from trialwright.studies.analyses.sequential import findings, inference
+from trialwright.studies.analyses.sequential import findings
+from trialwright.studies.analyses.sequential.adjustment import Hypothesis, allowing_for_looks
 from trialwright.studies.analyses.sequential.boundaries import Look, Monitor, Rule
 from trialwright.studies.analyses.sequential.findings import CONTINUE, EFFICACY, FUTILITY, Interim, decision_at
 from trialwright.studies.analyses.sequential.schedule import (
@@ -148,7 +149,7 @@ class GroupSequential(Analysis):
         look: its number, from 1. By default it follows from `earlier`, or else from `information`.
         final: whether it is the last, which spends all that is left of alpha; by default, if it is so in the plan.
         """
-        data = data if isinstance(data, Data) else read(data)
+        data = read(data)
         earlier = list(earlier) if isinstance(earlier, list | tuple) else [earlier]
         if not earlier and look is None and final is None:
             return self.analyse(data)
@@ -281,47 +282,9 @@ class GroupSequential(Analysis):
     def _interim(
         self, finding: Finding, looks: list[Look], scores: list[float], number: int, course: Mapping[str, Any]
     ) -> Interim:
-        z, sides = self._signed(scores[-1]), 2 if self.alternative == "two-sided" else 1
-        decision, degrees = decision_at(looks[-1], z), finding.extras.get("df", math.inf)
-        sign = -1 if self.alternative == "less" or (sides == 2 and scores[-1] < 0) else 1
-        null = self.no_effect() - sign * getattr(self.analysis, "margin", 0)
-        ratio = sign * (finding.estimate - null) / finding.se
-        if decision == CONTINUE:
-            p_value = inference.repeated_p_value(self.rule, looks, z)
-            reach = (
-                -special.stdtrit(degrees, special.ndtr(-looks[-1].efficacy)) if looks[-1].efficacy < 30 else math.inf
-            )
-            ends = ratio + np.array([0, -reach, reach])
-        else:
-            p_value = float(inference.stagewise_tail(looks, np.zeros(1), np.array([z]))[0])
-            # Earlier boundaries are about the estimate only if it is all that is tested.
-            ends = np.array([ratio, math.nan, math.nan])
-            if finding.degrees == 1 or all(look.efficacy == math.inf for look in looks[:-1]):
-                ends = inference.stagewise_interval(looks, ratio, degrees, self.alpha)
-        p_value = min(p_value, self.alpha) if decision == EFFICACY else max(p_value, np.nextafter(self.alpha, 1))
-        estimate, *interval = (null + sign * finding.se * ends).tolist()
-        lower, upper = interval[::sign]
-        going = looks[-1].fraction < 1 and decision != EFFICACY
-        return Interim(
-            f"{finding.title}, at look {number} of {len(self.looks)}",
-            min(sides * float(p_value), 1.0),
-            degrees=finding.degrees,
-            estimate=estimate,
-            se=finding.se,
-            notes=finding.notes,
-            values=finding.values,
-            errors=finding.errors,
-            extras={**finding.extras, "look": number, "decision": decision, "lower": lower, "upper": upper, **course},
-            details=lambda: findings.boundary_table(looks).assign(z=scores),
-            decision=decision,
-            look=len(looks),
-            z=z,
-            lower=lower,
-            upper=upper,
-            level=1 - 2 * self.alpha,
-            conditional_power=self.rule.conditional_power(z, looks[-1].fraction) if going else math.nan,
-            analysis=finding,
-        )
+        self._signed(0)  # refuses futility without a direction
+        hypothesis = Hypothesis(self.alternative, self.no_effect(), getattr(self.analysis, "margin", 0))
+        return allowing_for_looks(finding, self.rule, hypothesis, looks, scores, number, course)
 
     def significance(self, usual: float | None = None) -> float:
         return self.alpha * (2 if self.alternative == "two-sided" else 1)

@@ -101,7 +101,7 @@ def log_margin(margin: Any, alternative: str) -> float:
     return math.log(margin)
 
 
-def left_out(data: Data, spells: Spells) -> tuple[str, ...]:
+def without_spells(data: Data, spells: Spells) -> tuple[str, ...]:
     """A note on the subjects who have no spell."""
     lost = len(data.starts) - 1 - int(np.count_nonzero(np.diff(data.row_subjects[spells.rows], prepend=-1)))
     return (f"Left out {counted(lost, 'subject')} without time at risk, a stratum or a covariate.",) * bool(lost)

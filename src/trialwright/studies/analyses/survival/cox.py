@@ -22,8 +22,8 @@ from trialwright.studies.analyses.survival.comparison import (
     SurvivalAnalysis,
     SurvivalFinding,
     curves_by_arm,
-    left_out,
     log_margin,
+    without_spells,
 )
 from trialwright.studies.analyses.survival.partial_likelihood import PartialLikelihood, maximum
 from trialwright.studies.analyses.survival.risk_sets import RiskSets, spells_of
@@ -119,7 +119,7 @@ class Cox(SurvivalAnalysis):
             chi_square,
             int(tested.sum()),
             *((float(effects[0]), float(se[0])) if single else (math.nan, math.nan)),
-            notes=("Estimates are log hazard ratios.", *notes, *left_out(data, spells)),
+            notes=("Estimates are log hazard ratios.", *notes, *without_spells(data, spells)),
             extras={"events": int(spells.event.sum())},
             details=details,
             by_arm=None if arms is None else partial(self.by_arm, arms, finite, spread, deviates),

@@ -10,7 +10,12 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.errors import InputError
 from trialwright.studies.analyses.analysis import Finding
-from trialwright.studies.analyses.survival.comparison import SurvivalAnalysis, SurvivalFinding, curves_by_arm, left_out
+from trialwright.studies.analyses.survival.comparison import (
+    SurvivalAnalysis,
+    SurvivalFinding,
+    curves_by_arm,
+    without_spells,
+)
 from trialwright.studies.analyses.survival.risk_sets import RiskSets, kaplan_meier, median_time, spells_of
 
 _NO_VARIANCE = 1e-10
@@ -71,7 +76,7 @@ class LogRank(SurvivalAnalysis):
             chi_square,
             degrees,
             *((float(log_ratios[0]), float(se[0])) if len(excess) == 1 else (math.nan, math.nan)),
-            notes=("The estimate is Peto's log hazard ratio.",) * (len(excess) == 1) + left_out(data, spells),
+            notes=("The estimate is Peto's log hazard ratio.",) * (len(excess) == 1) + without_spells(data, spells),
             extras={"events": int(observed.sum())},
             details=details,
             by_arm=partial(self.by_arm, arms, log_ratios, inverse, log_ratios / se),
