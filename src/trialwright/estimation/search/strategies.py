@@ -36,7 +36,7 @@ _HOPELESS = 20
 _LOST = 3  # a standard error in a log: a factor of 20
 _NEIGHBOUR, _EXCHANGE = 1.5, 2  # moves in a log
 _MOST_PROBED, _STEPS_OF_A_PROBE = 2, 5  # with more scales than that, moving one alone leads nowhere
-_CORRELATED, _SIGNIFICANT, _EXCESS_INFORMATION, _OUTLIER = 0.4, 3, 2.5, 0.05  # see `_misfit` and `other_modes`
+_CORRELATED, _SIGNIFICANT, _EXCESS_INFORMATION, _OUTLIER = 0.4, 2, 2.5, 0.05  # see `_misfit` and `other_modes`
 _MOST_CHANGES_OF_MODE = 3  # each moves the estimates, which may favour another subject's other mode
 _MOST_ROUNDS, _ELSEWHERE = 3, 0.5  # of the strategies; and a gain after which each may see new cause
 _CLEAR_GAIN, _STAGE_DECREMENT = 0.01, 0.1
@@ -119,7 +119,8 @@ def exchanged_scales(search: Search) -> Iterator[Point]:
     """Two rates can change places and give the same curve, as absorption and elimination do ("flip-flop").
 
     The random effects are then on the wrong ones, which shows. The scales are moved up and down by the binary digits
-    of their positions, so that every pair passes each other, both ways.
+    of their positions, so that every pair passes each other, both ways. The typical curve is fitted first, since
+    subjects who are far from it would each change their own rates' places.
     """
     scales, x = search.roles.scales, search.best.point.x
     compartments = search.laplace.problem.coordinates.model.structure.compartments
@@ -130,7 +131,7 @@ def exchanged_scales(search: Search) -> Iterator[Point]:
         move = _EXCHANGE * scales * (-1) ** (np.maximum(scales.cumsum() - 1, 0) >> digit)
         for moved in (x + move, x - move):
             if _misfit(search):
-                point = search.laplace(np.where(search.roles.nonlinear, USUAL_SD, moved), None, ROUGH_MODES)
+                point = _in_stages(search, np.where(search.roles.nonlinear, USUAL_SD, moved), hold_shapes=False)
                 yield widened(search.laplace, point, search.roles)
 
 
@@ -217,12 +218,12 @@ def _neutral(search: Search) -> np.ndarray:
     return np.where(roles.nonlinear, USUAL_SD, plain)
 
 
-def _in_stages(search: Search, x: np.ndarray) -> Point:
-    """Fits the rest first, with the curves' shapes held and nearly alike in all subjects: they make the worst traps."""
+def _in_stages(search: Search, x: np.ndarray, hold_shapes: bool = True) -> Point:
+    """Fits the rest first, with the curves' shapes nearly alike in all subjects, and held: they make the worst traps."""
     laplace, roles = on_a_sample(search.laplace), search.roles
     if not math.isfinite((point := laplace(np.where(roles.nonlinear, USUAL_SD / 100, x), None, ROUGH_MODES)).value):
         return point
-    point, objective = widened(laplace, point, roles), _holding(laplace, roles.shapes | roles.nonlinear)
+    point, objective = widened(laplace, point, roles), _holding(laplace, roles.shapes & hold_shapes | roles.nonlinear)
     start = objective(point.x, replace(point, detail=point), ROUGH_MODES)
     reached = descend(objective, laplace.problem.coordinates, start, None, _STAGE_DECREMENT).point
     return search.laplace(np.where(roles.nonlinear, x, reached.x), None, ROUGH_MODES)
