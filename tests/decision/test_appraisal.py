@@ -2,6 +2,7 @@
 
 from io import BytesIO
 
+import cloudpickle
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -217,3 +218,15 @@ def test_another_workbook_is_not_replaced(tmp_path, results):
     with pytest.raises(InputError, match="left as it is"):
         results.to_excel(path)
     assert pd.read_excel(path, engine="openpyxl")["age"].tolist() == [1]
+
+
+def test_a_curve_is_scaled_once_also_after_it_was_copied():
+    copied = cloudpickle.loads(cloudpickle.dumps(exponential(0.3)))
+    assert copied.scaled(2).hazards(np.arange(3.0)) == pytest.approx(0.6)
+    with pytest.raises(InputError, match="scaled already"):
+        copied.scaled(1.0).scaled(2)
+
+
+def test_a_lone_strategy_has_nothing_to_be_compared_with():
+    with pytest.raises(InputError, match="only one strategy"):
+        oncology(options=("usual",)).simulate(100, wtp=30_000, seed=1).pair(None, None)

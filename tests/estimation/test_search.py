@@ -26,7 +26,7 @@ NEEDS = {
     "no_effects": ("responders", 0, far_start, 0, "auto"),
     "neighbouring_scales": ("ipss", 4, plausible_start, 13, "laplace"),
     "exchanged_scales": ("oral", 0, plausible_start, 0, "auto"),
-    "other_modes": ("oral", 2, plausible_start, 6, "auto"),
+    "other_modes": ("oral", 0, far_start, 6, "auto"),
 }
 
 
@@ -51,6 +51,16 @@ def test_a_problem_fails_without_its_strategy(strategy):
     assert fit.converged
     assert fit.loglik > expected - 0.05
     assert strategy.replace("_", " ") in set(fit.search.attempts.query("accepted")["strategy"])
+
+
+@pytest.mark.parametrize("name", ["oral", "absorption"])
+def test_a_flip_flops_mirror_image_is_left_from_any_start(name):
+    for seed in range(10):
+        truth, data = problem(name, seed)
+        with without(*ALL):
+            expected = tw.fit(truth, data).loglik
+        for start in (plausible_start(truth, seed), far_start(truth, seed), plausible_start(truth, 10 + seed)):
+            assert tw.fit(start, data).loglik > expected - 0.5
 
 
 def test_laplaces_own_error_does_not_trap_the_true_likelihood():

@@ -208,7 +208,8 @@ def _typical_values(search: Search) -> list[float]:
     measured = [search.data.times, *(values for item, values in columns.items() if isinstance(item.label, Number))]
     medians = dict.fromkeys(float(np.median(values[values > 0])) for values in measured if (values > 0).any())
     first, *others = [median for median in medians if median != 1] or [1.0]
-    return [first / 2, 1 / first, *(median / 2 for median in others[:2])]
+    slowest = 1 / max(search.data.times.max(), first)  # at which no curve has died away, as proportional errors need
+    return [first / 2, 1 / first, *(median / 2 for median in others[:2]), slowest]
 
 
 def _neutral(search: Search) -> np.ndarray:
@@ -219,7 +220,7 @@ def _neutral(search: Search) -> np.ndarray:
 
 
 def _in_stages(search: Search, x: np.ndarray, hold_shapes: bool = True) -> Point:
-    """Fits the rest first, with the curves' shapes nearly alike in all subjects, and held: they make the worst traps."""
+    """Fits the rest first. The curves' shapes make the worst traps, so they are nearly alike in all subjects."""
     laplace, roles = on_a_sample(search.laplace), search.roles
     if not math.isfinite((point := laplace(np.where(roles.nonlinear, USUAL_SD / 100, x), None, ROUGH_MODES)).value):
         return point
