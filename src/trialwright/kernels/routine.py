@@ -80,8 +80,11 @@ class Routine:
 
     def locate_loads(self, table: np.ndarray) -> None:
         """Turns a table's indexes into positions in the shared vector."""
-        for k, (_, offset, size) in enumerate(self.loads, start=len(self.columns)):
-            table[:, k] = offset + positions_in(table[:, k], size)
+        positions: dict[tuple[Expression, int], np.ndarray] = {}
+        for k, (index, offset, size) in enumerate(self.loads, start=len(self.columns)):
+            if (index, size) not in positions:
+                positions[index, size] = positions_in(table[:, k], size)
+            table[:, k] = offset + positions[index, size]
 
 
 def _needed_states(stages: Sequence[Stage], results: Sequence[Expression]) -> list[Expression]:

@@ -22,7 +22,7 @@ from trialwright.modeling.dynamics.regimens import MOST_SLOTS, regimen_of
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure, column
 
-_ROWS_AT_ONCE = 50_000  # the tables then stay in the processor's cache
+_CELLS_AT_ONCE = 400_000  # of the kernel's tables, which then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ def _run(routine: Routine, kernel: Kernel, model: Model, subjects: Subjects) -> 
     shared = np.array([*compute(routine.shared, parameters), 0], dtype=float)
     needed = [item for item in leaves(routine.inputs, "column") if item in subjects.columns]
     order, values = np.argsort(-lengths, kind="stable"), np.empty((count, subjects.starts[-1]))
-    batch = width * max(4, _ROWS_AT_ONCE * len(lengths) // (width * max(len(values[0]), 1)))
+    cells = max(len(values[0]), 1) * (len(routine.inputs) + count)
+    batch = width * max(4, _CELLS_AT_ONCE * len(lengths) // (width * cells))
     for some in np.split(order, range(batch, len(order), batch)):
         lanes = Lanes(lengths[some], width)
         who = some[lanes.series]
