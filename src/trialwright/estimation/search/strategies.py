@@ -224,7 +224,8 @@ def _in_stages(search: Search, x: np.ndarray, hold_shapes: bool = True) -> Point
     laplace, roles = on_a_sample(search.laplace), search.roles
     if not math.isfinite((point := laplace(np.where(roles.nonlinear, USUAL_SD / 100, x), None, ROUGH_MODES)).value):
         return point
-    point, objective = widened(laplace, point, roles), _holding(laplace, roles.shapes & hold_shapes | roles.nonlinear)
+    held = roles.shapes | roles.nonlinear if hold_shapes else roles.nonlinear
+    point, objective = widened(laplace, point, roles), _holding(laplace, held)
     start = objective(point.x, replace(point, detail=point), ROUGH_MODES)
     reached = descend(objective, laplace.problem.coordinates, start, None, _STAGE_DECREMENT).point
     return search.laplace(np.where(roles.nonlinear, x, reached.x), None, ROUGH_MODES)

@@ -25,14 +25,15 @@ def allowing_for_looks(
     hypothesis: Hypothesis,
     looks: list[Look],
     scores: list[float],
+    z: float,
     number: int,
     course: Mapping[str, Any],
 ) -> Interim:
     """While the trial goes on, the repeated p-value and interval; once it has ended, those of the stagewise ordering.
 
-    `scores` are the z values at `looks`, and `number` is the last one's place in the plan.
+    `scores` are the z values at `looks`. `z` is the last as the boundaries see it, and `number` its place in the plan.
     """
-    z, sides = (abs(scores[-1]), 2) if hypothesis.alternative == "two-sided" else (scores[-1], 1)
+    sides = 2 if hypothesis.alternative == "two-sided" else 1
     decision, degrees = decision_at(looks[-1], z), finding.extras.get("df", math.inf)
     sign = -1 if hypothesis.alternative == "less" or (sides == 2 and scores[-1] < 0) else 1
     null = hypothesis.no_effect - sign * hypothesis.margin

@@ -273,18 +273,21 @@ class GroupSequential(Analysis):
         z = math.copysign(special.ndtri(p_value / 2), finding.estimate - self.no_effect())
         return -z if self.alternative == "less" else z
 
-    def _signed(self, z: float) -> float:
-        """As the boundaries see it."""
+    def _check_direction(self) -> None:
         if self.alternative == "two-sided" and self.futility is not None:
             raise InputError("Futility needs the direction of benefit: give direction='less' or 'greater'.")
+
+    def _signed(self, z: float) -> float:
+        """As the boundaries see it."""
+        self._check_direction()
         return abs(z) if self.alternative == "two-sided" else z
 
     def _interim(
         self, finding: Finding, looks: list[Look], scores: list[float], number: int, course: Mapping[str, Any]
     ) -> Interim:
-        self._signed(0)  # refuses futility without a direction
+        z = self._signed(scores[-1])
         hypothesis = Hypothesis(self.alternative, self.no_effect(), getattr(self.analysis, "margin", 0))
-        return allowing_for_looks(finding, self.rule, hypothesis, looks, scores, number, course)
+        return allowing_for_looks(finding, self.rule, hypothesis, looks, scores, z, number, course)
 
     def significance(self, usual: float | None = None) -> float:
         return self.alpha * (2 if self.alternative == "two-sided" else 1)
@@ -294,7 +297,7 @@ class GroupSequential(Analysis):
         if own.alternative != "two-sided" or self.futility is None:
             return own
         own = replace(own, direction=direction_in(own.analysis, truths))
-        own._signed(0)  # refuses truths that have no one direction
+        own._check_direction()  # the truths may have no one direction
         return own
 
     def planned(self, truth: Model, design: Design, n: int) -> Analysis:
