@@ -73,6 +73,12 @@ def test_saturable_elimination(predicted):
     np.testing.assert_allclose((100 - amounts + 30 * np.log(100 / amounts)) / 12, TIMES, rtol=1e-4)
 
 
+@pytest.mark.parametrize("advan", [6, 8, 9, 13, 14, 15])
+def test_each_general_solver_gives_the_exponential(predicted, advan):
+    found = predicted(f"ADVAN{advan} TOL=6\n$MODEL NCOMP=1", "K=0.2*THETA(1);$DES;DADT(1)=-K*A(1)")
+    np.testing.assert_allclose(found, 100 * np.exp(-0.2 * TIMES), rtol=1e-8)
+
+
 def test_time_in_pk_is_the_records_and_t_runs_on(predicted):
     des = "$DES;DADT(1)=RATE1;DADT(2)=T"
     found = predicted(
