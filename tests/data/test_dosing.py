@@ -208,6 +208,23 @@ def test_monolixs_endpoints_are_not_pooled_and_a_score_on_a_dose_is_noted(record
     assert "Y has a value on 1 dose row" in data.notes[0]
 
 
+def test_measurements_on_dose_rows_are_not_lost(records):
+    with pytest.raises(tw.InputError, match=r"DV is 9\.5 in .* a dose.* 2 such rows would be lost"):
+        records("ID,TIME,AMT,DV 1,0,5,. 1,1,5,9.5 1,2,5,11 1,3,0,7").scores("DV")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ID,TIME,AMT,DV,EVID 1,0,5,.,1 1,1,5,9.5,1 1,2,5,11,1 1,3,0,7,0",
+        "ID,TIME,AMT,DV,MDV 1,0,5,.,1 1,1,5,9.5,1 1,2,5,11,1 1,3,0,7,0",
+        "ID,TIME,AMT,DV 1,0,5,0 1,1,5,-1 1,2,5,-1 1,3,0,7",
+    ],
+)
+def test_values_on_doses_are_ignored_if_marked_so_or_mere_fillers(records, text):
+    assert_array_equal(records(text).scores("DV"), [nan, nan, nan, 7])
+
+
 def test_no_dose_or_reset_goes_unremarked(records):
     content = "ID,TIME,EVID,AMT,DVID,DV 1,0,1,5,0,. 1,1,0,0,1,4 2,0,1,5,0,. 2,1,0,0,1,4"
     assert any("left out 2 doses of 2 subjects" in note for note in records(content, where="DVID == 1").notes)

@@ -11,7 +11,16 @@ from trialwright.data.files.source import check_size
 from trialwright.data.names import counted, listed, match_column
 from trialwright.data.tidy.censoring import usual_scores
 from trialwright.data.tidy.dosing import on_rows
-from trialwright.data.tidy.events import DOSE_ITEMS, ROUNDING, SERIES, has_events, intervenes, item, observation_rows
+from trialwright.data.tidy.events import (
+    DOSE_ITEMS,
+    ROUNDING,
+    SERIES,
+    has_events,
+    intervenes,
+    item,
+    observation_rows,
+    unmarked_doses,
+)
 from trialwright.data.tidy.trial import Data
 from trialwright.data.tidy.values import refuse
 
@@ -41,9 +50,9 @@ def check_doses(data: Data) -> Data:
     notes = [f"Among the events: {listed(found)}."] if found else []
     if dosing.is_dose.any() and not match_column(data.frame, "AMT"):
         notes.append("EVID marks doses, but there is no AMT. A model with compartments needs their amounts so named.")
-    if not (match_column(data.frame, "MDV") or match_column(data.frame, "EVID")):
+    if (doses := unmarked_doses(data.frame)).any():
         for name in usual_scores(data.frame)[:1]:
-            if count := int((dosing.is_dose & (np.nan_to_num(as_numbers(data.frame[name])[0]) != 0)).sum()):
+            if count := int((doses & (np.nan_to_num(as_numbers(data.frame[name])[0]) != 0)).sum()):
                 notes.append(
                     f"{name} has a value on {counted(count, 'dose row')}, which is no observation. To use such "
                     "values, give each a row of its own, before or after the dose."

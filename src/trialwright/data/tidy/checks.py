@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from trialwright.data.columns import GAPS, changes, encode, is_numeric, plain
+from trialwright.data.columns import GAPS, as_numbers, changes, encode, is_numeric, plain
 from trialwright.data.names import counted, fold, listed
 from trialwright.data.tidy.censoring import BELOW, Censoring, censoring_of
-from trialwright.data.tidy.events import intervenes
+from trialwright.data.tidy.events import intervenes, unmarked_doses
 from trialwright.data.tidy.table import Table
 from trialwright.data.tidy.values import checked_numbers, refuse, source_column
 from trialwright.errors import InputError
@@ -31,6 +31,21 @@ def observed_scores(data: Table, name: str) -> np.ndarray:
     else:
         values = checked_numbers(data, name, rows) if (answers := _answers(data, name)) is None else answers
     return values if rows.all() else np.where(rows, values, np.nan)
+
+
+def check_none_on_doses(data: Table, name: str) -> None:
+    """Refuses what look like measurements on dose rows, where no EVID or MDV says that they are to be ignored."""
+    if data.observation_rows.all():
+        return
+    values = np.nan_to_num(as_numbers(data._own_frame[name])[0])
+    rows = unmarked_doses(data._own_frame) & (values != 0)
+    if len(np.unique(values[rows])) > 1:  # a single value is a filler
+        reason = (
+            f"that row is a dose, and so no observation. The values on {counted(int(rows.sum()), 'such row')} would be "
+            "lost. To use them, give each a row of its own, before or after the dose. To leave them out, add a column "
+            "EVID that is 1 for a dose and otherwise 0."
+        )
+        refuse(data, name, rows, reason)
 
 
 def check_censored(data: Table, name: str, marks: Censoring, allowed: bool) -> None:

@@ -32,6 +32,12 @@ def observation_rows(frame: pd.DataFrame) -> np.ndarray:
     return np.ones(len(frame), dtype=bool) if amount is None else (amount == 0) & ~constant_infusions(frame)
 
 
+def unmarked_doses(frame: pd.DataFrame) -> np.ndarray:
+    """The rows that are no observations only because they hold a dose: there is no MDV or EVID to say so."""
+    marked = match_column(frame, "MDV") or match_column(frame, "EVID")
+    return np.zeros(len(frame), dtype=bool) if marked else intervenes(frame)
+
+
 def has_events(frame: pd.DataFrame) -> bool:
     """Whether the table has NONMEM's items for them."""
     return any(match_column(frame, name) for name in DECIDING_ITEMS)

@@ -136,6 +136,7 @@ class Data(Table, Printed):
         """
         name = self.column(name)
         measured = scores = self.observed(name)
+        checks.check_none_on_doses(self, name)
         if (marks := self.censoring(name)) is not None:
             checks.check_censored(self, name, marks, censored)
             measured = np.where(marks.side == 0, scores, np.nan)
