@@ -13,7 +13,7 @@ import numpy as np
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Occasion
 from trialwright.expressions.functions import lookup
-from trialwright.expressions.graph import Expression, walk
+from trialwright.expressions.graph import Expression, substitute, walk
 from trialwright.modeling.structure import RandomEffect, Structure, column
 from trialwright.modeling.substitution import parts_of, substituted
 
@@ -55,7 +55,8 @@ def with_counts(structure: Structure, counts: tuple[tuple[str, int], ...]) -> St
         return [effect, *(replace(effect, name=f"{effect.name}[{k + 1}]", occasion=k) for k in later)]
 
     of = {effect.name: copies(effect) for effect in declared}
-    chosen = [item for item in walk(parts_of(structure)) if is_by_occasion(item)]
+    listed = list(structure.individuals.values())
+    chosen = [item for item in walk([*parts_of(structure), *listed]) if is_by_occasion(item)]
     wider = {item: lookup([copy.leaf for copy in of[item.arguments[1].label]], item.arguments[0]) for item in chosen}
     correlations = {
         (first.name, second.name): name
@@ -64,7 +65,10 @@ def with_counts(structure: Structure, counts: tuple[tuple[str, int], ...]) -> St
         for first, second in zip(of[pair[0]], of[pair[1]], strict=True)
     }
     effects = sorted((copy for own in of.values() for copy in own), key=lambda copy: copy.occasion)
-    return replace(substituted(structure, wider), effects=tuple(effects), correlations=correlations)
+    individuals = dict(zip(structure.individuals, substitute(listed, wider), strict=True))
+    return replace(
+        substituted(structure, wider), effects=tuple(effects), correlations=correlations, individuals=individuals
+    )
 
 
 def is_by_occasion(item: Expression) -> bool:

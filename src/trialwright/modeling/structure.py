@@ -76,7 +76,7 @@ class Structure:
     effects: tuple[RandomEffect, ...]
     correlations: Mapping[tuple[str, str], str]  # the parameter of each correlated pair, in the order of `effects`
     cutpoints: Mapping[str, tuple[str, ...]]
-    individuals: Mapping[str, Expression]
+    individuals: Mapping[str, Expression]  # columns of `fit.individuals`; the likelihood does not need them
     mixtures: Mapping[str, Expression]  # each class's probability
     endpoints: Mapping[str, Family]  # as written
     conditionals: Mapping[str, Family]  # given the subject's earlier scores

@@ -14,7 +14,7 @@ _MAPPINGS, _TUPLES = (
 
 
 def parts_of(structure: Structure) -> list[Expression]:
-    """Every formula but those of the individual parameters, which may not depend on rows."""
+    """Every formula but those of the individual parameters, which are only reported."""
     mapped = [list(getattr(structure, part).values()) for part in _MAPPINGS]
     return arguments_of([*mapped, *(getattr(structure, part) for part in _TUPLES)])
 

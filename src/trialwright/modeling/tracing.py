@@ -59,6 +59,7 @@ class Tracer:
         self._correlations: dict[tuple[str, str], str] = {}
         self._cutpoints: dict[str, tuple[str, ...]] = {}
         self._individuals: dict[str, Expression] = {}
+        self._tabulated: dict[str, Expression] | None = None
         self._mixtures: dict[str, Expression] = {}
         self._states: dict[str, Expression] = {}
         self._carried: dict[str, Expression] = {}
@@ -228,6 +229,16 @@ class Tracer:
         self._outputs[name] = as_expression(value)
         return self._outputs[name]
 
+    def tabulate(self, /, **values: Value) -> None:
+        """Makes each value a column of `fit.individuals`, as it is at the subject's first observation.
+
+        The effects of `random` are then listed only as `eta_<name>`, which frees their names for what they act on.
+        """
+        self._tabulated = self._tabulated or {}
+        for name, value in values.items():
+            _check_name("tabulated value", name, self._tabulated)
+            self._tabulated[name] = as_expression(value)
+
     def mixture(self, name: str, probability: Value) -> Expression:
         """1 for the subjects of a hidden class, else 0.
 
@@ -248,6 +259,11 @@ class Tracer:
         while frame and self._frame is None:  # kept to learn the function's names for its parts
             self._frame, frame = frame if frame.f_code is self._code else None, frame.f_back
         return leaf("parameter", name)
+
+    def _listed(self) -> dict[str, Expression]:
+        if self._tabulated is None:
+            return self._individuals
+        return {name: own for name, own in self._individuals.items() if own.operation != "effect"} | self._tabulated
 
     def _finish(
         self, name: str, endpoints: Any, calls: Mapping[Expression, Expression]
@@ -280,7 +296,7 @@ class Tracer:
             effects=tuple(self._effects.values()),
             correlations=self._correlations,
             cutpoints=self._cutpoints,
-            individuals=self._individuals,
+            individuals=self._listed(),
             mixtures=self._mixtures,
             endpoints={},
             conditionals={},

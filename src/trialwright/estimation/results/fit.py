@@ -169,6 +169,8 @@ class Fit(Printed):
     def individuals(self) -> pd.DataFrame:
         """By subject: each individual parameter at its mode, each eta_<name>, and each mixture's p_<name>.
 
+        What the model gives to `m.tabulate` is taken at the subject's first observation.
+
         An effect that varies between occasions has eta_<name>[1], [2] and so on, in the order in which the subject has
         them, and NaN for those that it lacks.
         """

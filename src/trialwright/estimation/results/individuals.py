@@ -9,9 +9,9 @@ from trialwright.data import Data
 from trialwright.estimation.search.solving import Solution
 from trialwright.expressions.columns import Occasion
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import leaf
+from trialwright.expressions.graph import Value, leaves
 from trialwright.families.family import Family
-from trialwright.modeling.evaluation import Subjects, distributions, leaf_values, parameter_values, roots_of
+from trialwright.modeling.evaluation import Subjects, distributions, hidden_values, leaf_values, roots_of
 from trialwright.modeling.inputs import column_values
 from trialwright.modeling.limits import limits_of
 from trialwright.modeling.model import Model
@@ -48,13 +48,22 @@ def empirical_bayes_of(solution: Solution, subjects: int) -> EmpiricalBayes:
 
 def individuals_table(model: Model, data: Data, estimates: EmpiricalBayes) -> pd.DataFrame:
     structure = model.structure
-    effects = dict(zip(structure.effect_names, estimates.effects, strict=True))
-    given = parameter_values(model) | {leaf("effect", name): values for name, values in effects.items()}
-    columns = dict(zip(structure.individuals, compute(list(structure.individuals.values()), given), strict=True))
+    columns = dict(zip(structure.individuals, _at_first_observations(model, data, estimates), strict=True))
     for effect, own in _by_occasion(model, data, estimates).items():
         columns |= {f"eta_{effect.name}" + f"[{k + 1}]" * bool(effect.per): values for k, values in enumerate(own)}
     columns |= {f"p_{name}": values for name, values in zip(structure.mixtures, estimates.probabilities, strict=True)}
     return pd.DataFrame(columns, index=data.subjects).iloc[estimates.fitted]
+
+
+@np.errstate(all="ignore")  # rows that observe nothing may lack a covariate
+def _at_first_observations(model: Model, data: Data, estimates: EmpiricalBayes) -> list[Value]:
+    """Each individual parameter's value for every subject."""
+    roots, subjects = list(model.structure.individuals.values()), fitted_subjects(model, data, estimates)
+    subjects = replace(subjects, columns={**subjects.columns, **column_values(roots, data)})
+    given = (leaf_values if leaves(roots, "state") else hidden_values)(model, subjects)
+    observed = np.flatnonzero(~np.isnan([data.observed(name) for name in model.structure.endpoints]).all(axis=0))
+    rows = observed[np.minimum(observed.searchsorted(data.starts[:-1]), len(observed) - 1)]
+    return compute(roots, {item: np.broadcast_to(values, len(data))[rows] for item, values in given.items()})
 
 
 def shrinkage(model: Model, data: Data, estimates: EmpiricalBayes) -> pd.Series:

@@ -119,8 +119,8 @@ def read(entry: Any) -> Model:
         outputs=values.by_name(expression, entry["outputs"]),
     )
     endpoints = values.by_name(lambda item: _read_family(item, expression), entry["endpoints"])
-    if not endpoints or any(item.kinds - {"parameter", "effect"} for item in structure.individuals.values()):
-        raise Malformed("it has no endpoint, or an individual parameter that depends on rows")
+    if not endpoints:
+        raise Malformed("it has no endpoint")
     model = Model(
         with_counts(with_endpoints(structure, endpoints), tuple(counts.items())),
         {name: values.number(item["value"]) for name, item in given.items()},

@@ -21,6 +21,7 @@ from trialwright.nonmem.translation.effects import Effects
 from trialwright.nonmem.translation.endpoints import Endpoint, Observations
 from trialwright.nonmem.translation.equations import Equations, of_pred, with_initialization
 from trialwright.nonmem.translation.execution import assignments
+from trialwright.nonmem.translation.individuals import of_all_occasions, set_when_observed
 from trialwright.nonmem.translation.naming import from_code
 from trialwright.nonmem.translation.parameters import Parameters
 from trialwright.nonmem.translation.predpp import last_dosed, of_predpp
@@ -62,9 +63,9 @@ class _Draft:
         return self.equations.needs(self.observed(), self.rows)
 
     def replace(self, replacements: dict[Expression, Value]) -> None:
-        roots = [*self.equations.roots(), *(root for root, _ in self.observed())]
+        self.equations = self.equations.rewritten(replacements, self.names)
+        roots = [root for root, _ in self.observed()]
         new = dict(zip(roots, rewritten(roots, replacements, self.names), strict=True)).__getitem__
-        self.equations = self.equations.mapped(new)
         self.endpoints = [replace(own, family=own.family.mapped(new)) for own in self.endpoints]
 
 
@@ -99,6 +100,7 @@ def translate(name: str, problem: Problem, labels: dict[str, str], data: Data | 
     effects = Effects(parameters, rows, needs, names)
     for variances in parameters.omega:
         effects.add(variances)
+    draft.equations = replace(draft.equations, variables=of_all_occasions(draft.equations.variables, effects.joined))
     draft.replace(effects.replacements | _plain_items(draft, needs, remarks))
     program = _program(name, draft, parameters, effects, remarks)
     data = None if data is None else _with_endpoints(data, draft, program)
@@ -136,6 +138,8 @@ def _with_memory_pruned(equations: Equations, rows: Rows, names: Names, remarks:
                 f"{own.label.name} is used before it is set, in {counted(unset, 'subject')}. It is 0 there, where "
                 "NONMEM may have kept the value of the subject before."
             )
+    forgotten = [own for own, value in equations.carried.items() if own in idle and value is not own]
+    equations = replace(equations, variables=set_when_observed(equations.variables, forgotten, rows))
     equations = equations.rewritten(idle, names)
     return replace(equations, carried={own: value for own, value in equations.carried.items() if own not in idle})
 
@@ -199,6 +203,9 @@ def _program(name: str, draft: _Draft, parameters: Parameters, effects: Effects,
     steps += [Step(call("m.derivative", own.amount, own.derivative)) for own in equations.compartments]
     names |= {own.amount: Name(0, own.name) for own in equations.compartments}
     steps += [Step(call("m.carry", own.label.name, value)) for own, value in equations.carried.items()]
+    if effects.steps:
+        parts = set(walk(roots))
+        steps.append(Step(call("m.tabulate", **{key: own for key, own in equations.variables.items() if own in parts})))
     names |= {own: Name(0, f"last_{own.label.name}") for own in equations.carried}
 
     declared = [*used, *effects.declared]

@@ -27,6 +27,7 @@ class Effects:
     replacements: dict[Expression, Value] = field(default_factory=dict)
     declared: list[str] = field(default_factory=list)  # the parameters that the steps add
     standard: list[str] = field(default_factory=list)  # the standard deviations that are held at 1
+    joined: list[set[Expression]] = field(default_factory=list)  # the ETAs of each effect with `per=`
 
     def add(self, variances: Variances) -> None:
         size = len(variances.block)
@@ -42,6 +43,7 @@ class Effects:
             sd = self.parameters.initial[variances.sd_name(row)]
             self._declare(copies[0][row], variances.names[row], sd=sd, **({"per": occasion} if occasion else {}))
             self.replacements |= {own[row]: copies[0][row] for own in copies[1:]}
+            self.joined += [{own[row] for own in copies if own[row] in self.needs}] if occasion else []
         pairs = variances.correlated(used)
         for group in [used] if pairs and pairs == list(combinations(used, 2)) else pairs:
             self.steps.append(Step(call("m.correlate", *(variances.names[row] for row in group))))

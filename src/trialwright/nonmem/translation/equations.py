@@ -16,6 +16,7 @@ from trialwright.nonmem.stream.estimation import PREDICTION
 from trialwright.nonmem.stream.problem import Problem
 from trialwright.nonmem.translation.algebra import Names, make, rewritten, total, value_of
 from trialwright.nonmem.translation.execution import Machine, assignments, element_name
+from trialwright.nonmem.translation.individuals import individual_parameters
 from trialwright.nonmem.translation.residuals import with_ranges
 from trialwright.nonmem.translation.rows import Needs, Rows, agree
 from trialwright.nonmem.translation.scope import ESTIMATION_CALL, StreamScope
@@ -50,6 +51,7 @@ class Equations:
     initial: dict[Expression, Expression]  # and what the first sees, unless that is 0
     classes: list[Expression]  # the probability of each symbol of InClass
     compartments: list[Compartment] = field(default_factory=list)
+    variables: dict[str, Expression] = field(default_factory=dict)  # for `fit.individuals`; they are no roots
 
     def mapped(self, change: Callable[[Expression], Expression]) -> "Equations":
         return replace(
@@ -90,7 +92,9 @@ class Equations:
 
     def rewritten(self, replacements: dict[Expression, Value], names: Names) -> "Equations":
         roots = self.roots()
-        return self.mapped(dict(zip(roots, rewritten(roots, replacements, names), strict=True)).__getitem__)
+        new = self.mapped(dict(zip(roots, rewritten(roots, replacements, names), strict=True)).__getitem__)
+        values = rewritten(list(self.variables.values()), replacements, {})
+        return replace(new, variables=dict(zip(self.variables, values, strict=True)))
 
     def needs(self, observations: Wanted, rows: Rows) -> Needs:
         """The rows on which each leaf affects the likelihood, given those on which the observations' formulas do."""
@@ -163,7 +167,8 @@ def finished(
 def of_pred(problem: Problem, scope: StreamScope, remarks: Remarks) -> tuple[Equations, Names]:
     machine, classes = started(problem, scope, remarks)
     machine.run(problem.code["PRED"].statements)
-    return finished(machine, scope, problem.code["PRED"], classes, []), machine.names
+    equations = finished(machine, scope, problem.code["PRED"], classes, [])
+    return replace(equations, variables=individual_parameters(machine.variables, timeless=True)), machine.names
 
 
 def with_initialization(equations: Equations, problem: Problem, scope: StreamScope, remarks: Remarks) -> Equations:

@@ -16,6 +16,7 @@ from trialwright.nonmem.stream.subroutines import DIFFERENTIAL, Kinetics
 from trialwright.nonmem.translation.algebra import Names, make, product, rewritten
 from trialwright.nonmem.translation.equations import Compartment, Equations, finished, started
 from trialwright.nonmem.translation.execution import Machine, assignments, element_name
+from trialwright.nonmem.translation.individuals import individual_parameters
 from trialwright.nonmem.translation.kinetics import derivatives
 from trialwright.nonmem.translation.naming import Register, from_comment
 from trialwright.nonmem.translation.rows import Rows, column_names
@@ -83,7 +84,7 @@ def of_predpp(
 
     equations = finished(machine, scope, problem.code["ERROR"], classes, compartments)
     y, y_is = rewritten([equations.y, equations.y_is], {make("equal", item("EVID"), 0): 1}, machine.names)
-    equations = replace(equations, y=y, y_is=y_is)
+    equations = replace(equations, y=y, y_is=y_is, variables=individual_parameters(of_pk))
     equations = _with_model_times(equations, of_pk, machine)
     equations = equations.trimmed([equations.y, equations.y_is], last_dosed(rows, kinetics))
     if not problem.calls_at_doses:

@@ -174,7 +174,7 @@ class _Writer:
             lines.append(_Line(step.gives, step.call))
             done.update([] if step.gives is None else [step.gives])
 
-        while waiting and waiting[-1].call.function not in ("m.compartment", "m.carry"):
+        while waiting and waiting[-1].call.function not in ("m.compartment", "m.carry", "m.tabulate"):
             declare()
         for item in sorted(
             (item for item in self.items if item in self.apart and item in self.names), key=self.names.__getitem__
