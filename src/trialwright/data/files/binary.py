@@ -41,13 +41,16 @@ def binary_kind(name: str, content: bytes) -> str | None:
 def read_arrow(name: str, content: bytes, kind: str) -> Source:
     import pyarrow.parquet
 
+    # In Arrow's own memory, which its threads can free without the GIL; see `loans`. A table may keep parts of it.
+    copy = pa.allocate_buffer(len(content))
+    pa.FixedSizeBufferWriter(copy).write(content)
     try:
         if kind == "parquet":
-            file = pyarrow.parquet.ParquetFile(pa.BufferReader(content))
+            file = pyarrow.parquet.ParquetFile(pa.BufferReader(copy))
             check_size(name, file.metadata.num_rows)
             table = file.read()
         else:
-            table = pa.ipc.open_file(pa.BufferReader(content)).read_all()
+            table = pa.ipc.open_file(pa.BufferReader(copy)).read_all()
         return from_arrow(name, table, first_row=1)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{name} is damaged: {error}") from error

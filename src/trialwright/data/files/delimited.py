@@ -4,8 +4,10 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -17,6 +19,7 @@ import pyarrow.csv
 
 from trialwright.data.columns import NUMBER, matching, texts_of
 from trialwright.data.files.header import SAMPLE_ROWS, Header, find_header
+from trialwright.data.files.loans import Loan
 from trialwright.data.files.packing import gather
 from trialwright.data.files.remarks import drop_remarks
 from trialwright.data.files.source import MOST_ROWS, Source, check_size
@@ -131,21 +134,26 @@ def _cells(name: str, content: bytes, offset: int, separator: str, header: Heade
     quoted = content.find(b'"', offset) >= 0
     # R puts quotes around all text, names included. Then a bare NA is a gap, and "NA" in quotes is a label.
     like_r = quoted and all(f'"{column}"'.encode() in content[:offset] for column in header.names if column)
-    batches = pa.csv.open_csv(
-        pa.BufferReader(pa.py_buffer(content)[offset:]),
-        pa.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 20),  # Threads lose row numbers.
-        pa.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        pa.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(keys, pa.large_string()),
-            null_values=["NA"],
-            strings_can_be_null=like_r,
-            quoted_strings_can_be_null=False,
-        ),
+    reading = pa.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 20)  # Threads lose row numbers.
+    parsing = {"delimiter": separator, "newlines_in_values": quoted, "ignore_empty_lines": False}
+    converting = pa.csv.ConvertOptions(
+        check_utf8=False,
+        column_types=dict.fromkeys(keys, pa.large_string()),
+        null_values=["NA"],
+        strings_can_be_null=like_r,
+        quoted_strings_can_be_null=False,
     )
-    cells = gather(batches, width)
+
+    def batches(loan: Loan) -> Generator[pa.RecordBatch, None, None]:
+        yield from pa.csv.open_csv(
+            pa.BufferReader(loan.of(memoryview(content)[offset:])),
+            reading,
+            pa.csv.ParseOptions(**parsing, invalid_row_handler=loan.of(partial(set_aside))),
+            converting,
+        )
+
+    with Loan() as loan, closing(batches(loan)) as stream:
+        cells = gather(stream, width)
     rows = pd.RangeIndex(header.skip + 1, header.skip + 1 + len(cells) + len(odd))
     cells.index = rows.difference(pd.Index(odd, dtype=int)) if odd else rows
     if quoted and f'{separator} "'.encode() in content[:_SAMPLE_BYTES]:
