@@ -97,6 +97,25 @@ def test_a_regimen_without_observations_is_read_to_predict_for():
     assert_allclose(tw.predict(bolus, regimen)["DV"][1::2], amounts(np.array([5, 17]), 50, 0.1) / 20, rtol=1e-6)
 
 
+def test_predictions_have_their_times_with_those_of_the_doses_that_addl_adds():
+    regimen = pd.DataFrame({"OCC": 1, "TIME": [0, 5, 17], "AMT": [50, 0, 0], "II": [12, 0, 0], "ADDL": [1, 0, 0]})
+    found = tw.predict(bolus, regimen)
+    assert (list(found), found["TIME"].tolist()) == (["TIME", "DV"], [0, 5, 12, 17])
+    assert found["DV"].iloc[2] == pytest.approx(50 * (1 + np.exp(-0.1 * 12)) / 20)  # the two doses, added
+    assert list(tw.predict(bolus, regimen.assign(ID=7))) == ["ID", "TIME", "DV"]
+
+
+def test_a_band_that_is_negative_at_one_bin_meets_a_log_axis_at_that_bin():
+    decay = tw.model(lambda m, time: {"DV": tw.Normal(m.parameter("top", 20) * np.exp(-time), 1)})
+    trial = tw.simulate(decay, tw.Design(times=[0, 1, 3]), n=30, seed=1)
+    check = tw.vpc(tw.evaluate(decay, trial), seed=1)
+    assert check.table["lower"].min() < 0
+    panel = check.plot(log=True).axes[0]
+    corners = np.concatenate([band.get_paths()[0].vertices for band in panel.collections])
+    assert corners[:, 1].min() == panel.get_ylim()[0]
+    assert set(corners[corners[:, 1] == corners[:, 1].min(), 0]) == {3}
+
+
 def test_phenobarbital_from_its_dose_records_has_nonmems_residuals(trial_file):
     """Against NONMEM 7.4.2's table, at its estimates."""
 

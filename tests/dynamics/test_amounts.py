@@ -154,7 +154,9 @@ def test_pk_is_the_usual_system(transit):
     matrix[-1, [1, -1]] = 0.025, -0.25
     times = np.array([0.5, 2, 9, 100])
     wanted = np.array([by_expm(matrix)(80 * np.eye(len(matrix))[0], 0.4, time, 0) for time in times])
-    assert tw.predict(usual, single_dose(times))[1:].to_numpy() == pytest.approx(wanted[:, [1, -1]] / [10, 1], rel=1e-9)
+    assert tw.predict(usual, single_dose(times)).drop(columns=["ID", "TIME"])[1:].to_numpy() == pytest.approx(
+        wanted[:, [1, -1]] / [10, 1], rel=1e-9
+    )
 
 
 @pytest.mark.parametrize(

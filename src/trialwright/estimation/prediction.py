@@ -36,6 +36,7 @@ _TOLERANCE = 1e-9  # of each step of differential equations
 def predict(model: Any, data: Any) -> pd.DataFrame:
     """The typical subject's mean of each endpoint, and value of each `m.output`, on every row of `data.frame`.
 
+    The data's columns of subject and time come first, and tell apart the rows of the doses that ADDL adds.
     The typical subject has random effects of 0, and is in the likelier class of each mixture. The data need no scores;
     where they have some, a model that uses earlier scores uses those. A row that lacks a covariate gets NaN.
 
@@ -47,7 +48,7 @@ def predict(model: Any, data: Any) -> pd.DataFrame:
         raise InputError(f"tw.predict takes a model or a fit, not {type(model).__name__}.")
     if unset := [name for name, value in model.values.items() if np.isnan(value)]:
         raise InputError(f"{unset[0]} has no value to predict from. Give it with model.update(), or fit the model.")
-    if isinstance(data, pd.DataFrame) and not conventional(data, SUBJECTS):
+    if unnamed := isinstance(data, pd.DataFrame) and not conventional(data, SUBJECTS):
         data = data.assign(ID=1)
     data = read(data)
     frame, structure = data.frame, model.structure
@@ -59,7 +60,8 @@ def predict(model: Any, data: Any) -> pd.DataFrame:
     columns = {name: family.expectation() for name, family in zip(structure.endpoints, families, strict=True)}
     if structure.outputs:
         columns |= zip(structure.outputs, evaluate(list(structure.outputs.values()), given, len(data)), strict=True)
-    return pd.DataFrame({name: np.broadcast_to(values, len(data)) for name, values in columns.items()}, frame.index)
+    keys = frame[[name for name in data.key_columns if not (unnamed and name in data.subject)]]
+    return keys.assign(**{name: np.broadcast_to(values, len(data)).copy() for name, values in columns.items()})
 
 
 def typical_values(model: Model, data: Data, tolerance: float, outputs: bool = False) -> dict[Expression, Value]:

@@ -135,6 +135,8 @@ def _panels(endpoint: str, kind: str, rows: pd.DataFrame, strata: list[str]) -> 
 
 def _band(panel: Any, rows: pd.DataFrame, band: str, **line: str) -> None:
     x = rows["x"].to_numpy()
+    if panel.get_yscale() == "log":  # else a band that is negative at one bin drops straight down from its neighbours
+        rows = rows.assign(**{name: rows[name].clip(panel.get_ylim()[0]) for name in ("lower", "median", "upper")})
     if len(x) > 1:
         panel.fill_between(x, rows["lower"], rows["upper"], color=band, alpha=0.28, linewidth=0)
         panel.plot(x, rows["median"], color=band, linewidth=0.8, alpha=0.8)
