@@ -85,7 +85,7 @@ def test_a_ready_made_model(tmp_path, capsys):
         (["--score", "score", "--range", "0", "nan"], "whole numbers"),
         (["--score", "score:0:35", "--range", "0", "36"], "disagree"),
         (["--score", "score:0:35", "--score", "SCORE:0:35"], "twice"),
-        (["--score", "score:0:35", "--control", "placebo"], "--arm"),
+        (["--score", "score:0:35", "--control", "placebo", "--drop", "arm"], "--arm"),
         ([], "Name the scores"),
         (["--model", "missing.py:level"], "no file missing.py"),
         (["--model", "models.py:levle"], "Did you mean 'level'"),

@@ -81,7 +81,7 @@ def test_every_family_finds_the_examples_drug_effect(family):
 
 
 def test_without_arms_time_counts_from_each_subjects_first_row():
-    frame = trial(0 * WEEKS, patients=60)
+    frame = trial(0 * WEEKS, patients=60).drop(columns="arm")
     staggered = frame.assign(week=frame["week"] + 3 * frame["id"] + 50)
     first, second = (tw.standard_fit(item, "y", family="normal") for item in (frame, staggered))
     assert second.fit.loglik == pytest.approx(first.fit.loglik)

@@ -66,6 +66,7 @@ def visits_at(text: str) -> str | list[str]:
 
 def request_from(arguments: argparse.Namespace) -> Request:
     from trialwright.cli.model_file import load_model
+    from trialwright.workflows.arms import with_arms
     from trialwright.workflows.pain import READY
     from trialwright.workflows.standard import on_the_trials_clock
 
@@ -79,6 +80,7 @@ def request_from(arguments: argparse.Namespace) -> Request:
 
     given = [_score(text, arguments) for text in arguments.score or ()]
     data = read_data(arguments, [name for name, _ in given])
+    data = with_arms(data, covariates)
     if not given and len(data.endpoints) != 1:
         raise InputError(f"Name the scores with --score. {suggestion('', data.endpoints or data.frame.columns)}")
     scores = {data.column(name): ends for name, ends in given or [_score(data.endpoints[0], arguments)]}

@@ -21,6 +21,7 @@ from trialwright.modeling.smooth_cutpoints import DEFAULT_PARAMETERS, smooth_cut
 from trialwright.modeling.tracing import Tracer
 from trialwright.output.progress import heeding_progress
 from trialwright.output.text import printable, table
+from trialwright.workflows.arms import with_arms
 from trialwright.workflows.courses import Course, Starts, latent_course
 from trialwright.workflows.outcomes import OUTCOMES, Scale
 from trialwright.workflows.progress import Progress
@@ -95,7 +96,7 @@ def joint_fit(
     first, *others = scales = _declared(data, scores)
     if both := [scale.name for scale in others if scale.name in map(data.column, as_list(covariates))]:
         raise InputError(f"{both[0]} cannot be a covariate, since it is a score.")
-    data = on_the_trials_clock(data)
+    data = on_the_trials_clock(with_arms(data, covariates))
     terms, starts = standard_terms(data, first.name, control, covariates), starts_from(data, first, _FAMILY)
     against = None if reverse is None else _reversed(data, reverse, others)
     links = [_link(data, first, scale, starts, cutpoints, against) for scale in others]

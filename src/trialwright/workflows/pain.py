@@ -25,6 +25,7 @@ from trialwright.families.serial import AR1, Wiener
 from trialwright.modeling import curves
 from trialwright.modeling.model import Model, model
 from trialwright.modeling.tracing import Tracer
+from trialwright.workflows.arms import with_arms
 from trialwright.workflows.terms import Terms, standard_terms
 
 __all__ = ["PUBLISHED", "READY", "ar1", "markov", "wiener"]
@@ -168,7 +169,7 @@ def _diary(data: Any, score: str, covariates: Sequence[str], control: Any) -> _D
             raise InputError("A control needs the data, with their column of arms: arm= in tw.read.")
         return _Diary(score, Terms(covariates={f"beta_{name}": (name, 0.0) for name in as_list(covariates)}))
 
-    data = read(data)
+    data = with_arms(read(data), covariates)
     score = data.column(score)
     scores = data.scores(score, 0, _TOP)
     observed = ~np.isnan(scores)

@@ -19,6 +19,7 @@ from trialwright.modeling.model import Model
 from trialwright.output.progress import heeding_progress
 from trialwright.output.text import Printed, printable
 from trialwright.studies.analyses.visit_scores import apart_from_time, check_exposure
+from trialwright.workflows.arms import with_arms
 from trialwright.workflows.courses import COURSES, Course, Starts
 from trialwright.workflows.effect_shapes import EFFECTS, course_shapes, with_free_effects, with_smooth_effects
 from trialwright.workflows.outcomes import OUTCOMES, Outcome, Scale, can_bend, family_for, with_whole_scores
@@ -107,7 +108,7 @@ def standard_fit(
         does, and "constant" not at all.
     exposure: for counts, the column with the time at risk.
     """
-    data, scale = prepared(data, score, low, high, exposure)
+    data, scale = prepared(with_arms(read(data), covariates), score, low, high, exposure)
     chosen = family_for(scale, family, exposure)
     if family is None and np.count_nonzero(data.observed(scale.name) % 1 > 0) > 1:  # a lone fraction may be a slip
         data = with_whole_scores(data, scale.name)

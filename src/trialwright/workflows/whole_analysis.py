@@ -30,6 +30,7 @@ from trialwright.workflows.analysis.missing import sensitivity_of
 from trialwright.workflows.analysis.models import Asked, fitted_for
 from trialwright.workflows.analysis.parts import AnalysisParts, Choice
 from trialwright.workflows.analysis.text import as_text
+from trialwright.workflows.arms import with_arms
 from trialwright.workflows.event_effects import event_effects
 from trialwright.workflows.progress import Progress, teller
 from trialwright.workflows.schedule import Schedule
@@ -121,6 +122,7 @@ def analyze(
     if given is None:
         data = data if arm is None else replace(data, arm=data.column(arm))
         fitting["covariates"] = [data.column(name) for name in as_list(fitting.get("covariates"))]
+        data = data if model else with_arms(data, fitting["covariates"])
         given = _fitted(data, score, (low, high), model, Asked(control, visit, strata, progress, fitting))
         if not isinstance(given, Fit):
             data = prepared(data, _scores(given)[0], None, None, given.terms.exposure)[0]
@@ -254,7 +256,7 @@ def _arms(data: Data, choice: Choice | None, arm: str | None, control: Any, omit
                 raise InputError("This fit was made with other arms or another control. To change them, pass the data.")
         return arms_of(data, terms.arm, terms.control) if terms.arm else None
     if arm or data.arm or control is not None:
-        return arms_of(data, arm or arm_column(data), control, directed=True)
+        return arms_of(data, arm, control, directed=True)
     try:
         return arms_of(data, column, None, directed=True) if (column := arm_column(data)) else None
     except InputError as error:

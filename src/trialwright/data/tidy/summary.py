@@ -21,7 +21,7 @@ _OF_DOSES = DOSE_ITEMS - {"EVID", "MDV", "CMT"}  # the items that mean nothing o
 
 
 def arm_column(data: Table) -> str | None:
-    """The arm to show: the one given, or else a column with a usual name for it and few levels."""
+    """The arm that was given, or else a column with a usual name for it and few levels."""
     usual = [name for name in conventional(data.frame, ARMS) if 0 < len(data.labels(name)[1]) <= _MOST_ARMS]
     return data.arm or next(iter(usual), None)
 

@@ -10,6 +10,7 @@ import pandas as pd
 from trialwright.data import Data
 from trialwright.data.names import listed
 from trialwright.data.tidy.runs import rows_of
+from trialwright.data.tidy.summary import arm_column
 from trialwright.errors import InputError
 from trialwright.simulation.covariates import arm_columns, constant_within
 from trialwright.simulation.templates import column_for
@@ -30,7 +31,7 @@ class Permuter:
     @classmethod
     def of(cls, data: Data, permute: Sequence[str], strata: Sequence[str], used: Sequence[str]) -> "Permuter":
         """Of the columns `used`, those that tell the arms apart are permuted too."""
-        named = list(dict.fromkeys(map(data.column, permute or filter(None, [data.arm]))))
+        named = list(dict.fromkeys(map(data.column, permute or filter(None, [arm_column(data)]))))
         if not named:
             raise InputError('Name the columns that say how a subject was treated, as in permute=["TRT"].')
         if wrong := [name for name in named if name in (*data.subject, data.time, *map(data.column, strata))]:

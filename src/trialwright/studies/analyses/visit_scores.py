@@ -10,6 +10,7 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.data.columns import changes, find_level, plain
 from trialwright.data.names import conventional, fold, listed
+from trialwright.data.tidy.summary import arm_column
 from trialwright.errors import InputError
 from trialwright.simulation.controls import usual_control
 from trialwright.simulation.trials import SimulatedData
@@ -30,7 +31,7 @@ def arms_of(data: Data, column: str | None, control: Any, directed: bool = False
 
     directed: more than the estimate's sign depends on which arm is the control, so the first of two will not do.
     """
-    if (column := column or data.arm) is None:
+    if (column := column or arm_column(data)) is None:
         raise InputError("Name the column of arms with arm= (--arm).")
     column = data.column(column)
     codes, levels = subject_codes(data, column), data.labels(column)[1]

@@ -13,6 +13,7 @@ from scipy import special
 
 from trialwright.data import Data
 from trialwright.data.names import as_list, counted, fold, listed
+from trialwright.data.tidy.summary import arm_column
 from trialwright.errors import InputError, suggestion
 from trialwright.estimation.results.fit import Fit
 from trialwright.modeling.hazards.accumulation import events_of
@@ -247,7 +248,7 @@ def _rules(responders: Any) -> dict[str, Rule]:
 def compared_arms(fit: Fit, arm: str | None, control: Any) -> tuple[str, dict[int, str]]:
     """The arms' column, and the label of each code that has scores, the control first."""
     data = fit.data
-    if (arm := arm or data.arm) is None:
+    if (arm := arm or arm_column(data)) is None:
         raise InputError("Name the column of arms: arm= here, or in tw.read.")
     arm, (codes, labels) = data.column(arm), data.labels(arm)
     levels = {int(code): labels[code] for code in np.unique(codes[scored_rows(fit.model, data)]) if code >= 0}

@@ -11,7 +11,6 @@ import numpy as np
 from trialwright.data import Data
 from trialwright.data.columns import plain
 from trialwright.data.names import ARMS, as_list, counted, fold, follows, listed
-from trialwright.data.tidy.summary import arm_column
 from trialwright.errors import InputError, suggestion
 from trialwright.simulation.controls import usual_control
 from trialwright.simulation.design import Design
@@ -85,7 +84,7 @@ class Plan(VisitAnalysis):
             named = [name for _, name in self._columns(data)]
             found = [name for name in named if any(follows(name, pattern) for pattern in ARMS)]
             found = found or [name for name in named if data.is_factor(name) and self._has_control(data, name)]
-            column = found[0] if len(found) == 1 else arm_column(data)
+            column = found[0] if len(found) == 1 else None
         return arms_of(data, column, self.control, self.directed)
 
     def _has_control(self, data: Data, column: str) -> bool:
