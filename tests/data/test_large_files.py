@@ -71,3 +71,14 @@ def test_sorting_matches_numpys_lexsort(limits):
 def test_an_empty_column_is_said_to_have_no_levels(clean):
     with pytest.raises(tw.InputError, match="ARM is empty"):
         tw.read(clean.assign(ARM=None)).level("ARM", "Drug")
+
+
+@pytest.mark.parametrize("last", ["S9999", "s0000a", "Z1", "a1", "7", "S0000"])
+def test_sorted_text_ids_are_in_the_order_of_any_others(last, tmp_path):
+    """Numbers come first, then the alphabet without regard to case; Python's sort gives the expected order."""
+    labels = sorted([*(f"S{k:04}" for k in range(3000)), last])
+    frame = pd.DataFrame({"ID": np.repeat(labels, 4), "TIME": np.arange(4 * len(labels))})
+    frame.assign(DV=frame["TIME"] % 7).to_csv(tmp_path / "trial.csv", index=False)
+    data = tw.read(tmp_path / "trial.csv")
+    assert data.subjects.tolist() == sorted(set(labels), key=lambda label: (not label.isdigit(), label.lower()))
+    assert data.frame.sort_values("TIME")["ID"].tolist() == frame["ID"].tolist()

@@ -1,6 +1,6 @@
 """A clean column seen as numbers or as labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,8 +78,29 @@ def distinct(column: pd.Series) -> tuple[pa.Array, np.ndarray]:
     """The distinct texts (blank for a missing one) and each row's position among them."""
     heads, spread = _runs(column)
     texts = texts_of(heads)
+    if _ascend(texts):
+        return whole_array(texts), spread(np.arange(len(texts)))
     encoded = whole_array((texts.fill_null("") if texts.null_count else texts).dictionary_encode())
     return encoded.dictionary, spread(encoded.indices.to_numpy())
+
+
+def _ascend(texts: pa.Array) -> bool:
+    """Whether they are many, and each is above the last, as a sorted file's IDs are. Then none needs looking up."""
+    if len(texts) < 1000 or texts.null_count:
+        return False
+    return all(pc.all(pc.less(part[:-1], part[1:])).as_py() for part in (texts[:100], texts))
+
+
+def letters_of(texts: pa.Array | pa.ChunkedArray) -> Iterator[np.ndarray]:
+    """The bytes behind the texts, which for a slice include others'. They show quickly what no text has."""
+    for chunk in pa.chunked_array(texts, pa.large_string()).chunks:
+        yield np.frombuffer(chunk.buffers()[2] or b"", dtype=np.uint8)
+
+
+def matching_with(letter: str, texts: pa.Array, pattern: str) -> np.ndarray:
+    """As `matching`, and faster, for a pattern that needs a rare letter."""
+    is_there = any((own == ord(letter)).any() for own in letters_of(texts))
+    return matching(texts, pattern) if is_there else np.zeros(len(texts), dtype=bool)
 
 
 def whole_array(texts: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -121,6 +142,8 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         numbers = heads.to_numpy()
         present = np.bincount(numbers) > 0
         return spread((np.cumsum(present) - 1)[numbers]), pd.Index(np.flatnonzero(present))
+    if heads.dtype == "str" and _are_levels_in_order(texts_of(heads)):
+        return spread(np.arange(len(heads))), pd.Index(heads.array)
     codes, levels = heads.factorize()
     if levels.dtype.kind in "fiubM":
         order = levels.argsort()
@@ -133,6 +156,10 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     rank = np.full(len(order) + 1, -1)
     rank[order] = np.arange(len(order))
     return spread(rank[codes]), levels.take(order)
+
+
+def _are_levels_in_order(texts: pa.Array) -> bool:
+    return _ascend(texts) and _ascend(pc.utf8_lower(texts)) and bool(np.isnan(spelt_numbers(texts)).all())
 
 
 def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,9 @@ from trialwright.data.columns import (
     among,
     distinct,
     factorize,
+    letters_of,
     matching,
+    matching_with,
     only_digits,
     plain,
     spelt_numbers,
@@ -206,7 +208,7 @@ def _numbers(source: Source, name: str, text: _Text, marks: frozenset[str]) -> n
 
 def _check_not_rounded(source: Source, name: str, text: _Text) -> None:
     """Refuses an ID such as 1.0100E+05, which has more digits than were written."""
-    texts = text.texts.filter(~only_digits(text.texts) & pc.match_substring(text.texts, "+").to_numpy(False))
+    texts = text.texts.filter(matching_with("+", text.texts, r"\+"))
     for value in texts.to_pylist():
         parts = re.fullmatch(r"\d[.,](\d+)([eE])\+(\d+)", value)
         # R writes 11000000 as 1.1e+07, and loses nothing.
@@ -266,9 +268,7 @@ def _may_merge(texts: pa.Array) -> bool:
 
 def _in_capitals(column: pd.Series) -> bool:
     """Whether no label has a small letter or a full stop, as is so of most IDs. Those have only one spelling."""
-    chunks = pa.chunked_array(texts_of(column), pa.large_string()).chunks
-    letters = (np.frombuffer(chunk.buffers()[2] or b"", dtype=np.uint8) for chunk in chunks)
-    return not any(own.max(initial=0) >= ord("a") or (own == ord(".")).any() for own in letters)
+    return not any(own.max(initial=0) >= ord("a") or (own == ord(".")).any() for own in letters_of(texts_of(column)))
 
 
 def merge_spellings(column: pd.Series) -> tuple[pd.Series, list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import SPREADSHEET_ERROR, changes, encode, matching, only_digits, plain, texts_of
+from trialwright.data.columns import SPREADSHEET_ERROR, changes, encode, matching_with, only_digits, plain, texts_of
 from trialwright.data.files.cells import merge_spellings
 from trialwright.data.names import counted, listed
 from trialwright.data.tidy.trial import Data
@@ -21,7 +21,8 @@ def subject_codes(frame: pd.DataFrame, names: Sequence[str], source: str) -> np.
     for name in names:
         codes, levels = encode(frame[name])
         # A formula that failed identifies nobody.
-        unusable = matching(texts_of(levels), SPREADSHEET_ERROR) if levels.dtype == "str" else levels == np.inf
+        is_text = levels.dtype == "str"
+        unusable = matching_with("#", texts_of(levels), SPREADSHEET_ERROR) if is_text else levels == np.inf
         if unusable.any():
             codes = np.where(unusable[codes], -1, codes)
         if (codes < 0).any():
@@ -30,7 +31,7 @@ def subject_codes(frame: pd.DataFrame, names: Sequence[str], source: str) -> np.
                 f'Fill it in, or leave such rows out with where="{name} is not None" (--where).'
             )
         rounded = levels.dtype.kind == "f" and np.abs(levels.to_numpy()).max() >= 2**53
-        if rounded or (levels.dtype == "str" and levels.str.fullmatch(r"\d[.,]\d+[eE]\+(1[5-9]|[2-9]\d)").any()):
+        if rounded or (is_text and matching_with("+", texts_of(levels), r"^\d[.,]\d+[eE]\+(1[5-9]|[2-9]\d)$").any()):
             raise InputError(
                 f"{name} in {source} has values such as {plain(levels[-1])}, too long to be stored as numbers: their "
                 "last digits are lost, so different subjects may look the same. Export the column again, as text."
