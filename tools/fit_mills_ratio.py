@@ -1,11 +1,13 @@
-"""Derives the rational function of `expressions/special.py` for the Mills ratio on [0, infinity).
+"""Derives a rational function of `expressions/special.py` for the Mills ratio on [0, infinity).
 
 Linearised least squares on the relative error, reweighted toward the minimax solution (Lawson's method).
 """
 
+import sys
+
 import mpmath as mp
 
-DEGREE = 9
+DEGREE = int(sys.argv[1])  # of the numerator: 9 for double precision, 4 for single
 mp.mp.dps = 60
 
 

@@ -1,5 +1,7 @@
 """Likelihoods against closed forms and brute force, and gradients against differences. All data are simulated."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from benchmarks import models
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.search import importance, quadrature
 from trialwright.estimation.search.solving import pose
+from trialwright.expressions.precision import DOUBLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the internals are called without their errstate
 
@@ -131,6 +134,7 @@ def test_gradients_equal_differences(model, frame, method):
         objective = quadrature.integrate(laplace, anchor, np.ones(problem.layout.units, dtype=int), 1.0, top=2)[0]
     if method == "importance":
         objective = importance.maximise(laplace, anchor, None, 3.0).objective
+        objective = objective.by(replace(objective.rule, precision=DOUBLE))  # for differences this fine
     x = anchor.x + 0.05
     steps = 1e-5 * np.eye(len(x))
     differences = [(objective(x + step, anchor).values - objective(x - step, anchor).values) / 2e-5 for step in steps]

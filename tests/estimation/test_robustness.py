@@ -7,6 +7,8 @@ from scipy import optimize
 import trialwright as tw
 from benchmarks import models, references
 from trialwright.estimation.likelihood.laplace import Laplace
+from trialwright.estimation.search import importance
+from trialwright.expressions.precision import DOUBLE
 
 TRIAL = models.ipss_trial(120, seed=5).assign(WEIGHT=lambda frame: 60 + frame["ID"] * 37 % 41)
 
@@ -55,6 +57,7 @@ def test_the_number_of_threads(ipss, monkeypatch):
 @pytest.mark.parametrize("method", ["laplace", "auto"])
 @pytest.mark.parametrize("width", ["1", "2", "4", "8"])
 def test_vector_widths(ipss, width, method, monkeypatch):
+    monkeypatch.setattr(importance, "sufficient_precision", lambda *_: DOUBLE)  # single has a test of its own
     frame = TRIAL.sample(frac=0.8, random_state=1)
     usual = tw.fit(ipss, frame, method)
     monkeypatch.setenv("TRIALWRIGHT_WIDTH", width)

@@ -6,7 +6,9 @@ import pytest
 from scipy import optimize, special, stats
 
 import trialwright as tw
+from benchmarks import models
 from trialwright.estimation.search import importance
+from trialwright.estimation.search.descent import descend
 
 GRID = np.linspace(-6.5, 6.5, 3000)
 NOISE = 0.1
@@ -45,7 +47,7 @@ def test_a_thin_ridge(monkeypatch):
         for b in steps
     ]
     frame, covered = pd.DataFrame({"id": range(100), "y": y}), []
-    for fit in seeded(ridge.fix("sd_loss"), frame, monkeypatch):
+    for fit in seeded(ridge.fix("sd_loss"), frame, monkeypatch, seeds=100):
         assert fit.integration_error < 0.05
         covered.append(abs(fit.loglik + best.fun) < 2 * fit.integration_error)
         assert list(fit.standard_errors.values()) == pytest.approx(np.diag(np.linalg.inv(hessian)) ** 0.5, rel=0.15)
@@ -62,3 +64,16 @@ def test_a_second_mode(monkeypatch):
     fits = list(seeded(model.fix(*model.values), pd.DataFrame({"id": range(60), "y": y}), monkeypatch))
     assert max(fit.integration_error for fit in fits) < 0.05
     assert np.mean([abs(fit.loglik - expected) < 2 * fit.integration_error for fit in fits]) >= 0.9
+
+
+@np.errstate(all="ignore")
+def test_the_last_step_ends_where_a_long_descent_on_the_same_draws_does():
+    optima = [tw.fit(models.ipss, models.ipss_trial(400, seed)).solution.optimum for seed in range(8)]
+    optima = [optimum for optimum in optima if optimum.extrapolated]
+    assert len(optima) >= 3
+    for optimum in optima:
+        nodes, point = optimum.objective, optimum.evaluated()
+        best = descend(nodes, nodes.problem.coordinates, point, optimum.curvature, 1e-4, 30).point
+        assert point.value - best.value < 0.02  # a fifth of a standard error
+        assert optimum.point.value == pytest.approx(best.value, abs=optimum.error / 2)
+        assert optimum.point.values.sum() == pytest.approx(optimum.point.value)

@@ -11,6 +11,7 @@ from casadi import SX
 
 from trialwright.expressions import special
 from trialwright.expressions.graph import Expression, walk
+from trialwright.expressions.precision import DOUBLE, Precision
 
 _DIRECT: dict[str, Callable[..., SX]] = {
     "add": operator.add,
@@ -62,7 +63,7 @@ def column(entries: Sequence[SX | float]) -> SX:
     return ca.densify(ca.vertcat(SX(0, 1), *entries))
 
 
-def lower(roots: Sequence[Expression], symbols: Mapping[Expression, SX]) -> Lowered:
+def lower(roots: Sequence[Expression], symbols: Mapping[Expression, SX], precision: Precision = DOUBLE) -> Lowered:
     """The roots, which `rewriting.prepared` has seen, in terms of symbols for their leaves or for larger parts."""
     known = dict(symbols)
     stand_ins: list[SX] = []
@@ -94,7 +95,7 @@ def lower(roots: Sequence[Expression], symbols: Mapping[Expression, SX]) -> Lowe
         elif item.operation == "lookup":
             known[item] = _select(arguments[1:], arguments[0])
         elif item.operation == "log_interval":
-            known[item] = taylor(special.log_interval(item.label, *arguments), arguments[:2])
+            known[item] = taylor(special.log_interval(item.label, precision, *arguments), arguments[:2])
         elif item.operation in _SPECIAL:
             known[item] = taylor(_SPECIAL[item.operation](*arguments), arguments)
         else:

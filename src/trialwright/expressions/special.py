@@ -13,19 +13,29 @@ import casadi as ca
 import numpy as np
 from casadi import SX
 
+from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
+
 Derivatives = dict[tuple[int, ...], SX]
 
-# The Mills ratio (1 - Phi(x)) / phi(x) on [0, infinity), to a relative 4e-16; from tools/fit_mills_ratio.py.
-_MILLS_NUMERATOR = (
-    1.2533141373154997, 2.01126016004239, 1.5907263785385262, 0.7990294119934784, 0.2785414866462702,
-    0.06966557049226878, 0.01251152791094178, 0.0015630819547712074, 0.0001244366644919134, 4.899117339352184e-06,
-)  # fmt: skip
-_MILLS_DENOMINATOR = (
-    1.0, 2.4026379902585164, 2.6862437755255817, 1.845488191615168, 0.865617851902366, 0.29080413994834114,
-    0.07121885423819811, 0.012635964575118331, 0.0015679810721125561, 0.00012443666449190853, 4.899117339352186e-06,
-)  # fmt: skip
+# The Mills ratio (1 - Phi(x)) / phi(x) on [0, infinity), to a relative 4e-16 or 4e-8; from tools/fit_mills_ratio.py.
+_MILLS_NUMERATOR = {
+    DOUBLE: (
+        1.2533141373154997, 2.01126016004239, 1.5907263785385262, 0.7990294119934784, 0.2785414866462702,
+        0.06966557049226878, 0.01251152791094178, 0.0015630819547712074, 0.0001244366644919134, 4.899117339352184e-06,
+    ),
+    SINGLE: (1.2533141903494853, 1.1895464149370278, 0.5297016647341577, 0.12643090434677803, 0.014188941011754492),
+}  # fmt: skip
+_MILLS_DENOMINATOR = {
+    DOUBLE: (
+        1.0, 2.4026379902585164, 2.6862437755255817, 1.845488191615168, 0.865617851902366, 0.29080413994834114,
+        0.07121885423819811, 0.012635964575118331, 0.0015679810721125561, 0.00012443666449190853, 4.899117339352186e-06,
+    ),
+    SINGLE: (
+        1.0, 1.7470079100061564, 1.3165254681056813, 0.5438704611827865, 0.12643118357404232, 0.014188940410975518,
+    ),
+}  # fmt: skip
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B2, B4, ...
-_FAR = 1e30  # stands for an open end; its tenth power is still finite
+_FAR = {DOUBLE: 1e30, SINGLE: 1e6}  # stands for an open end; the denominator above is still finite there
 
 
 def _polynomial(coefficients: Sequence[float], x: SX) -> SX:
@@ -79,22 +89,22 @@ class _End(NamedTuple):
 _Interval = tuple[SX, SX, _End, _End]
 
 
-def _mills(x: SX) -> SX:
-    return _polynomial(_MILLS_NUMERATOR, x) / _polynomial(_MILLS_DENOMINATOR, x)
+def _mills(x: SX, precision: Precision = DOUBLE) -> SX:
+    return _polynomial(_MILLS_NUMERATOR[precision], x) / _polynomial(_MILLS_DENOMINATOR[precision], x)
 
 
-def _probit(low: SX, high: SX) -> _Interval:
+def _probit(low: SX, high: SX, precision: Precision) -> _Interval:
     def end(x: SX) -> _End:
         return _End(ca.exp((nearest - x) * (nearest + x) * 0.5), -x, x * x - 1)
 
     nearest = ca.if_else(low > 0, low, 0)  # the unit is the density there
     lower, upper = end(low), end(high)
-    beyond_low = lower.density * _mills(ca.fabs(low))
-    mass = ca.if_else(low > 0, beyond_low, math.sqrt(2 * math.pi) - beyond_low) - upper.density * _mills(high)
+    beyond_low, beyond_high = lower.density * _mills(ca.fabs(low), precision), upper.density * _mills(high, precision)
+    mass = ca.if_else(low > 0, beyond_low, math.sqrt(2 * math.pi) - beyond_low) - beyond_high
     return -0.5 * nearest**2 - math.log(2 * math.pi) / 2, mass, lower, upper
 
 
-def _logit(low: SX, high: SX) -> _Interval:
+def _logit(low: SX, high: SX, precision: Precision) -> _Interval:
     def end(tail: SX, below: SX) -> _End:
         return _End(tail * below, 1 - 2 * below, 1 - 6 * below * (1 - below))
 
@@ -113,7 +123,7 @@ def _student_tail(x: SX) -> SX:
     return r * r * (3 - r) / 4
 
 
-def _student(low: SX, high: SX) -> _Interval:
+def _student(low: SX, high: SX, precision: Precision) -> _Interval:
     def end(x: SX) -> _End:
         inverse = 1 / (4 + x * x)
         return _End(12 * inverse**2 / ca.sqrt(4 + x * x), -5 * x * inverse, (30 * x * x - 20) * inverse**2)
@@ -131,15 +141,15 @@ _UPPER_TAILS = {
 
 def cumulative(link: str, x: SX) -> SX:
     """F(x), which is not to be differentiated."""
-    tail = _UPPER_TAILS[link](ca.fmin(ca.fabs(x), _FAR))
+    tail = _UPPER_TAILS[link](ca.fmin(ca.fabs(x), _FAR[DOUBLE]))
     return ca.if_else(x > 0, 1 - tail, tail)
 
 
-def log_interval(link: str, lower: SX, upper: SX, has_lower: SX, has_upper: SX) -> Derivatives:
+def log_interval(link: str, precision: Precision, lower: SX, upper: SX, has_lower: SX, has_upper: SX) -> Derivatives:
     """log(F(upper) - F(lower)). The links are symmetric, so the interval is reflected to where the tail is small."""
-    a, b = ca.if_else(has_lower, lower, -_FAR), ca.if_else(has_upper, upper, _FAR)
+    a, b = ca.if_else(has_lower, lower, -_FAR[precision]), ca.if_else(has_upper, upper, _FAR[precision])
     flip = a + b < 0
-    log_unit, mass, low, high = _LINKS[link](ca.if_else(flip, -b, a), ca.if_else(flip, -a, b))
+    log_unit, mass, low, high = _LINKS[link](ca.if_else(flip, -b, a), ca.if_else(flip, -a, b), precision)
 
     derivatives: Derivatives = {(): log_unit + ca.log(mass)}
     for index, sign, plain, reflected in ((0, -1, low, high), (1, 1, high, low)):
@@ -173,4 +183,4 @@ def log_interval_of_numbers(link: str, *arguments: Any) -> Any:
 @cache
 def _interval_function(link: str) -> ca.Function:
     arguments = SX.sym("arguments", 4)
-    return ca.Function("log_interval", [arguments], [log_interval(link, *ca.vertsplit(arguments))[()]])
+    return ca.Function("log_interval", [arguments], [log_interval(link, DOUBLE, *ca.vertsplit(arguments))[()]])

@@ -45,7 +45,8 @@ def triangle(size: int) -> list[tuple[int, int]]:
 class Array:
     """Entries `stride` numbers apart. Indexing loads one and assignment stores it; a matrix goes row by row.
 
-    A `symmetric` matrix keeps only the cells of `triangle`. A `uniform` array has one number for all lanes.
+    A `symmetric` matrix keeps only the cells of `triangle`. A `uniform` array has one number for all lanes. That,
+    and an array that is `outside` the kernel, holds doubles whatever the kernel computes in.
     """
 
     address: Register
@@ -53,18 +54,19 @@ class Array:
     shape: tuple[int, ...]
     symmetric: bool = False
     uniform: bool = False
+    outside: bool = False
 
     @classmethod
     def new(cls, b: Builder, *shape: int, symmetric: bool = False) -> "Array":
         """All 0."""
-        array = cls(b.scratch, b.width, shape, symmetric)
+        array = cls(b.scratch, b.stride, shape, symmetric)
         array = replace(array, address=b.memory(array.size))
         array.fill(-0.0)  # adding this is no operation, which adding 0.0 is not quite
         return array
 
     @classmethod
     def of(cls, b: Builder, values: Sequence[Operand]) -> "Array":
-        array = cls(b.memory(len(values)), b.width, (len(values),))
+        array = cls(b.memory(len(values)), b.stride, (len(values),))
         for position, value in enumerate(values):
             array[position] = value
         return array
@@ -101,10 +103,14 @@ class Array:
         return b.binary("ashr", least * (width - least), 1) + b.integer("smax", row, column)
 
     def __getitem__(self, index: Index | tuple[Index, Index]) -> Register:
-        return (self.builder.broadcast if self.uniform else self.builder.load)(self.at(index))
+        b, address = self.builder, self.at(index)
+        return (
+            b.broadcast(address) if self.uniform else b.narrowed(b.load(address, b.doubles if self.outside else None))
+        )
 
     def __setitem__(self, index: Index | tuple[Index, Index], value: Operand) -> None:
-        self.builder.store(value, self.at(index))
+        b = self.builder
+        b.store(b.widened(b.cast(value, b.real)) if self.outside else value, self.at(index))
 
     def entries(self) -> Iterator[Index]:
         """A loop over the entries' numbers."""
@@ -123,7 +129,7 @@ class Array:
             self[entry] = source[entry] if lanes is None else self.builder.select(lanes, source[entry], self[entry])
 
     def copy(self) -> "Array":
-        array = Array(self.builder.memory(self.size), self.builder.width, self.shape, self.symmetric)
+        array = Array(self.builder.memory(self.size), self.builder.stride, self.shape, self.symmetric)
         array.take(self)
         return array
 

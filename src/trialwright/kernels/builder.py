@@ -1,9 +1,12 @@
 """Writes a kernel as LLVM IR text, which is many times quicker than building it with `llvmlite.ir`."""
 
+import ctypes
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from trialwright.expressions.precision import DOUBLE, Precision
 
 INTEGER, POINTER, FLAG = "i64", "ptr", "i1"
 _HEADER = 16  # numbers at the start of the scratch: whole vectors of any width
@@ -12,7 +15,7 @@ _MOST_ON_STACK = 256  # vectors in one array
 
 @dataclass(frozen=True, slots=True)
 class Register:
-    """A value in the kernel. Arithmetic on it writes an instruction; a pointer plus n is n numbers further on."""
+    """A value in the kernel. Arithmetic on it writes an instruction; a pointer plus n is n doubles further on."""
 
     builder: "Builder"
     type: str
@@ -50,12 +53,13 @@ class Builder:
     `arguments` is a table of the addresses and integers that the kernel asks for by name. It does the items from
     `begin` to `end`, with `scratch` as working memory of its own. That starts with two integers: how many numbers the
     tape has room for, and a flag that the kernel sets if that was too few. The reserved memory follows, then the tape.
+    A vector in the kernel's own memory has its `precision`, and takes the room of `stride` doubles.
     """
 
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self.real, self.mask = f"<{width} x double>", f"<{width} x i1>"
-        self.bits, self.indexes = f"<{width} x i64>", f"<{width} x i32>"
+    def __init__(self, width: int, precision: Precision = DOUBLE) -> None:
+        self.width, self.precision, self.stride = width, precision, width * precision.bits // DOUBLE.bits
+        self.real, self.doubles = f"<{width} x {precision.name}>", f"<{width} x double>"
+        self.bits, self.indexes, self.mask = (f"<{width} x i{bits}>" for bits in (precision.bits, 32, 1))
         self.begin, self.end = Register(self, INTEGER, "%begin"), Register(self, INTEGER, "%end")
         self.scratch = Register(self, POINTER, "%scratch")
         self.tape = Register(self, POINTER, "%tape")
@@ -93,7 +97,8 @@ class Builder:
         """A constant of this type; or a mask as 0 and 1; or a vector as the mask of its lanes that are not 0."""
         if not isinstance(value, Register):
             if type == self.real:
-                return Register(self, type, f"splat (double 0x{struct.pack('>d', value).hex()})")
+                rounded = value if self.precision is DOUBLE else ctypes.c_float(value).value
+                return Register(self, type, f"splat ({self.precision.name} 0x{struct.pack('>d', rounded).hex()})")
             if type == self.mask:
                 return Register(self, type, f"splat (i1 {int(bool(value))})")
             return Register(self, type, str(int(value)) if type == INTEGER else f"splat ({type[-4:-1]} {int(value)})")
@@ -103,6 +108,15 @@ class Builder:
 
     def convert(self, instruction: str, value: Register, type: str) -> Register:
         return self.write(type, f"{instruction} {value} to {type}")
+
+    def narrowed(self, value: Register) -> Register:
+        """A double, or a vector of them, in the kernel's precision."""
+        type = value.type.replace("double", self.precision.name)
+        return value if type == value.type else self.convert("fptrunc", value, type)
+
+    def widened(self, value: Register) -> Register:
+        type = value.type.replace(self.precision.name, "double")
+        return value if type == value.type else self.convert("fpext", value, type)
 
     def binary(self, instruction: str, left: Register, right: Operand) -> Register:
         return self.write(left.type, f"{instruction} {left}, {self.cast(right, left.type).name}")
@@ -128,7 +142,7 @@ class Builder:
 
     def intrinsic(self, name: str, *arguments: Operand) -> Register:
         operands = [self.cast(argument, self.real) for argument in arguments]
-        return self.call(self.real, f"llvm.{name}.v{self.width}f64", *operands)
+        return self.call(self.real, f"llvm.{name}.v{self.width}f{self.precision.bits}", *operands)
 
     def any(self, lanes: Register) -> Register:
         return self.call(FLAG, f"llvm.vector.reduce.or.v{self.width}i1", self.cast(lanes, self.mask))
@@ -142,28 +156,29 @@ class Builder:
         return self.write(type or self.real, f"load {type or self.real}, {address}, align 8")
 
     def broadcast(self, address: Register) -> Register:
-        """One number from memory, in every lane."""
-        return self.splat(self.load(address, "double"))
+        """One double from memory, in every lane."""
+        return self.splat(self.narrowed(self.load(address, "double")))
 
     def store(self, value: Operand, address: Register) -> None:
         numeric = not isinstance(value, Register) or value.type == self.mask
         self._lines.append(f"store {self.cast(value, self.real) if numeric else value}, {address}, align 8")
 
     def store_total(self, vector: Register, address: Register) -> None:
-        """Stores the sum of the lanes."""
-        function = f"llvm.vector.reduce.fadd.v{self.width}f64"
-        self._declarations[f"declare double @{function}(double, {self.real})"] = None
-        self.store(self.write("double", f"call reassoc double @{function}(double -0.0, {vector})"), address)
+        """Stores the sum of the lanes, as a double."""
+        function, type = f"llvm.vector.reduce.fadd.v{self.width}f{self.precision.bits}", self.precision.name
+        self._declarations[f"declare {type} @{function}({type}, {self.real})"] = None
+        self.store(self.widened(self.write(type, f"call reassoc {type} @{function}({type} -0.0, {vector})")), address)
 
     def lane(self, vector: Register, position: int) -> Register:
-        type = "double" if vector.type == self.real else "i32"
-        return self.write(type, f"extractelement {vector}, i32 {position}")
+        """As a double."""
+        return self.widened(self.write(self.precision.name, f"extractelement {vector}, i32 {position}"))
 
     def vector(self, scalars: Sequence[Register]) -> Register:
-        vector = Register(self, self.real, "poison")
+        """From doubles."""
+        vector = Register(self, self.doubles, "poison")
         for position, scalar in enumerate(scalars):
-            vector = self.write(self.real, f"insertelement {vector}, {scalar}, i32 {position}")
-        return vector
+            vector = self.write(self.doubles, f"insertelement {vector}, {scalar}, i32 {position}")
+        return self.narrowed(vector)
 
     def variable(self, initial: Operand, type: str | None = None) -> Register:
         """The address of a value that may change; LLVM keeps it in a register if it can."""
@@ -175,8 +190,8 @@ class Builder:
     def memory(self, vectors: int) -> Register:
         """The address of room for these vectors. LLVM keeps a few in registers, if no index into them varies."""
         if vectors > _MOST_ON_STACK:
-            self.reserved += vectors * self.width
-            return self.scratch + (self.reserved - vectors * self.width)
+            self.reserved += vectors * self.stride
+            return self.scratch + (self.reserved - vectors * self.stride)
         address = Register(self, POINTER, f"%variable{len(self._entry)}")
         self._entry.append(f"{address.name} = alloca [{max(vectors, 1)} x {self.real}]")
         return address

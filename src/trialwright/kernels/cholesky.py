@@ -27,7 +27,7 @@ class Cholesky:
 
     def _column(self, j: Index) -> Array:
         """Indexed by row, from j on."""
-        return Array(self._lower.at((j, j)) + j * -self._builder.width, self._builder.width, (self._size,))
+        return Array(self._lower.at((j, j)) + j * -self._builder.stride, self._builder.stride, (self._size,))
 
     def column(self, j: Index) -> Array:
         """Of L."""

@@ -10,6 +10,7 @@ from casadi import SX
 from trialwright.expressions.functions import compute, positions_in
 from trialwright.expressions.graph import Expression, Value, leaves, walk
 from trialwright.expressions.lowering import column, lower
+from trialwright.expressions.precision import DOUBLE, Precision
 from trialwright.expressions.rewriting import of_data, prepared
 from trialwright.expressions.stages import Assign, Stage, While, expressions_in, flattened
 from trialwright.kernels.steps import Repeat, Step, Update
@@ -23,8 +24,14 @@ class Routine:
     """
 
     def __init__(
-        self, before: Sequence[Stage], results: Sequence[Expression], after: Assign, effects: Sequence[Expression]
+        self,
+        before: Sequence[Stage],
+        results: Sequence[Expression],
+        after: Assign,
+        effects: Sequence[Expression],
+        precision: Precision = DOUBLE,
     ) -> None:
+        self.precision = precision
         states = _needed_states([*before, after], results)
         before, after = _prepared(before, states), _kept(after, states)
         self.roots = prepared([*results, *after.values])
@@ -59,10 +66,10 @@ class Routine:
             return Repeat(update([0], [stage.condition], True), tuple(map(lowered, stage.body)), stage.once)
 
         def update(targets: Sequence[int], values: Sequence[Expression], exact: bool) -> Update:
-            own = lower(values, symbols)
+            own = lower(values, symbols, precision)
             return Update(dict(zip(targets, ca.vertsplit(own.formulas), strict=True)), own.resolve, exact)
 
-        observed = lower(self.roots, symbols)
+        observed = lower(self.roots, symbols, precision)
         self.results = observed.formulas[: len(results), 0]
         following = {positions[state]: observed.formulas[len(results) + k] for k, state in enumerate(after.states)}
         self.step = Step(

@@ -40,7 +40,8 @@ class Lanes:
 class Rows:
     """A kernel's view of a table of `Lanes`, from the arguments `rows`, `firsts`, `counts`, `lengths` and `shared`.
 
-    With `lengths`, each lane has a subject of its own with that many rows. Without, all lanes share one subject.
+    With `lengths`, each lane has a subject of its own with that many rows. Without, all lanes share one subject,
+    and only then may the kernel be in single precision.
     """
 
     first: Register
@@ -74,13 +75,16 @@ class Row:
 
     def entries(self) -> list[Register]:
         b = self._builder
-        loaded = [[b.load(self._shared + position, "double") for position in lanes] for lanes in self._positions]
-        return [b.splat(lanes[0]) if len(lanes) == 1 else b.vector(lanes) for lanes in loaded]
+        addresses = [[self._shared + position for position in lanes] for lanes in self._positions]
+        return [
+            b.broadcast(lanes[0]) if len(lanes) == 1 else b.vector([b.load(own, "double") for own in lanes])
+            for lanes in addresses
+        ]
 
     def add_to_entry(self, table: Register, depth: int, entry: int, amount: Operand) -> None:
         """Adds to the first column of a table, (shared, depth), in the row that this entry was loaded from."""
         b = self._builder
-        addresses = [table + position * (depth * b.width) for position in self._positions[entry]]
+        addresses = [table + position * (depth * b.stride) for position in self._positions[entry]]
         if len(addresses) == 1:
             b.accumulate(addresses[0], amount)
             return

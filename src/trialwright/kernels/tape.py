@@ -10,7 +10,7 @@ class Tape:
 
     def __init__(self, b: Builder, most_at_once: int) -> None:
         self._builder, self._top = b, b.variable(0, INTEGER)
-        self._full, b.overrun = b.load(b.scratch, INTEGER), max(b.overrun, (most_at_once + 1) * b.width)
+        self._full, b.overrun = b.load(b.scratch, INTEGER), max(b.overrun, (most_at_once + 1) * b.stride)
 
     def push(self, values: Sequence[Register]) -> None:
         """Vectors or integers."""
@@ -18,15 +18,15 @@ class Tape:
         if values:
             top = b.load(self._top, INTEGER)
             for k, value in enumerate(values):
-                b.store(value, b.tape + top + k * b.width)
-            b.store(b.integer("smin", top + len(values) * b.width, self._full), self._top)
+                b.store(value, b.tape + top + k * b.stride)
+            b.store(b.integer("smin", top + len(values) * b.stride, self._full), self._top)
 
     def pop(self, count: int, type: str | None = None) -> list[Register]:
         """The values of the last push, in their order."""
         b = self._builder
-        top = b.load(self._top, INTEGER) - count * b.width
+        top = b.load(self._top, INTEGER) - count * b.stride
         b.store(top, self._top)
-        return [b.load(b.tape + top + k * b.width, type) for k in range(count)]
+        return [b.load(b.tape + top + k * b.stride, type) for k in range(count)]
 
     def close(self) -> Register:
         """The flag that nothing was lost."""

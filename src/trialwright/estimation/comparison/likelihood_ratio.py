@@ -75,7 +75,7 @@ def fit_nested(
 def _on_same_draws(full: Fit, null: Mapping[str, float], restriction: Restriction) -> NestedFits | None:
     if not full.converged or (reduced := _null_on_same_nodes(full, null)) is None:
         return None
-    larger, smaller = full.solution.optimum.point, reduced.optimum.point
+    larger, smaller = full.solution.optimum.evaluated(), reduced.optimum.point
     if (statistic := 2 * (smaller.value - larger.value)) <= -2 * _ARRIVED:  # the full fit was no maximum
         return None
     error = 2 * float(np.linalg.norm(importance.deviations(larger) - importance.deviations(smaller)))

@@ -10,6 +10,7 @@ import numpy as np
 
 from trialwright.estimation.likelihood.laplace import Modes
 from trialwright.estimation.likelihood.problem import Problem
+from trialwright.estimation.likelihood.stacks import inverses
 
 _MOST_LEARNED = 0.9999  # at 1, the nodes would stretch without end as a standard deviation goes to 0
 
@@ -33,6 +34,8 @@ class Flow:
     def completed_by(self, other: "Flow") -> "Flow":
         """The other's, for the units where this one is not finite."""
         known = np.isfinite(self.motion.sum(axis=(0, 1)) + self.learned.sum(axis=0) + self.drift.sum(axis=(0, 1)))
+        if known.all():
+            return self
         return Flow(*(np.where(known, *pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
@@ -57,14 +60,14 @@ def steadiest(means: dict[str, np.ndarray], factor: np.ndarray, moving: np.ndarr
     """
     (size, units), cells = means["slope"].shape, factor.shape[1]
     features = np.concatenate([means["slope"], means["stretch"], np.roll(means["gradients"], cells, axis=0)])
-    with_slope = (means["products"].reshape(-1, size, units) - features[:, None] * means["slope"]).T
-    gram = np.nan_to_num(with_slope[:, :, :size])
-    gram = gram + np.eye(size) * (1e-10 * np.abs(gram) + 1e-9)
-    fitted = np.linalg.solve(gram, with_slope[:, :, size:]).T  # (stretches and shared entries, effects, units)
+    with_slope = means["products"].reshape(-1, size, units) - features[:, None] * means["slope"]
+    gram, diagonal = with_slope[:size], (np.arange(size),) * 2
+    gram[diagonal] += 1e-10 * np.abs(gram[diagonal]) + 1e-9
+    fitted = np.einsum("fiu,iju->fju", with_slope[size:], inverses(gram))  # of the stretches and the shared entries
     drift, coefficients = fitted[:size], np.roll(fitted[size:], -cells, axis=0)
 
     stretch, scale = means["stretch"], factor @ means["gradients"][-cells:]
-    of_stretch = with_slope.T[size : 2 * size]
+    of_stretch = with_slope[size : 2 * size]
     variance = means["stretch_square"] - stretch**2 - (drift * of_stretch).sum(axis=1)
     covariance = means["stretch_scale"] - stretch * scale
     covariance -= (np.tensordot(factor, coefficients[-cells:], 1) * of_stretch).sum(axis=1)

@@ -12,6 +12,7 @@ from trialwright.estimation.likelihood.typical import Typical
 from trialwright.expressions.columns import Observed
 from trialwright.expressions.functions import where
 from trialwright.expressions.graph import Expression, as_expression, walk
+from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
 from trialwright.expressions.stages import Assign, Stage, when
 from trialwright.kernels.routine import Routine
 from trialwright.modeling.dynamics.clock import FAULT
@@ -36,12 +37,19 @@ class Formula(Routine):
         factor_cells: tuple[tuple[int, int], ...],
         stacked: bool,
         method: str,
+        precision: Precision = DOUBLE,
     ) -> None:
-        super().__init__(before, results, after, effects)
+        super().__init__(before, results, after, effects, precision)
+        self._given = before, results, after, effects, factor_cells, stacked, method
         self.effects, self.factor_cells, self.stacked = len(effects), factor_cells, stacked
         self.term, self.moments = -self.results[0], self.results[1:, 0]
         self.method, self.uses_information = method, len(results) > 1
         self.effort = 20 if self.repeats else 1  # roughly, of a row against a plain one, to decide on threads
+
+    @cached_property
+    def in_single(self) -> "Formula":
+        """The same, for a kernel in single precision."""
+        return Formula(*self._given, SINGLE)
 
     def factor_values(self, shared: np.ndarray) -> np.ndarray:
         matrix = np.zeros((self.effects, self.effects))

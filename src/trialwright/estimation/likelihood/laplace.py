@@ -54,14 +54,6 @@ class Piece:
     pull: np.ndarray
     target: np.ndarray
 
-    @classmethod
-    def stacked(cls, pieces: list["Piece"]) -> "Piece":
-        """With the pieces as each array's first axis."""
-        return cls(*(np.stack(arrays) for arrays in zip(*(vars(piece).values() for piece in pieces), strict=True)))
-
-    def __getitem__(self, index: tuple[np.ndarray, ...]) -> "Piece":
-        return Piece(*(array[index] for array in vars(self).values()))
-
 
 class Laplace:
     """An `Objective`. Unless `smoothed`, it is Laplace's own formula for every unit whose curvature is positive."""
@@ -123,19 +115,20 @@ class Laplace:
     def piece(self, near: Modes, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
         """Under the window of `mode_sheet`. The last three are (units, effects)."""
         layout, part = self.problem.layout, self._modes.rows
-        modes, lanes = self._modes.empty(layout.stride), np.minimum(np.arange(layout.stride), layout.units - 1)
-        modes[: part["target"].stop] = np.hstack([start, pull, target])[lanes].T
+        modes, units = self._modes.empty(layout.stride), layout.units
+        for name, given in (("start", start), ("pull", pull), ("target", target)):
+            modes[part[name], :units] = given.T
+        modes[: part["target"].stop, units:] = modes[: part["target"].stop, units - 1, None]
         modes[part["guess"]] = near.hessian[: part["guess"].stop - part["guess"].start]
         arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
         self._find_modes(arguments | {"chances": np.array([_ENDLESS])}, layout.stride // layout.width, 3 * self._work)
-        found = modes[:, : layout.units].T
+        found = {name: modes[rows, :units] for name, rows in part.items()}
         # Copies, since a view would keep the whole sheet for as long as the piece lasts.
-        mode, joint = found[:, part["mode"]].copy(), found[:, part["joint"].start]
         return Piece(
-            mode,
-            found[:, part["weights"]].reshape(*mode.shape, -1).copy(),
-            joint - (pull * (mode - target) ** 2).sum(axis=1) / 2,
-            joint + found[:, part["log_determinant"].start] / 2,
+            found["mode"].copy().T,
+            found["weights"].copy().T.reshape(*start.shape, -1),
+            found["joint"][0] - (found["pull"] * (found["mode"] - found["target"]) ** 2).sum(axis=0) / 2,
+            found["joint"][0] + found["log_determinant"][0] / 2,
             pull,
             target,
         )

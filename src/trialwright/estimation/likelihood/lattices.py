@@ -8,10 +8,13 @@ import numpy as np
 
 from trialwright.estimation.likelihood.problem import Problem
 from trialwright.estimation.likelihood.rules import Rule, active_effects, as_table, node_width
+from trialwright.estimation.likelihood.stacks import inverses_by_row
+from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
 
 _CANDIDATES = 48
 _WEIGHT = 0.1  # how much each further coordinate of an interaction is taken to matter
-_LOWEST_LEVEL = 4  # of a component, which has 2^level draws
+_SHIFTS = 2**22  # to choose from: a shifted point is then exact in single precision, and is never 0 or 1
+_LOWEST_LEVELS = {DOUBLE: 4, SINGLE: 5}  # of a component, whose 2^level draws then fill the widest vector
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +34,9 @@ class Components:
 
     def density(self, points: np.ndarray) -> np.ndarray:
         """Of each component, times its share, at its own points: (components, effects, points)."""
-        tails = np.exp(-np.abs(np.linalg.inv(self.roots) @ (points - self.centres[:, :, None])))
-        height = self.shares / self.roots.diagonal(0, 1, 2).prod(axis=1)
-        return height[:, None] * tails.prod(axis=1) / (1 + tails).prod(axis=1) ** 2 + 1e-200
+        halves = inverses_by_row(2 * self.roots) @ (points - self.centres[:, :, None])
+        height = self.shares / (4 * self.roots.diagonal(0, 1, 2)).prod(axis=1)
+        return height[:, None] / np.cosh(halves, out=halves).prod(axis=1) ** 2 + 1e-200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -42,7 +45,7 @@ class LatticeRule(Rule):
 
 
 def lattice_rule(
-    problem: Problem, source: Components, levels: np.ndarray, seed: list[int], replicates: int
+    problem: Problem, source: Components, levels: np.ndarray, seed: list[int], replicates: int, precision: Precision
 ) -> LatticeRule:
     """About 2^level draws for each unit, in the z of its main component.
 
@@ -51,24 +54,25 @@ def lattice_rule(
     layout, active = problem.layout, active_effects(problem)
     spans = np.searchsorted(source.units, np.arange(layout.units + 1))
     shares = source.shares / np.add.reduceat(source.shares, spans[:-1])[source.units]
-    own = np.maximum(levels[source.units] + np.round(np.log2(shares)).astype(int), _LOWEST_LEVEL)
-    table, offsets, sizes = lattice_table(active, int(own.max()), node_width(problem))
+    own = np.maximum(levels[source.units] + np.round(np.log2(shares)).astype(int), _LOWEST_LEVELS[precision])
+    table, offsets, sizes = lattice_table(active, int(own.max()), node_width(problem, precision))
 
     mains, cells, draws = spans[source.units], np.triu_indices(len(active))[::-1], 2.0**own
     branch = mains != np.arange(len(mains))
-    back = np.linalg.inv(source.roots[mains[branch]])
+    back = inverses_by_row(source.roots[mains[branch]])
     centres, (roots, inverses) = np.zeros_like(source.centres), np.tile(np.eye(len(active)), (2, len(mains), 1, 1))
     centres[branch] = (back @ (source.centres - source.centres[mains])[branch, :, None])[:, :, 0]
     roots[branch] = back @ source.roots[branch]
-    inverses[branch] = np.linalg.inv(roots[branch])
+    inverses[branch] = inverses_by_row(roots[branch])
     crowding = draws / roots.diagonal(0, 1, 2).prod(axis=1)
     rows = np.column_stack([centres, roots[:, *cells], inverses[:, *cells], crowding, draws])
 
     shape = (len(active), layout.subjects.max() + 1, replicates)
     shifts = np.random.default_rng(seed).random(shape)[:, np.repeat(layout.subjects, layout.classes)]
+    shifts = (np.floor(shifts * _SHIFTS) + 0.5) / _SHIFTS
     shifts = np.moveaxis(shifts, 2, 0) * np.array(active)[:, None]
     return LatticeRule(
-        levels, table, offsets[own], sizes[own], spans, np.ascontiguousarray(rows), shifts, source=source
+        levels, table, offsets[own], sizes[own], spans, np.ascontiguousarray(rows), shifts, precision, source=source
     )
 
 

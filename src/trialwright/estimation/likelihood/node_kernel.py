@@ -16,6 +16,7 @@ from casadi import SX
 
 from trialwright.estimation.likelihood.formula import Formula
 from trialwright.estimation.likelihood.mode_kernel import factor_of
+from trialwright.expressions.precision import DOUBLE
 from trialwright.kernels import elementary
 from trialwright.kernels.arrays import Array, Index, Sparse, dot, each_cell, span, triangle
 from trialwright.kernels.builder import INTEGER, Builder, Register
@@ -24,6 +25,7 @@ from trialwright.kernels.rows import Rows
 from trialwright.kernels.sheets import Sheet
 from trialwright.kernels.sweeps import GradientSweep
 
+LEAST_SINGLE_WEIGHT = 1e-18  # the square of a smaller one would be subnormal, and slow
 _FEW = 36  # sums that are worth keeping in registers, where no loop can index them
 
 
@@ -61,7 +63,7 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
     A component's nodes are `batches[component]` vectors of `table`, (vectors, effects + 1, width), from its `offsets`.
     With `keep`, each vector's u and weight go to `kept`, which is shaped like the table, from `kept_from[unit]` on.
     """
-    size, tabled, b = formula.effects, len(formula.shared), Builder(width)
+    size, tabled, b = formula.effects, len(formula.shared), Builder(width, formula.precision)
     sweep = GradientSweep(formula.step, formula.term, formula.term, SX(0, 1))
     with b.loop(b.begin, b.end) as unit:
         rows, factor = Rows.of(b, unit, layout_width, whole_block=False), factor_of(b, formula)
@@ -72,7 +74,7 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
         components, done = [b.load(b.argument("spans") + unit + k, INTEGER) for k in range(2)], b.variable(0, INTEGER)
 
         with _batches(b, components) as (component, batch):
-            node = Array(b.argument("table") + batch * ((size + 1) * width), width, (size + 1,)).copy()
+            node = _vectors(b, "table", batch, size + 1).copy()
             with b.when(sampled):
                 _draw(node, placed["shift"], component, components)
             offset, standard = Sparse(size, triangle(size), placed["root"]).times(node), Array.new(b, size)
@@ -81,7 +83,7 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
             table = Array.new(b, tabled, 1)
             term, slopes = sweep.write(b, rows, {"effects": factor.times(standard).values(), "weights": []}, table)
             weight = elementary.exp(node[size] + placed["level"][0] - term[0] - dot(standard, standard) * 0.5)
-            counts = b.compare("ogt", weight, 0.0)  # far out, the density may be 0 and its gradient NaN
+            counts = _counts(weight)
             weight = b.select(counts, weight, 0.0)
             for k in slopes.entries():
                 slopes[k] = b.select(counts, slopes[k], 0.0)
@@ -93,7 +95,7 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
                 _add_products(sums["products"], [features.copy(), table], features.part(0, size), weight)
             with b.when(keep):
                 number = b.load(b.argument("kept_from") + unit, INTEGER) + b.load(done, INTEGER)
-                kept = Array(b.argument("kept") + number * ((size + 1) * width), width, (size + 1,))
+                kept = _vectors(b, "kept", number, size + 1)
                 kept.part(0, size).take(standard)
                 kept[size] = weight
                 b.store(b.load(done, INTEGER) + 1, done)
@@ -105,6 +107,20 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
         _store_totals(in_shared, totals["gradients"])
         _store_totals(in_factor, totals["gradients"], tabled)
     return Kernel(b)
+
+
+def _vectors(b: Builder, name: str, batch: Register, size: int) -> Array:
+    """One batch of an argument that is (batches, size, width)."""
+    return Array(b.argument(name) + batch * (size * b.width), b.width, (size,), outside=True)
+
+
+def _counts(weight: Register) -> Register:
+    """Far out, the density may be 0 or undefined, and its gradient NaN. Such a node is left out.
+
+    In single precision, though, NaN may come of an overflow. So it stays, and spoils the unit's sums for all to see.
+    """
+    b = weight.builder
+    return b.compare("ogt", weight, 0.0) if b.precision is DOUBLE else b.compare("ugt", weight, LEAST_SINGLE_WEIGHT)
 
 
 def _add_moments(

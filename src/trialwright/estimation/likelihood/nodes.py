@@ -2,16 +2,22 @@
 
 import math
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from trialwright.estimation.likelihood.flows import Flow, bends, steadiest
 from trialwright.estimation.likelihood.laplace import Modes
-from trialwright.estimation.likelihood.node_kernel import node_kernel, placement_sheet, totals_sheet
+from trialwright.estimation.likelihood.node_kernel import (
+    LEAST_SINGLE_WEIGHT,
+    node_kernel,
+    placement_sheet,
+    totals_sheet,
+)
 from trialwright.estimation.likelihood.problem import Point, Problem
-from trialwright.estimation.likelihood.rules import Rule, active_effects, node_width
+from trialwright.estimation.likelihood.rules import Rule, active_effects
+from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
 
 _DRAWS_FOR_A_FLOW = 2.5  # the fewest effective draws for each effect that a regression is trusted on
 
@@ -41,7 +47,6 @@ class NodeSum:
     ) -> None:
         self.problem, self.flow = problem, flow
         formula, layout, size = problem.formula, problem.layout, problem.formula.effects
-        self._kernel = node_kernel(formula, layout.width, node_width(problem))
         self._take(rule)
         self._placement, self._totals = placement_sheet(formula), totals_sheet(formula)
         self._modes, self._centre, self._root = modes, centre.T, root
@@ -56,8 +61,8 @@ class NodeSum:
         self._constant = modes.joint[: layout.units] - log_volume + size * math.log(2 * math.pi) / 2
 
     def _take(self, rule: Rule) -> None:
-        self.rule, layout = rule, self.problem.layout
-        self.nodes = np.add.reduceat(rule.batches, rule.spans[:-1]) * self._kernel.width  # each unit's, in a replicate
+        self.rule, self._width, layout = rule, rule.table.shape[2], self.problem.layout
+        self.nodes = np.add.reduceat(rule.batches, rule.spans[:-1]) * self._width  # each unit's, in a replicate
         self._work = float(self.nodes @ layout.lengths[: layout.units]) * self.problem.formula.effort
 
     def _informed(self, modes: Modes) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +89,10 @@ class NodeSum:
         (other := copy(self))._take(rule)
         return other
 
+    def only(self, units: np.ndarray) -> "NodeSum":
+        """With no nodes but for the units of this mask."""
+        return self.by(replace(self.rule, batches=self.rule.batches * units.repeat(np.diff(self.rule.spans))))
+
     def for_problem(self, problem: Problem) -> "NodeSum":
         """The same nodes for the same model with more of its parameters held."""
         return NodeSum(problem, self._modes, self._centre.T, self._root, self.rule, self.flow)
@@ -100,7 +109,11 @@ class NodeSum:
         sums = self._sums(shared, others=others)
         motion = self._motion * sums.stretch * self._travel(shared)[1][:, None, None]
         return self.problem.point(
-            x, sums.values, slopes @ self._gradients(shared, sums, sums.totals, motion, self._centre), sums
+            x,
+            sums.values,
+            slopes @ self._gradients(shared, sums, sums.totals, motion, self._centre),
+            sums,
+            self.rule.precision,
         )
 
     def steadied(self, x: np.ndarray) -> list[Point]:
@@ -115,12 +128,14 @@ class NodeSum:
             gradients = self._gradients(
                 shared, sums, own, self._motion_of(flow, self._shrinking(shared, sums.stretch)), sums.centre
             )
-            points.append(self.problem.point(x, sums.values - np.log(share), slopes @ gradients, sums))
+            points.append(
+                self.problem.point(x, sums.values - np.log(share), slopes @ gradients, sums, self.rule.precision)
+            )
         return points
 
     def draws(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The last replicate's nodes in u, (effects, nodes), unit after unit; their weights; and the units' values."""
-        size, width = self.problem.formula.effects, self._kernel.width
+        size, width = self.problem.formula.effects, self._width
         kept = np.empty((self.nodes.sum() // width, size + 1, width))
         values = self._sums(self.problem.coordinates.shared(x)[0], kept).values
         rows = kept.transpose(1, 0, 2).reshape(size + 1, -1)
@@ -130,11 +145,19 @@ class NodeSum:
         factor = shared[len(self.problem.formula.shared) :, None]
         stretch = 1 / np.sqrt(self._prior_share + self._membership @ (self._information * factor**2))
         centre = self._centre + stretch * np.tensordot(self._travel(shared)[0], self._motion, 1)
-        each = self._sum(shared, centre, self._packed_root * stretch[self._cells[0]], kept)
+        placed = shared, centre, self._packed_root * stretch[self._cells[0]], kept
+        each = self._sum(*placed, self.rule.precision)
+        if self.rule.precision is SINGLE and (lost := self._out_of_range(each)).any():
+            each = np.where(lost, self.only(lost)._sum(*placed, DOUBLE), each)
         each = each if others is None else np.where(self.nodes > 0, each, others.each)
         weights = each[:, self._totals.rows["weight"].start]
         values = self._constant - np.log(weights.mean(axis=0) * stretch.prod(axis=0))
         return NodeTotals(centre, stretch, each, each.sum(axis=0), values, weights / weights.mean(axis=0))
+
+    def _out_of_range(self, each: np.ndarray) -> np.ndarray:
+        """The units whose sums have overflowed or underflowed in single precision."""
+        weights = each[:, self._totals.rows["weight"].start]
+        return ~(np.isfinite(each.sum(axis=1)) & (weights > math.sqrt(LEAST_SINGLE_WEIGHT))).all(axis=0)
 
     def _travel(self, shared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far each moving entry has gone, and the derivative. To second order it is in the log or the logit."""
@@ -157,8 +180,12 @@ class NodeSum:
         gradients = gradients[moving] + np.einsum("meu,eu->mu", motion, slope)
         return gradients[moving.searchsorted(self.problem.coordinates.moving)]
 
-    def _sum(self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
+    def _sum(
+        self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray, kept: np.ndarray | None, precision: Precision
+    ) -> np.ndarray:
         """The totals sheet of each replicate."""
+        formula = self.problem.formula.in_single if precision is SINGLE else self.problem.formula
+        kernel = node_kernel(formula, self.problem.layout.width, self._width)
         rule, units, part = self.rule, self.problem.layout.units, self._placement.rows
         placed = self._placement.empty(units)
         placed[part["centre"]], placed[part["root"]], placed[part["level"]] = centre, root, self._modes.joint[:units]
@@ -174,16 +201,14 @@ class NodeSum:
             arguments |= {
                 "keep": 1,
                 "kept": kept,
-                "kept_from": (self.nodes.cumsum() - self.nodes) // self._kernel.width,
+                "kept_from": (self.nodes.cumsum() - self.nodes) // self._width,
             }
-        replicates = []
-        for shift in [0.0] if rule.shifts is None else rule.shifts:
+        shifts = [0.0] if rule.shifts is None else rule.shifts
+        each = np.empty((len(shifts), self._totals.height, units))
+        for shift, totals in zip(shifts, each, strict=True):
             placed[part["shift"]] = shift
-            replicates.append(self._totals.empty(units))
-            outputs: dict[str, Any] = {"totals": replicates[-1], "lattice": int(rule.shifts is not None)}
-            self._kernel(arguments | outputs, units, self._work)
-        filled = self._totals.rows["products"].start if rule.shifts is None else None
-        return np.array([totals[:filled] for totals in replicates])
+            kernel(arguments | {"totals": totals, "lattice": int(rule.shifts is not None)}, units, self._work)
+        return each[:, : self._totals.rows["products"].start] if rule.shifts is None else each
 
     def effective(self, totals: np.ndarray) -> np.ndarray:
         """Each unit's effective number of nodes."""

@@ -10,6 +10,7 @@ import numpy as np
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.formula import Formula
 from trialwright.estimation.likelihood.layout import Layout
+from trialwright.expressions.precision import DOUBLE, Precision
 from trialwright.modeling.model import Model
 
 
@@ -24,6 +25,7 @@ class Point:
     gradients: np.ndarray  # (coordinates, subjects)
     shares: np.ndarray  # (subjects, classes): the posterior probability of each class
     detail: Any = field(repr=False)  # the approximation's own, to start a nearby evaluation from
+    precision: Precision = DOUBLE  # that the subjects' rows were computed in
 
 
 # Evaluates at coordinates, given a nearby point or None. The last argument says how exact the gradient must be.
@@ -44,7 +46,9 @@ class Problem:
         pinned = {name: old.pinned[name] for names in groups for name in names if name in old.pinned}
         return replace(self, coordinates=Coordinates(model, self.formula, old.anchors, pinned))
 
-    def point(self, x: np.ndarray, values: np.ndarray, gradients: np.ndarray, detail: Any) -> Point:
+    def point(
+        self, x: np.ndarray, values: np.ndarray, gradients: np.ndarray, detail: Any, precision: Precision = DOUBLE
+    ) -> Point:
         """From the units' values, and their derivatives in the coordinates. A subject's classes add up."""
         shares = np.ones((len(values), 1))
         if (classes := self.layout.classes) > 1:
@@ -54,5 +58,6 @@ class Problem:
             gradients = np.where(shares > 0, gradients.reshape(len(x), *shares.shape) * shares, 0).sum(axis=2)
         value, gradient = float(values.sum()), gradients.sum(axis=1)
         defined = math.isfinite(value + gradient @ gradient)
-        self.watcher(point := Point(x, value if defined else math.inf, gradient, values, gradients, shares, detail))
+        point = Point(x, value if defined else math.inf, gradient, values, gradients, shares, detail, precision)
+        self.watcher(point)
         return point

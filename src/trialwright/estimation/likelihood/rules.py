@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialwright.estimation.likelihood.problem import Problem
+from trialwright.expressions.precision import DOUBLE, Precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +19,12 @@ class Rule:
     spans: np.ndarray
     components: np.ndarray | None = None  # for a lattice, rows of `component_sizes`
     shifts: np.ndarray | None = None  # for a lattice, (replicates, effects, units)
+    precision: Precision = DOUBLE  # that the sums are computed in
 
 
-def node_width(problem: Problem) -> int:
+def node_width(problem: Problem, precision: Precision = DOUBLE) -> int:
     """Two registers at a time keep the processor busy while each waits for its last result."""
-    return 2 * problem.layout.width
+    return 2 * problem.layout.width * DOUBLE.bits // precision.bits
 
 
 def as_table(sets: list[np.ndarray], width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

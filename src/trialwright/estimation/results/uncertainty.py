@@ -14,7 +14,7 @@ from trialwright.errors import InputError
 from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Objective, Point
 from trialwright.estimation.search import importance
-from trialwright.estimation.search.curvature import EXACT_MODES, Spectrum, gradient_changes, hessian
+from trialwright.estimation.search.curvature import EXACT_MODES, TINY, Spectrum, gradient_changes, hessian
 from trialwright.estimation.search.solving import Solution
 from trialwright.modeling.structure import Parameter
 from trialwright.output.progress import counting
@@ -67,7 +67,7 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
     gradients = axes.T @ point.gradients
     filling = np.eye(len(ordinary)) if errors == "hessian" else gradients @ gradients.T
     if errors == "adjusted":
-        filling += _leverage(objective, point, axes)
+        filling += _leverage(objective, optimum.evaluated() if optimum.extrapolated else point, axes)
     matrix = axes @ filling @ axes.T
 
     values, slopes = coordinates.natural(point.x)
@@ -110,7 +110,8 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
 
     Second derivatives suffer more from sampling than gradients do, above all for a poorly determined variance.
     The gradients' outer product has the same expectation, so each parameter's row is drawn toward it by the share of
-    their difference that is sampling noise, which the two replicates show.
+    their difference that is sampling noise, which the two replicates show. Before that, so is the part of any subject
+    whose noise alone rivals the spread of the whole outer product: one wild draw then costs the others nothing.
     """
     halvings = np.searchsorted(_SUBJECTS_TO_HALVE, len(point.values), "right")
     fewer = np.maximum(objective.rule.levels - halvings, importance.FEWEST_LEVEL)
@@ -121,14 +122,15 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
 
     start = side_by_side(point.x)
     gradients, guess = point.gradients[among], guess[np.ix_(among, among)]
-    measured, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
+    excess, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
     for k, length in enumerate(guess.diagonal() ** -0.5):
         axis = length * (np.arange(len(point.x)) == among[k])
         first, second = np.hsplit(2 * np.nan_to_num(gradient_changes(side_by_side, start, axis))[among] / length, 2)
-        measured[k], noise[k] = (first + second).sum(axis=1) / 2, ((first[k] - second[k]) ** 2).sum() / 4
-        spread[k] = (((first[k] + second[k]) / 2 - gradients[k] ** 2) ** 2).sum()
-    product, kept = gradients @ gradients.T, np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))
-    blend = product + ((measured + measured.T) / 2 - product) * np.outer(kept, kept)
+        beyond, own_noise = (first + second) / 2 - gradients * gradients[k], (first[k] - second[k]) ** 2 / 4
+        trust = 1 / (1 + 2 * own_noise / ((gradients[k] ** 4).sum() + TINY))
+        excess[k], noise[k], spread[k] = beyond @ trust, own_noise @ trust**2, beyond[k] ** 2 @ trust**2
+    kept = np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))
+    blend = gradients @ gradients.T + (excess + excess.T) / 2 * np.outer(kept, kept)
     return blend if Spectrum.of(blend).eigenvalues.min(initial=1) > 0 else guess
 
 

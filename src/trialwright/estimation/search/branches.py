@@ -8,7 +8,8 @@ from far starts finds other modes. The pieces that the proposal covers worst joi
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,55 +23,77 @@ _USUAL_WEIGHT = 1.55  # for each effect: the weight of a draw at a normal poster
 _LENIENCE = 0.15  # a small piece needs few draws, so it becomes a branch at a weight less by this power of its mass
 _MOST_BRANCHES = 8
 _SCALE = 0.9  # of a branch's logistic distribution, over the piece's own standard deviations
-_WIDEST = 1.5  # a piece's variance; on a shoulder, the curvature says nothing of its width
+_NARROWEST, _WIDEST = 1e-12, 1.5  # a piece's variance; on a shoulder, the curvature says nothing of its width
 _SHARE, _LEAST_SHARE = 0.45, 1 / 32  # of the draws, beside 1 for the main proposal
 
 
 @dataclass(frozen=True, eq=False)
-class Branches:
-    """Each item of `pieces` is one branch of the units that `wanted` marks."""
+class _Branch:
+    """A piece of the posterior of each unit that is `wanted`."""
 
+    piece: Piece
+    wanted: np.ndarray
+
+    @classmethod
+    def of(cls, piece: Piece, wanted: np.ndarray) -> "_Branch":
+        return cls(piece, wanted & np.isfinite(piece.value + piece.covariance.sum(axis=(1, 2))))
+
+    @cached_property
+    def _roots(self) -> np.ndarray:
+        covariance = self.piece.covariance[self.wanted]
+        square = covariance @ covariance
+        wide = ((square @ square) ** 2).sum(axis=(1, 2)) > _WIDEST**8  # the sum of the eigenvalues' eighth powers
+        sizes, axes = np.linalg.eigh(covariance[wide])
+        covariance[wide] = axes * np.clip(sizes, _NARROWEST, _WIDEST)[:, None] @ axes.mT
+        return np.linalg.cholesky(covariance + _NARROWEST * np.eye(covariance.shape[1]))
+
+    def components(self, values: np.ndarray, active: np.ndarray) -> Components:
+        """A branch's share of the draws goes with the root of its mass, since its weights vary more than the bulk's."""
+        masses = np.exp(np.fmin(values - self.piece.value, 0)[self.wanted])
+        shares, roots = np.maximum(_SHARE * np.sqrt(masses), _LEAST_SHARE), self._roots * np.where(active, _SCALE, 1)
+        return Components(np.flatnonzero(self.wanted), self.piece.mode[self.wanted], roots, shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Branches:
     near: Modes  # from which they were found
-    pieces: list[Piece]
-    wanted: list[np.ndarray]
+    each: list[_Branch]
 
     def followed(self, laplace: Laplace, shared: np.ndarray, shift: np.ndarray) -> "Branches":
         """The same pieces at other parameters, where the posteriors have moved by `shift`, (units, effects)."""
-        pieces = [
-            laplace.piece(self.near, shared, old.mode + shift, old.target + shift, old.pull) for old in self.pieces
-        ]
-        return Branches(
-            self.near, pieces, [old & np.isfinite(new.value) for old, new in zip(self.wanted, pieces, strict=True)]
-        )
+
+        def moved(old: Piece) -> Piece:
+            return laplace.piece(self.near, shared, old.mode + shift, old.target + shift, old.pull)
+
+        return Branches(self.near, [_Branch.of(moved(old.piece), old.wanted) for old in self.each])
 
     def beside(self, main: Components, values: np.ndarray, active: np.ndarray) -> Components:
         """`values` are minus the units' log-likelihoods."""
-        pairs = zip(self.pieces, self.wanted, strict=True)
-        return Components.joined([main, *(_as_components(*pair, values, active) for pair in pairs)])
+        return Components.joined([main, *(branch.components(values, active) for branch in self.each)])
 
 
 def find_branches(laplace: Laplace, modes: Modes, main: Components, values: np.ndarray, active: np.ndarray) -> Branches:
     """A piece adds about its mass times its draws' weight to the variance. The worst is covered, and then the next."""
-    none = np.empty((len(values), 0))  # the covariances would be most of a large fit's memory, and few are needed
-    found = Piece.stacked([replace(piece, covariance=none) for piece in _pieces(laplace, modes, active)])
-    points = np.ascontiguousarray(found.mode.transpose(1, 2, 0))
-    masses = np.exp(np.minimum(values - found.value, 0)).T  # (units, pieces)
-    density = np.exp(values - found.joint).T / (2 * math.pi) ** (len(active) / 2)
+    # The covariances would be most of a large fit's memory, and few are needed, so they are found again.
+    found = [(own.mode, own.target, own.pull[0], own.value, own.joint) for own in _pieces(laplace, modes, active)]
+    centres, targets, pulls, under, joint = map(np.array, zip(*found, strict=True))
+    points = np.ascontiguousarray(centres.transpose(1, 2, 0))
+    masses = np.exp(np.minimum(values - under, 0)).T  # (units, pieces)
+    density = np.exp(values - joint).T / (2 * math.pi) ** (len(active) / 2)
     usual = np.where(active, _USUAL_WEIGHT, 4 / math.sqrt(2 * math.pi)).prod() * masses**_LENIENCE
     covered, open_, units = main.density(points), masses > _LEAST_MASS, np.arange(len(values))
-    branches = Branches(modes, [], [])
+    branches: list[_Branch] = []
     for _ in range(_MOST_BRANCHES):
         weights = density / covered
         harm = np.where(open_ & (weights > usual), masses * weights, 0)
-        worst, wanted = harm.argmax(axis=1), harm.max(axis=1) > 0
-        if not wanted.any():
+        worst = harm.argmax(axis=1)
+        if not (wanted := harm[units, worst] > 0).any():
             break
-        open_[units, worst], piece = False, found[worst, units]
-        piece = laplace.piece(modes, modes.shared, piece.mode, piece.target, piece.pull)
-        wanted &= np.isfinite(piece.value)
-        covered[wanted] += _as_components(piece, wanted, values, active).density(points[wanted])
-        branches = Branches(modes, [*branches.pieces, piece], [*branches.wanted, wanted])
-    return branches
+        open_[units, worst] = False
+        piece = laplace.piece(modes, modes.shared, centres[worst, units], targets[worst, units], pulls[worst])
+        branches.append(branch := _Branch.of(piece, wanted))
+        covered[branch.wanted] += branch.components(values, active).density(points[branch.wanted])
+    return Branches(modes, branches)
 
 
 def far_modes(laplace: Laplace, modes: Modes) -> Iterator[Piece]:
@@ -84,25 +107,19 @@ def far_modes(laplace: Laplace, modes: Modes) -> Iterator[Piece]:
 
 def _pieces(laplace: Laplace, modes: Modes, active: np.ndarray) -> Iterator[Piece]:
     units = laplace.problem.layout.units
-    mode = modes.normal(units)[0]
+    mode, covariance = modes.normal(units)
     none = np.zeros_like(mode)
     yield laplace.piece(modes, modes.shared, mode, none, none)
-    for axis in np.eye(len(active))[active]:
+    for k in np.flatnonzero(active):
+        axis = np.arange(len(active)) == k
         for way in (1, -1):
             yield laplace.piece(modes, modes.shared, np.where(axis, way * _FAR, mode), none, none)
-            start, target, going = mode, mode, np.ones(units, dtype=bool)
+            start, target, pull, step = mode, mode, none + _PULL * axis, np.full((units, 1), way * _STEP)
+            follows = covariance[:, k] / (1 + _PULL * covariance[:, k, k, None])  # how the mode moves with the window
             for _ in range(_STEPS):
-                target = target + way * _STEP * np.outer(going, axis)
-                yield (piece := laplace.piece(modes, modes.shared, start, target, none + _PULL * axis))
-                start, going = piece.mode, np.exp(modes.values[:units] - piece.value) > 20 * _LEAST_MASS
+                start, target = start + np.clip(_PULL * step * follows, -_STEP, _STEP), target + step * axis
+                yield (piece := laplace.piece(modes, modes.shared, start, target, pull))
+                going = modes.values[:units] - piece.value > math.log(20 * _LEAST_MASS)
                 if not going.any():
                     break
-
-
-def _as_components(piece: Piece, wanted: np.ndarray, values: np.ndarray, active: np.ndarray) -> Components:
-    """A branch's share of the draws goes with the root of its mass, since its weights vary more than the bulk's."""
-    sizes, axes = np.linalg.eigh(np.nan_to_num(piece.covariance[wanted], posinf=0, neginf=0))
-    roots = np.linalg.cholesky(axes * np.clip(sizes, 1e-12, _WIDEST)[:, None] @ axes.mT)
-    masses = np.exp(np.fmin(values - piece.value, 0)[wanted])
-    shares = np.maximum(_SHARE * np.sqrt(masses), _LEAST_SHARE)
-    return Components(np.flatnonzero(wanted), piece.mode[wanted], roots * np.where(active, _SCALE, 1), shares)
+                start, follows, step = piece.mode, piece.covariance[:, k], way * _STEP * going[:, None]

@@ -7,10 +7,12 @@ import numpy as np
 
 from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.problem import Objective, Point
+from trialwright.expressions.precision import DOUBLE, SINGLE
 
 TINY = 1e-200  # stands for 0 where that would be divided by
 EXACT_MODES = 1e-14  # the subjects' Newton decrements, for a gradient that is to be differenced
-_STEP = 1e-4  # of a difference, in standard errors
+_STEPS = {DOUBLE: 1e-4, SINGLE: 1e-2}  # of a difference, in standard errors
+_MISJUDGED = 0.1  # a step that turns out longer is taken again
 _MOST_RESIZINGS = 8
 _LONGEST_IN_LOG = 10  # the standard error that a log, a logit or an angle is taken to have at most
 _FLATTEST_AXIS, _FLATTEST = 1e-5, 1e-8  # eigenvalues, without units: of an axis to difference along, and of a step
@@ -43,14 +45,14 @@ class Spectrum:
 
 def gradient_changes(objective: Objective, point: Point, direction: np.ndarray) -> np.ndarray:
     """Each subject's Hessian times a direction about one standard error long: (coordinates, subjects)."""
-    step = _STEP
+    step = usual = _STEPS[point.precision]
     for _ in range(_MOST_RESIZINGS):
         change = (objective(point.x + step * direction, point, EXACT_MODES).gradients - point.gradients) / step
         length = abs(step) * math.sqrt(abs(direction @ change.sum(axis=1)))  # in standard errors, as it turns out
-        if length < 1000 * _STEP:
+        if length < _MISJUDGED:
             break
         # The standard error was misjudged, or the likelihood is undefined on this side.
-        step *= max(_STEP / length, _STEP / 100) if math.isfinite(length) else -1 / 10
+        step *= max(usual / length, 1e-6) if math.isfinite(length) else -1 / 10
     return change
 
 

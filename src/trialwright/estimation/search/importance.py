@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from trialwright.estimation.likelihood.coordinates import Coordinates
 from trialwright.estimation.likelihood.flows import Flow
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.lattices import Components, LatticeRule, lattice_rule
@@ -22,12 +23,17 @@ from trialwright.estimation.search.branches import Branches, find_branches
 from trialwright.estimation.search.curvature import TINY, Spectrum
 from trialwright.estimation.search.descent import descend
 from trialwright.estimation.search.optimum import Optimum
+from trialwright.estimation.search.rounding import sufficient_precision
+from trialwright.estimation.search.undetermined import suspects
+from trialwright.expressions.precision import DOUBLE, Precision
 
 SEED = 1
 FEWEST_LEVEL, _TOP_LEVEL = 6, 15  # a unit has about 2^level draws in each replicate
 _MOST_ROUNDS, _MOST_APPROACHES, _MOST_ENLARGEMENTS, _ROUNDS_OF_DRAWS = 24, 10, 4, 4
 _NEAR_GOAL, _MOST_SHRINKING = 1.3, 4  # of the error, which is itself an estimate: over the goal; and in one round
 _LEAST_GAIN, _NEAR_A_SUBJECT = 0.05, 0.005  # in log-likelihood; the second moves a posterior by a tenth of its spread
+_LAST_GAIN, _SUBJECTS_A_PARAMETER = 0.4, 10  # the most and the fewest for `_last_step`
+_CLEAR_OF_ZERO = 3  # standard errors; nearer to 0, the likelihood of a standard deviation is far from quadratic
 _DRAWS_AT_ONCE = 2**20  # that are kept in memory
 _ROWS_A_DRAW = 3  # what making a draw costs, beside evaluating the rows at it
 
@@ -60,8 +66,9 @@ class _Proposal:
 
 def redrawn(objective: NodeSum, levels: np.ndarray, round: int, replicates: int) -> NodeSum:
     """Other draws from the same proposals."""
-    assert isinstance(objective.rule, LatticeRule)
-    return objective.by(lattice_rule(objective.problem, objective.rule.source, levels, [SEED, round], replicates))
+    rule = objective.rule
+    assert isinstance(rule, LatticeRule)
+    return objective.by(lattice_rule(objective.problem, rule.source, levels, [SEED, round], replicates, rule.precision))
 
 
 def usual_error(problem: Problem) -> float:
@@ -88,14 +95,20 @@ def _with_branches(laplace: Laplace, anchor: Point, proposal: _Proposal) -> _Pro
 
 
 def _sample(
-    laplace: Laplace, anchor: Point, proposal: _Proposal, levels: np.ndarray, round: int, replicates: int
+    laplace: Laplace,
+    anchor: Point,
+    proposal: _Proposal,
+    levels: np.ndarray,
+    round: int,
+    replicates: int,
+    precision: Precision = DOUBLE,
 ) -> NodeSum:
     problem, active = laplace.problem, np.array(active_effects(laplace.problem))
     main = proposal.main(levels, active)
     source = main if proposal.branches is None else proposal.branches.beside(main, proposal.values, active)
     flow = Flow.of_modes(anchor.detail, len(levels))
     flow = flow if proposal.flow is None else proposal.flow.completed_by(flow)
-    rule = lattice_rule(problem, source, levels, [SEED, round], replicates)
+    rule = lattice_rule(problem, source, levels, [SEED, round], replicates, precision)
     return NodeSum(problem, anchor.detail, main.centres, main.roots, rule, flow)
 
 
@@ -159,9 +172,8 @@ def weighted_draws(laplace: Laplace, effective: int) -> Iterator[tuple[np.ndarra
 
 
 def _only(nodes: NodeSum, subjects: np.ndarray) -> NodeSum:
-    """With no nodes for the other subjects of the layout. Each unit must have one component."""
-    wanted = np.isin(np.arange(nodes.problem.layout.units) // nodes.problem.layout.classes, subjects)
-    return nodes.by(replace(nodes.rule, batches=nodes.rule.batches * wanted))
+    """With no nodes for the other subjects of the layout."""
+    return nodes.only(np.isin(np.arange(nodes.problem.layout.units) // nodes.problem.layout.classes, subjects))
 
 
 def _class_shares(values: np.ndarray, classes: int) -> np.ndarray:
@@ -197,6 +209,27 @@ def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
     return root @ root.T
 
 
+def _last_step(start: Point, curvature: np.ndarray | None, coordinates: Coordinates, most: float) -> Point | None:
+    """An ordinary maximum by one step of Newton's method, which spares a pass over the draws; or None.
+
+    BFGS has learned its `curvature` from fewer draws. The outer product of the subjects' gradients is from these, but
+    is a Hessian only if the model holds. So the step is midway between theirs, if they agree and it gains under `most`.
+    """
+    few = len(start.values) < _SUBJECTS_A_PARAMETER * len(start.x)
+    if few or curvature is None or suspects(coordinates, start, curvature).any():
+        return None
+    learned, product = (Spectrum.of(own).directions() for own in (curvature, start.gradients @ start.gradients.T))
+    if (np.abs(start.x) < _CLEAR_OF_ZERO * np.linalg.norm(product, axis=1))[coordinates.sds].any():
+        return None
+    first, second = (-axes @ (axes.T @ start.gradient) for axes in (learned, product))
+    step = (first + second) / 2
+    slopes, gaps = step @ start.gradients, (first - second) @ start.gradients
+    if not (0 < (gain := -slopes.sum() / 2) < most and gaps @ gaps < most):
+        return None
+    values = start.values + slopes + gain * slopes**2 / (slopes @ slopes)
+    return replace(start, x=start.x + step, value=start.value - gain, gradient=0 * step, values=values)
+
+
 def maximise(
     laplace: Laplace,
     anchor: Point,
@@ -218,16 +251,24 @@ def maximise(
     little = max(_LEAST_GAIN, 4 * goal * min(max(size, 8) / math.sqrt(subjects), 1))
     near = max(1 + size / 5, _NEAR_A_SUBJECT * subjects)
     approaching, enlargements, unsettled_rounds, gain_since_branches = True, 0, 0, math.inf
+    checked = math.inf  # the value where the precision was chosen
     for round in range(_MOST_ROUNDS):
         if branches and not approaching and gain_since_branches > near:
             proposal, gain_since_branches = _with_branches(laplace, anchor, proposal), 0.0
-        nodes = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2)
+        if not abs(anchor.value - checked) < subjects:
+            precision, checked = sufficient_precision(problem, anchor, goal), anchor.value
+        nodes = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2, precision)
         if not (start := nodes(anchor.x)).value < worst:
             return Optimum("importance", nodes, start, np.eye(size), False, math.inf)
         error = _error(start)
         enough = error < _NEAR_GOAL * goal or enlargements >= _MOST_ENLARGEMENTS or levels.mean() > _TOP_LEVEL - 1
         closeness, steps = (little / 20, 6) if enough else (0.5 if approaching else little / 5, 4)
-        descent = descend(nodes, problem.coordinates, start, _tempered(curvature, start), closeness, steps)
+        curvature = _tempered(curvature, start)
+        if enough and (last := _last_step(start, curvature, problem.coordinates, min(little, _LAST_GAIN))):
+            error = math.hypot(error, (start.value - last.value) / 2)
+            assert curvature is not None
+            return Optimum("importance", nodes, last, curvature, True, error, extrapolated=True)
+        descent = descend(nodes, problem.coordinates, start, curvature, closeness, steps)
         point, curvature, gain = descent.point, descent.curvature, start.value - descent.point.value
         if settled := enough and gain + descent.decrement / 2 < little and _error(point) < 2 * max(error, goal):
             # Noise can also teach BFGS a stiffness that hides a long slope. The gradients' own spread does not.

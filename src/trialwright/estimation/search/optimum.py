@@ -30,6 +30,11 @@ class Optimum:
     # Hessian, so the curvature is the outer product of the subjects' gradients.
     discontinuous: bool = False
     separated: bool = False  # completely, so that no parameter has an estimate
+    extrapolated: bool = False  # whether the point is a short step beyond the last evaluation, whose gradients it has
+
+    def evaluated(self) -> Point:
+        """The point as the objective gives it, for differences from other points."""
+        return self.objective(self.point.x, self.point, EXACT_MODES) if self.extrapolated else self.point
 
     def is_better_than(self, other: "Optimum") -> bool:
         """The one rule for accepting a result: clearly higher, or nearly as high and alone in having converged."""

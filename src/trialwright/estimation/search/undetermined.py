@@ -46,6 +46,13 @@ def separated(undetermined: Sequence[Undetermined], coordinates: Coordinates) ->
     return [item for item in undetermined if item.kind == "infinite" and coordinates.kinds[item.index] == "plain"]
 
 
+def suspects(coordinates: Coordinates, point: Point, curvature: np.ndarray) -> np.ndarray:
+    """At an ordinary maximum the subjects' squared gradients add up to the curvature. Along these they fall short."""
+    information, stiffness = (point.gradients**2).sum(axis=1), curvature.diagonal()
+    short = (information <= _FALLS_SHORT * np.abs(stiffness)) | (stiffness <= 0) | idle(coordinates, point)
+    return short | (coordinates.unitless & (information < _WEAK**-2))
+
+
 def find_undetermined(
     objective: Objective,
     laplace: Laplace,
@@ -54,21 +61,19 @@ def find_undetermined(
     noise: float = 0,
     known: Sequence[Undetermined] = (),
 ) -> list[Undetermined]:
-    """At an ordinary maximum the subjects' squared gradients add up to the curvature. Where they fall short, we probe.
+    """Probes the `suspects`.
 
     `noise` is that of the objective's values. The separated coefficients among those `known` from another
     approximation stand, unless the point has come half-way back to their edge.
     """
     coordinates = laplace.problem.coordinates
     information, stiffness = (point.gradients**2).sum(axis=1), curvature.diagonal()
-    suspects = (information <= _FALLS_SHORT * np.abs(stiffness)) | (stiffness <= 0) | idle(coordinates, point)
-    suspects |= coordinates.unitless & (information < _WEAK**-2)
     found = {
         item.index: replace(item, rest=float(point.x[item.index]))
         for item in separated(known, coordinates)
         if item.edge is not None and (point.x[item.index] - item.edge) / (item.rest - item.edge) > 1 / 2
     }
-    for index in set(np.flatnonzero(suspects).tolist()) - set(found):
+    for index in set(np.flatnonzero(suspects(coordinates, point, curvature)).tolist()) - set(found):
         probe = _Probe(objective, laplace, point, index, (abs(stiffness[index]) + TINY) ** -0.5, _NO_WORSE + noise)
         if item := {"sd": probe.at_zero, "angle": probe.at_limit}.get(coordinates.kinds[index], probe.on_plateau)():
             found[index] = item
