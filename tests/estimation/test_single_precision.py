@@ -105,6 +105,20 @@ def test_subjects_whose_sums_leave_its_range_are_summed_again():
     np.testing.assert_allclose(single.values, double.values, atol=1e-3)
 
 
+def test_kept_draws_equal_those_in_double_precision_even_for_subjects_summed_again():
+    optimum = sampled(models.ipss, models.ipss_trial(100, 1))
+    nodes, coordinates = (
+        importance.redrawn(optimum.objective, np.full(100, 7), 0, 1),
+        optimum.objective.problem.coordinates,
+    )
+    far = coordinates.locate(coordinates.natural(optimum.point.x)[0] | {"drug": 6.0})
+    for x in (optimum.point.x, far):
+        (u, weights, _), (exact, exact_weights, _) = nodes.draws(x), in_double(nodes).draws(x)
+        np.testing.assert_allclose(u, exact, atol=1e-3)
+        totals = np.add.reduceat(exact_weights, nodes.nodes.cumsum() - nodes.nodes).repeat(nodes.nodes)
+        np.testing.assert_allclose(weights / totals, exact_weights / totals, atol=1e-3)
+
+
 def line(shift, level):
     @tw.model
     def model(m, time):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from casadi import SX
@@ -21,14 +22,20 @@ _EXACT = {*_COMPARISONS, "logical_and", "logical_or", "logical_not", "where", "a
 def evaluate(roots: Sequence[Expression], given: Mapping[Expression, Value], size: int) -> np.ndarray:
     """The roots' values, (roots, size). A parameter's value is one number; another leaf's may be `size` numbers."""
     kernel, constant, varying = _compiled(tuple(roots), vector_width())
-    padded = -(-size // kernel.width) * kernel.width
-    inputs, outputs = np.empty((len(varying), padded)), np.empty((len(roots), padded))
-    inputs[:, size:] = 1
-    for row, values in zip(inputs, compute(varying, given), strict=True):
-        row[:size] = values
-    numbers = np.array([given[item] for item in constant], dtype=float)
-    kernel({"numbers": numbers, "inputs": inputs, "outputs": outputs, "stride": padded}, padded // kernel.width, size)
+    length = max(size, kernel.width)
+    inputs = {f"input{k}": _filled(values, size, length) for k, values in enumerate(compute(varying, given))}
+    numbers, outputs = np.array([given[item] for item in constant], dtype=float), np.empty((len(roots), length))
+    kernel({"numbers": numbers, "outputs": outputs, "length": length, **inputs}, -(-size // kernel.width), size)
     return outputs[:, :size]
+
+
+def _filled(values: Any, size: int, length: int) -> np.ndarray:
+    """As a kernel reads them, with no copy if they are so already."""
+    if np.shape(values) == (length,):
+        return np.ascontiguousarray(values, dtype=float)
+    filled = np.ones(length)
+    filled[:size] = values
+    return filled
 
 
 def _is_given(item: Expression) -> bool:
@@ -54,10 +61,11 @@ def _compiled(roots: tuple[Expression, ...], width: int) -> tuple[Kernel, list[E
     )
 
     b = Builder(width)
-    stride = b.argument("stride", INTEGER)
+    length = b.argument("length", INTEGER)
     started = program.start(b, {"numbers": [b.broadcast(b.argument("numbers") + k) for k in range(len(constant))]})
     with b.loop(b.begin, b.end) as block:
-        inputs = [b.load(b.argument("inputs") + (stride * k + block * width)) for k in range(len(varying))]
+        first = b.integer("smin", block * width, length - width)  # the last block overlaps the one before it
+        inputs = [b.load(b.argument(f"input{k}") + first) for k in range(len(varying))]
         for k, output in enumerate(program.finish(b, {"inputs": inputs}, started)["outputs"]):
-            b.store(output, b.argument("outputs") + (stride * k + block * width))
+            b.store(output, b.argument("outputs") + (length * k + first))
     return Kernel(b), constant, varying

@@ -52,6 +52,7 @@ class Routine:
         self.loads = [(item.arguments[0], offsets[item.arguments[1:]], len(item.arguments) - 1) for item in loads]
         self.columns = [item for item in parts if of_data(item)]
         self.inputs = [*self.columns, *(index for index, _, _ in self.loads)]
+        self.sources = leaves(self.inputs, "column")  # what the inputs are computed from
 
         groups = {"shared": parameters, "entries": loads, "effects": effects, "columns": self.columns, "state": states}
         symbols = {item: SX.sym(name) for name, items in groups.items() for item in items}

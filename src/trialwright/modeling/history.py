@@ -8,7 +8,7 @@ import numpy as np
 
 from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
-from trialwright.expressions.graph import Expression, leaves, parameter_leaves, substitute
+from trialwright.expressions.graph import Expression, parameter_leaves, substitute
 from trialwright.expressions.stages import Assign, Stage, While
 from trialwright.kernels.builder import Builder, Register
 from trialwright.kernels.machine import Kernel, vector_width
@@ -67,7 +67,7 @@ def _run(routine: Routine, kernel: Kernel, model: Model, subjects: Subjects) -> 
     lengths, width, count = np.diff(subjects.starts), kernel.width, routine.results.numel()
     parameters = parameter_leaves(model.values)
     shared = np.array([*compute(routine.shared, parameters), 0], dtype=float)
-    needed = [item for item in leaves(routine.inputs, "column") if item in subjects.columns]
+    needed = [item for item in routine.sources if item in subjects.columns]
     order, values = np.argsort(-lengths, kind="stable"), np.empty((count, subjects.starts[-1]))
     cells = max(len(values[0]), 1) * (len(routine.inputs) + count)
     batch = width * max(4, _CELLS_AT_ONCE * len(lengths) // (width * cells))

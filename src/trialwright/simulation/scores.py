@@ -128,8 +128,9 @@ def draw_uniforms(
     in its subject, with the longest subjects first.
     """
     names, lengths = list(_needs(structure)), np.diff(starts)
-    uniforms = np.full((len(names), starts[-1]), np.nan)
     cells = np.array([observed[name] for name in names])
+    full = cells.all() and not _is_stepped(structure)
+    uniforms = generator.random(cells.shape) if full else np.full(cells.shape, np.nan)
     if _is_stepped(structure):
         order = np.argsort(-lengths, kind="stable")
         positions = places_in_runs(lengths[order])
@@ -137,7 +138,7 @@ def draw_uniforms(
         endpoints, at = np.nonzero(cells[:, rows])
         by_position = np.argsort(positions.astype(np.min_scalar_type(lengths.max()))[at], kind="stable")
         uniforms.ravel()[(endpoints * starts[-1] + rows[at])[by_position]] = generator.random(len(at))
-    else:
+    elif not full:
         uniforms[cells] = generator.random(np.count_nonzero(cells))
     return dict(zip(names, np.maximum(uniforms, 2.0**-54, out=uniforms), strict=True))
 

@@ -229,6 +229,7 @@ def npde(
     """
     trials = len(simulated) + 1
     normal_scores = special.ndtri((np.arange(trials) + 0.5) / trials)
+    normal_scores /= np.linalg.norm(normal_scores)
     within = np.arange(len(subjects)) - np.searchsorted(subjects, subjects)
     firsts = np.flatnonzero(within % max(1, min(trials // 5, 200)) == 0)
     sizes, (ranks, decorrelated) = np.diff(firsts, append=len(subjects)), np.empty((2, len(subjects)))
@@ -237,14 +238,31 @@ def npde(
         for rows in np.array_split(blocks, min(len(blocks), 1 + blocks.size * trials // _AT_ONCE)):
             pool = np.concatenate([scores[rows][..., None], simulated.T[rows]], axis=2, dtype=float)
             if whole or ranked:
-                order = (pool + random.random(pool.shape) if whole else pool).argsort(axis=2)
-                np.put_along_axis(pool, order, normal_scores, axis=2)
-            pool -= pool.mean(axis=2, keepdims=True)
-            pool /= np.maximum(np.linalg.norm(pool, axis=2, keepdims=True), 1e-300)
+                pool = _by_rank(pool + random.random(pool.shape) if whole else pool, normal_scores)
+            else:
+                pool -= pool.mean(axis=2, keepdims=True)
+                pool /= np.maximum(np.linalg.norm(pool, axis=2, keepdims=True), 1e-300)
             pool = np.linalg.inv(np.linalg.cholesky(pool @ pool.mT + 1e-10 * np.eye(size))) @ pool
-            below, tied = (pool < pool[..., :1]).sum(axis=2), (pool == pool[..., :1]).sum(axis=2)
+            below, tied = (test(pool, pool[..., :1]).sum(axis=2, dtype=np.int32) for test in (np.less, np.equal))
             ranks[rows], decorrelated[rows] = below + random.random(rows.shape) * tied, pool[..., 0]
     return special.ndtri(np.clip(ranks / trials, _SMALLEST, 1 - _SMALLEST)), decorrelated
+
+
+def _by_rank(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """`ordered`, arranged along the last axis as the values are. It overwrites the values.
+
+    Each value carries its place in its last few bits, since a plain sort is several times as quick as `argsort`.
+    """
+    size, bits = len(ordered), values.reshape(-1, len(ordered)).view(np.int64)
+    last = (1 << size.bit_length()) - 1
+    bits &= ~last
+    bits |= np.arange(size)
+    bits.view(float).sort()
+    bits &= last
+    bits += np.arange(0, values.size, size)[:, None]
+    arranged = np.empty(values.size)
+    arranged[bits] = ordered
+    return arranged.reshape(values.shape)
 
 
 def _moments(values: np.ndarray, subjects: np.ndarray, decorrelated: np.ndarray | None) -> dict[str, float]:

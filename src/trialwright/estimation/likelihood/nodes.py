@@ -19,6 +19,7 @@ from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import Rule, active_effects
 from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
 
+_Keeping = dict[str, Any] | None  # the kernel's arguments that make it keep its nodes
 _DRAWS_FOR_A_FLOW = 2.5  # the fewest effective draws for each effect that a regression is trusted on
 
 
@@ -137,15 +138,16 @@ class NodeSum:
         """The last replicate's nodes in u, (effects, nodes), unit after unit; their weights; and the units' values."""
         size, width = self.problem.formula.effects, self._width
         kept = np.empty((self.nodes.sum() // width, size + 1, width))
-        values = self._sums(self.problem.coordinates.shared(x)[0], kept).values
+        keeping = {"keep": 1, "kept": kept, "kept_from": (self.nodes.cumsum() - self.nodes) // width}
+        values = self._sums(self.problem.coordinates.shared(x)[0], keeping).values
         rows = kept.transpose(1, 0, 2).reshape(size + 1, -1)
         return rows[:size], rows[size], values
 
-    def _sums(self, shared: np.ndarray, kept: np.ndarray | None = None, others: NodeTotals | None = None) -> NodeTotals:
+    def _sums(self, shared: np.ndarray, keeping: _Keeping = None, others: NodeTotals | None = None) -> NodeTotals:
         factor = shared[len(self.problem.formula.shared) :, None]
         stretch = 1 / np.sqrt(self._prior_share + self._membership @ (self._information * factor**2))
         centre = self._centre + stretch * np.tensordot(self._travel(shared)[0], self._motion, 1)
-        placed = shared, centre, self._packed_root * stretch[self._cells[0]], kept
+        placed = shared, centre, self._packed_root * stretch[self._cells[0]], keeping
         each = self._sum(*placed, self.rule.precision)
         if self.rule.precision is SINGLE and (lost := self._out_of_range(each)).any():
             each = np.where(lost, self.only(lost)._sum(*placed, DOUBLE), each)
@@ -157,7 +159,8 @@ class NodeSum:
     def _out_of_range(self, each: np.ndarray) -> np.ndarray:
         """The units whose sums have overflowed or underflowed in single precision."""
         weights = each[:, self._totals.rows["weight"].start]
-        return ~(np.isfinite(each.sum(axis=1)) & (weights > math.sqrt(LEAST_SINGLE_WEIGHT))).all(axis=0)
+        inside = np.isfinite(each.sum(axis=1)) & (weights > math.sqrt(LEAST_SINGLE_WEIGHT))
+        return (self.nodes > 0) & ~inside.all(axis=0)
 
     def _travel(self, shared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How far each moving entry has gone, and the derivative. To second order it is in the log or the logit."""
@@ -181,7 +184,7 @@ class NodeSum:
         return gradients[moving.searchsorted(self.problem.coordinates.moving)]
 
     def _sum(
-        self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray, kept: np.ndarray | None, precision: Precision
+        self, shared: np.ndarray, centre: np.ndarray, root: np.ndarray, keeping: _Keeping, precision: Precision
     ) -> np.ndarray:
         """The totals sheet of each replicate."""
         formula = self.problem.formula.in_single if precision is SINGLE else self.problem.formula
@@ -196,13 +199,7 @@ class NodeSum:
         }
         arguments |= {"table": rule.table, "offsets": rule.offsets, "batches": rule.batches, "spans": rule.spans}
         arguments["components"] = np.empty(1) if rule.components is None else rule.components
-        arguments |= {"keep": 0, "kept": 0, "kept_from": 0}
-        if kept is not None:
-            arguments |= {
-                "keep": 1,
-                "kept": kept,
-                "kept_from": (self.nodes.cumsum() - self.nodes) // self._width,
-            }
+        arguments |= keeping or {"keep": 0, "kept": 0, "kept_from": 0}
         shifts = [0.0] if rule.shifts is None else rule.shifts
         each = np.empty((len(shifts), self._totals.height, units))
         for shift, totals in zip(shifts, each, strict=True):

@@ -82,7 +82,12 @@ def descend(
 
 
 def descend_in_logs(
-    objective: Objective, coordinates: Coordinates, point: Point, curvature: np.ndarray, tolerance: float
+    objective: Objective,
+    coordinates: Coordinates,
+    point: Point,
+    curvature: np.ndarray,
+    tolerance: float,
+    iterations: int = 300,
 ) -> Descent:
     """`descend`, with each coordinate that has units taken by its log, unless it is within its own error of 0.
 
@@ -105,7 +110,7 @@ def descend_in_logs(
         return rescaled(objective(np.where(logs, knee * np.sinh(y / knee), y), near and near.detail, exactness), y)
 
     start, slope = rescaled(point, np.where(logs, knee * np.arcsinh(point.x / knee), point.x)), slope_at(point.x)
-    descent = descend(in_logs, coordinates, start, curvature * slope * slope[:, None], tolerance)
+    descent = descend(in_logs, coordinates, start, curvature * slope * slope[:, None], tolerance, iterations)
     slope = slope_at(descent.point.detail.x)
     return replace(descent, point=descent.point.detail, curvature=descent.curvature / slope / slope[:, None])
 

@@ -35,6 +35,7 @@ _LEAST_GAIN, _NEAR_A_SUBJECT = 0.05, 0.005  # in log-likelihood; the second move
 _LAST_GAIN, _SUBJECTS_A_PARAMETER = 0.4, 10  # the most and the fewest for `_last_step`
 _CLEAR_OF_ZERO = 3  # standard errors; nearer to 0, the likelihood of a standard deviation is far from quadratic
 _DRAWS_AT_ONCE = 2**20  # that are kept in memory
+_SCORES_FOR_SINGLE = 2**21  # times their effective draws; with fewer, compiling costs more than it saves
 _ROWS_A_DRAW = 3  # what making a draw costs, beside evaluating the rows at it
 
 
@@ -153,9 +154,11 @@ def weighted_draws(laplace: Laplace, effective: int) -> Iterator[tuple[np.ndarra
         )
         return
     proposal, factor = _Proposal.of(anchor, layout.units), problem.formula.factor_values(anchor.detail.shared)
+    worth_a_kernel = layout.observations * effective > _SCORES_FOR_SINGLE
+    precision = sufficient_precision(problem, anchor, math.inf) if worth_a_kernel else DOUBLE
     for round in range(_ROUNDS_OF_DRAWS):
         level = max(effective.bit_length() + 1, FEWEST_LEVEL) + 2 * round
-        nodes, short = _sample(laplace, anchor, proposal, np.full(layout.units, level), round, 1), []
+        nodes, short = _sample(laplace, anchor, proposal, np.full(layout.units, level), round, 1, precision), []
         for who in np.array_split(waiting, -(-(len(waiting) * layout.classes << level) // _DRAWS_AT_ONCE)):
             u, weights, values = _only(nodes, who).draws(anchor.x)
             weights = weights.reshape(len(who), layout.classes, -1)

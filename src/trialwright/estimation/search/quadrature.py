@@ -11,7 +11,7 @@ from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Point, Problem
 from trialwright.estimation.likelihood.rules import Rule, active_effects, as_table, node_width
-from trialwright.estimation.search.descent import descend
+from trialwright.estimation.search.descent import descend, descend_in_logs
 from trialwright.estimation.search.optimum import Optimum
 
 MOST_EFFECTS = 3  # beyond which the default method samples
@@ -85,7 +85,7 @@ def maximise(
     if (top := _top_level(problem, _WORTHWHILE_NODES if sampling else _MOST_NODES)) < 1:
         raise InputError(f"Quadrature over {effects} random effects needs too many nodes. Use method='importance'.")
     ceiling, earlier = max(_top_level(problem, _NODES_TO_APPROACH), 1), math.inf
-    little = max(_LITTLE, _LITTLE_A_SUBJECT * subjects)
+    little, in_valley = max(_LITTLE, _LITTLE_A_SUBJECT * subjects), False
     for round in range(_MOST_ROUNDS):
         nodes, start, error = integrate(laplace, anchor, levels, tolerance, ceiling)
         levels = nodes.rule.levels
@@ -93,7 +93,11 @@ def maximise(
         if not start.value < worst or (final and error > give_up):
             return Optimum("quadrature", nodes, start, np.eye(len(anchor.x)), False, math.inf)
         closeness = float(np.clip(error / 1000, _CLOSEST, _CLOSE))
-        descent = descend(nodes, problem.coordinates, start, curvature, closeness, _STEPS_A_ROUND)
+        if in_valley and curvature is not None:
+            descent = descend_in_logs(nodes, problem.coordinates, start, curvature, closeness, _STEPS_A_ROUND)
+        else:
+            descent = descend(nodes, problem.coordinates, start, curvature, closeness, _STEPS_A_ROUND)
+        in_valley |= descent.cut_short  # so it may be curved
         gain, curvature = start.value - descent.point.value, descent.curvature
         if settled := final and gain < max(little, error / 10) and descent.decrement < _ARRIVED:
             break
