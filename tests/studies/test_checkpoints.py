@@ -80,6 +80,22 @@ def test_edited_code_does_not_get_the_old_results(tmp_path, make, older):
     assert len(tw.AsStored(path).results) == len(first.replicates)
 
 
+@pytest.mark.parametrize(("width", "changed", "resumes"), [("1", 1, False), ("2", 2, True), ("2", 3, False)])
+def test_only_on_another_processor_may_a_rare_trial_differ(tmp_path, monkeypatch, width, changed, resumes):
+    monkeypatch.setenv("TRIALWRIGHT_WIDTH", "1")
+    study(path := tmp_path / "study.jsonl", replicates=40)
+    header, *lines = map(json.loads, path.read_text().splitlines())
+    for _, (numbers, _) in lines[:changed]:
+        numbers["__array__"][1] = 0.125
+    path.write_text("".join(json.dumps(line) + "\n" for line in (header, *lines)))
+    monkeypatch.setenv("TRIALWRIGHT_WIDTH", width)
+    if resumes:
+        assert (study(path, replicates=41).replicates["p_value"] == 0.125).sum() == changed
+    else:
+        with pytest.raises(tw.InputError, match="not what the code now gives"):
+            study(path, replicates=41)
+
+
 def test_a_further_value_that_changes_is_pointed_out(tmp_path):
     class Timed:
         seconds = 1.5

@@ -1,7 +1,7 @@
 """The results so far of a long study, in a file that survives a kill.
 
-It is JSON lines: a header with the format's version, the study's fingerprint, its seed and the release that began
-it (absent from the first release's); then [job's key, result] for each job.
+It is JSON lines: a header with the format's version, the study's fingerprint, its seed, and the release and the
+processor that began it (both absent from the first release's); then [job's key, result] for each job.
 """
 
 import json
@@ -16,6 +16,7 @@ import numpy as np
 
 from trialwright import __version__
 from trialwright.errors import InputError
+from trialwright.kernels.machine import host, vector_width
 from trialwright.output.files import whole_file
 
 _FORMAT, _VERSION = "trialwright checkpoint", 1
@@ -69,10 +70,15 @@ def header_of(path: FilePath) -> dict[str, Any] | None:
     return header
 
 
+def processor() -> str:
+    """What decides how the kernels round."""
+    return f"{host().cpu}, {vector_width()} lanes"
+
+
 def begin(path: FilePath, study: str, seed: int | None) -> None:
     header = {"format": _FORMAT, "version": _VERSION, "study": study, "seed": seed, "release": __version__}
     with whole_file(path) as scratch:
-        scratch.write_text(json.dumps(header) + "\n")
+        scratch.write_text(json.dumps(header | {"processor": processor()}) + "\n")
 
 
 def results_in(path: FilePath) -> dict[str, Any]:

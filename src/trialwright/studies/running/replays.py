@@ -16,13 +16,15 @@ import numpy as np
 
 from trialwright import __version__
 from trialwright.errors import InputError
-from trialwright.studies.running.checkpoints import AsStored, FilePath, begin, header_of, results_in
+from trialwright.studies.running.checkpoints import AsStored, FilePath, begin, header_of, processor, results_in
 from trialwright.studies.running.fingerprints import fingerprint, runs_users_code
 
 _LEAST, _MOST, _SHARE = 4, 100, 0.25  # of the stored jobs; a change may show in only some, as a new threshold's does
 _SECONDS = 5.0  # after which only the least number run
 _TOLERANCE = 1e-3  # another processor rounds otherwise, and a search then stops at a slightly different point
 _NEGLIGIBLE = 1e-5
+# Another processor also sends about one sampled fit in a hundred on by other draws. One in so many may then differ.
+_ONE_IN_ELSEWHERE = 16
 
 
 class CannotExtend(InputError):
@@ -35,14 +37,18 @@ class Replay:
     kinds: int  # the first so many jobs are of different kinds, and each must run again
     essence: Callable[[Any], Any]  # the part of a result that must be as it was
 
-    def agrees(self, stored: Mapping[int, Any]) -> bool:
+    def agrees(self, stored: Mapping[int, Any], elsewhere: bool) -> bool:
+        """`elsewhere`: they were computed on another kind of processor."""
         *earlier, last = stored
-        least, began, rest_differs = max(_LEAST, self.kinds + 1), time.perf_counter(), False
-        with closing(self.compute([last, *earlier][: max(least, min(int(_SHARE * len(stored)), _MOST))])) as results:
+        least = max(2 * _ONE_IN_ELSEWHERE if elsewhere else _LEAST, self.kinds + 1)
+        jobs = [last, *earlier][: max(least, min(int(_SHARE * len(stored)), _MOST))]
+        began, rest_differs, differing = time.perf_counter(), False, 0
+        with closing(self.compute(jobs)) as results:
             for count, (index, now) in enumerate(results, start=1):
-                if not _close(self.essence(stored[index]), self.essence(now)):
+                if _close(self.essence(stored[index]), self.essence(now)):
+                    rest_differs = rest_differs or not _close(stored[index], now)
+                elif (differing := differing + 1) > elsewhere * min(len(jobs), max(count, least)) // _ONE_IN_ELSEWHERE:
                     return False
-                rest_differs = rest_differs or not _close(stored[index], now)
                 if count >= least and time.perf_counter() - began > _SECONDS:
                     break
         if rest_differs:
@@ -72,7 +78,7 @@ def resumed(path: FilePath, study: Any, seed: int | None, keys: Sequence[str], r
         if not (same or replay.has_same_layout(results)):
             raise _different(path, _CHANGED, older)
         _require_all(path, len(results), len(keys), "tw.AsStored adds none")
-    elif results and not replay.agrees(results):
+    elif results and not replay.agrees(results, header.get("processor", processor()) != processor()):
         if not (same and older) or runs_users_code(study):
             raise _different(path, _EDITED if same else _CHANGED, older, can_open=True)
         reason = "this release computes them otherwise than the one that wrote it, so it cannot be extended"
