@@ -22,9 +22,14 @@ def reusing() -> Iterator[None]:
         _kept.reset(token)
 
 
+def can_keep(size: int) -> bool:
+    """Whether a result of so many numbers could be reused now."""
+    return _kept.get() is not None and size <= _MOST_NUMBERS
+
+
 def reused(key: Callable[[], Hashable], size: int, make: Callable[[], Result]) -> Result:
     """`make()`, or a copy of what it gave before for the same `key()`. `size` is how many numbers it holds."""
-    if (kept := _kept.get()) is None or size > _MOST_NUMBERS:
+    if (kept := _kept.get()) is None or not can_keep(size):
         return make()
     if (name := key()) not in kept:
         if size + sum(taken for taken, _ in kept.values()) > _MOST_NUMBERS:

@@ -193,8 +193,8 @@ def find_level(name: str, levels: Sequence[str], value: object) -> int:
 
 def up_to_last(starts: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """The rows up to each subject's last marked one. `starts` has each subject's first row, and then the end."""
-    rows = np.arange(len(marked))
-    return rows <= np.repeat(np.maximum.reduceat(np.where(marked, rows, -1), starts[:-1]), np.diff(starts))
+    earlier = np.append(0, marked.cumsum())
+    return earlier[:-1] < np.repeat(earlier[starts[1:]], np.diff(starts))
 
 
 def changes(*keys: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from trialwright.modeling.inputs import checked_scores
 from trialwright.modeling.limits import Limits, limits_of
 from trialwright.modeling.model import Model
 from trialwright.output.progress import tracked
-from trialwright.reuse import reused
+from trialwright.reuse import can_keep, reused
 from trialwright.simulation.cohort import LOG_WEIGHT
 from trialwright.simulation.dropout import Rule
 from trialwright.simulation.trials import simulate_scores
@@ -29,7 +29,6 @@ from trialwright.studies.arguments import check_count
 
 LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
 _SCORES_AT_ONCE = 4_000_000
-_SCORES_TO_KEEP = 10_000_000
 _MOST_FOR_SHARES = 7  # categories
 _INSIDE = 1e-6  # of a limit, which single precision can still tell from it
 _LEAST_POOL = 250  # of trials to resample from
@@ -117,7 +116,7 @@ class Trials:
 
     def _uncensored(self) -> Iterable[dict[str, np.ndarray]]:
         """The checks of one analysis ask for the same trials, which are simulated once if they are small enough."""
-        if (size := self.replicates * sum(map(len, self.rows.values()))) > _SCORES_TO_KEEP:
+        if not can_keep(size := self.replicates * sum(map(len, self.rows.values()))):
             return self._simulated()
         model, options = self.model, (self.replicates, self.seed, self.entry, self.screening, self.dropout)
         return reused(

@@ -48,16 +48,17 @@ class Routine:
         for table in dict.fromkeys(item.arguments[1:] for item in loads):
             offsets[table] = len(self.shared)
             self.shared += table
-        # For each entry that a row loads: the index into its table, and the table's offset and size.
-        self.loads = [(item.arguments[0], offsets[item.arguments[1:]], len(item.arguments) - 1) for item in loads]
+        # Tables of one size that are read at one index share a column, as those of a visit's parameters do.
+        keys = [(item.arguments[0], len(item.arguments) - 1) for item in loads]
         self.columns = [item for item in parts if of_data(item)]
-        self.inputs = [*self.columns, *(index for index, _, _ in self.loads)]
+        self._indexes = {key: k for k, key in enumerate(dict.fromkeys(keys), start=len(self.columns))}
+        self.inputs = [*self.columns, *(index for index, _ in self._indexes)]
         self.sources = leaves(self.inputs, "column")  # what the inputs are computed from
 
         groups = {"shared": parameters, "entries": loads, "effects": effects, "columns": self.columns, "state": states}
         symbols = {item: SX.sym(name) for name, items in groups.items() for item in items}
         vectors = {name: column([symbols[item] for item in items]) for name, items in groups.items()}
-        vectors["columns"] = column([vectors["columns"], SX.sym("positions", len(loads))])
+        vectors["columns"] = column([vectors["columns"], SX.sym("indexes", len(self._indexes))])
         positions = {state: k for k, state in enumerate(states)}
 
         def lowered(stage: Stage) -> Update | Repeat:
@@ -74,7 +75,9 @@ class Routine:
         self.results = observed.formulas[: len(results), 0]
         following = {positions[state]: observed.formulas[len(results) + k] for k, state in enumerate(after.states)}
         self.step = Step(
-            positions=tuple(range(len(self.columns), len(self.inputs))),
+            positions=tuple(
+                (self._indexes[key], offsets[item.arguments[1:]]) for key, item in zip(keys, loads, strict=True)
+            ),
             stages=(*map(lowered, before), Update(following, observed.resolve, exact=True)),
             **vectors,
         )
@@ -82,17 +85,15 @@ class Routine:
     def table(self, given: Mapping[Expression, Value], rows: int, width: int) -> np.ndarray:
         """The values of `inputs`, (rows, inputs, width), from those of their leaves."""
         table = np.empty((rows, len(self.inputs), width))
+        vectors = table.view(f"V{8 * width}")  # NumPy copies whole ones several times as fast as runs of a few numbers
         for k, values in enumerate(compute(self.inputs, given)):
-            table[:, k] = values
+            vectors[:, k] = np.ascontiguousarray(np.broadcast_to(values, (rows, width)), float).view(vectors.dtype)
         return table
 
-    def locate_loads(self, table: np.ndarray) -> None:
-        """Turns a table's indexes into positions in the shared vector."""
-        positions: dict[tuple[Expression, int], np.ndarray] = {}
-        for k, (index, offset, size) in enumerate(self.loads, start=len(self.columns)):
-            if (index, size) not in positions:
-                positions[index, size] = positions_in(table[:, k], size)
-            table[:, k] = offset + positions[index, size]
+    def confine_indexes(self, table: np.ndarray) -> None:
+        """Keeps the indexes among the inputs within what they index, since a kernel does not check."""
+        for (_, size), k in self._indexes.items():
+            table[:, k] = positions_in(table[:, k].copy(), size)
 
 
 def _needed_states(stages: Sequence[Stage], results: Sequence[Expression]) -> list[Expression]:

@@ -59,9 +59,9 @@ class Rows:
 
 
 class Row:
-    """One row's columns, and the entries of the shared vector whose positions some of them hold."""
+    """One row's columns, and the entries of the shared vector whose indexes some of them hold."""
 
-    def __init__(self, rows: Rows, index: Register, columns: int, positions: Sequence[int]) -> None:
+    def __init__(self, rows: Rows, index: Register, columns: int, positions: Sequence[tuple[int, int]]) -> None:
         b = self._builder = index.builder
         self.index, self._shared = index, rows.shared
         addresses = [rows.first + (index * columns + k) * rows.lanes for k in range(columns)]
@@ -69,9 +69,11 @@ class Row:
         # The lanes whose subject has this row; None for all.
         self.present = rows.lengths and b.compare("olt", b.splat(b.convert("sitofp", index, "double")), rows.lengths)
         lanes = range(b.width if rows.lengths else 1)
-        self._positions = [
-            [b.convert("fptosi", b.load(addresses[k] + lane, "double"), INTEGER) for lane in lanes] for k in positions
-        ]
+        indexes = {
+            k: [b.convert("fptosi", b.load(addresses[k] + lane, "double"), INTEGER) for lane in lanes]
+            for k in dict(positions)
+        }
+        self._positions = [[index + offset for index in indexes[k]] for k, offset in positions]
 
     def entries(self) -> list[Register]:
         b = self._builder

@@ -37,7 +37,7 @@ class Step:
 
     shared: SX  # the first entries of a vector that is the same for all subjects
     entries: SX  # others of that vector's entries, which a row loads by position
-    positions: tuple[int, ...]  # for each of those, the column that holds its position
+    positions: tuple[tuple[int, int], ...]  # for each of those, the column of its index and its table's offset
     effects: SX  # the same on all of a subject's rows
     columns: SX
     state: SX  # 0 before the first row

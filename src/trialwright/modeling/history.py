@@ -78,15 +78,16 @@ def _run(routine: Routine, kernel: Kernel, model: Model, subjects: Subjects) -> 
         given = {item: subjects.columns[item][rows] for item in needed} | {TOLERANCE: subjects.tolerance}
         classes = zip(model.structure.mixtures, subjects.classes, strict=True)
         table = routine.table(given | {column(Membership(name)): own[who] for name, own in classes}, len(rows), width)
-        routine.locate_loads(table)
+        routine.confine_indexes(table)
         padded = some[np.minimum(np.arange(len(lanes.lengths)), len(some) - 1)]
         found = np.empty((len(rows), count, width))
         arguments = {"rows": table, "firsts": lanes.firsts(table.shape[1]), "counts": lanes.lengths, "shared": shared}
         arguments |= {"lengths": lanes.lengths * 1.0, "effects": np.ascontiguousarray(subjects.effects.T[padded] * 1.0)}
         kernel(arguments | {"found": found, "found_firsts": lanes.firsts(count)}, len(padded) // width, rows.size)
-        real = lanes.real()
+        real = np.flatnonzero(lanes.real())
+        rows, real = rows.take(real), real + real // width * (count - 1) * width
         for k in range(count):
-            values[k, rows[real]] = found[:, k][real]
+            values[k][rows] = found.take(real + k * width)
     return values
 
 

@@ -96,7 +96,7 @@ def arrange(structure: Structure, formula: Formula, data: Data, width: int, tole
         row, k, lane = np.argwhere(~np.isfinite(rows))[0]
         part, value = formula.inputs[k], rows[row, k, lane]
         raise data.error(lambda place: _undefined(part, value, place(int(source[row, lane]))))
-    formula.locate_loads(rows)
+    formula.confine_indexes(rows)
     firsts = lanes.firsts(len(formula.inputs))
     return Layout(subjects, classes, width, rows, firsts, lanes.lengths, int(observed.sum()), tolerance)
 

@@ -13,7 +13,7 @@ from scipy import special
 from trialwright.errors import InputError
 from trialwright.estimation.likelihood.nodes import NodeSum
 from trialwright.estimation.likelihood.problem import Objective, Point
-from trialwright.estimation.search import importance
+from trialwright.estimation.search import importance, quadrature
 from trialwright.estimation.search.curvature import EXACT_MODES, TINY, Spectrum, gradient_changes, hessian
 from trialwright.estimation.search.solving import Solution
 from trialwright.modeling.structure import Parameter
@@ -85,10 +85,16 @@ def covariance(solution: Solution, errors: str) -> np.ndarray:
 
 
 def _cheapest(solution: Solution, axes: np.ndarray) -> tuple[Objective, Point]:
-    """Laplace's approximation if, along each axis, it gives the subjects' gradients as quadrature does."""
-    true, rough = solution.optimum.point, solution.laplace(solution.optimum.point.x, None, EXACT_MODES)
-    gaps, sizes = (np.linalg.norm(axes.T @ own, axis=1) for own in (rough.gradients - true.gradients, true.gradients))
-    return (solution.laplace, rough) if (gaps < _ALIKE * sizes).all() else (solution.optimum.objective, true)
+    """Laplace's formula, or the fewest nodes, that give the subjects' gradients along each axis as the fit did."""
+    nodes, true = solution.optimum.objective, solution.optimum.point
+    assert isinstance(nodes, NodeSum)
+    sizes = np.linalg.norm(axes.T @ true.gradients, axis=1)
+    candidates: list[Objective] = [solution.laplace, *quadrature.coarser(nodes)]
+    for objective in candidates:
+        rough = objective(true.x, None, EXACT_MODES)
+        if (np.linalg.norm(axes.T @ (rough.gradients - true.gradients), axis=1) < _ALIKE * sizes).all():
+            return objective, rough
+    return nodes, true
 
 
 def _leverage(objective: Objective, point: Point, axes: np.ndarray) -> np.ndarray:

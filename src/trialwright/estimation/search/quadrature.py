@@ -1,6 +1,7 @@
 """Adaptive Gauss-Hermite quadrature (Liu and Pierce 1994), with nodes added to each unit until its sum settles."""
 
 import math
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -41,6 +42,14 @@ def _grids(active: tuple[bool, ...], levels: int, width: int) -> tuple[np.ndarra
 def _grid_rule(problem: Problem, levels: np.ndarray, wanted: np.ndarray | bool = True) -> Rule:
     table, offsets, sizes = _grids(active_effects(problem), int(levels.max()) + 1, node_width(problem))
     return Rule(levels, table, offsets[levels], sizes[levels] * wanted, np.arange(len(levels) + 1))
+
+
+def coarser(nodes: NodeSum) -> Iterator[NodeSum]:
+    """The same placement with ever more nodes, up to half of these."""
+    for level in range(1, int(nodes.rule.levels.max())):
+        fewer = nodes.by(_grid_rule(nodes.problem, np.minimum(nodes.rule.levels, level)))
+        if fewer.nodes.sum() <= nodes.nodes.sum() / 2:
+            yield fewer
 
 
 def _top_level(problem: Problem, most_nodes: int) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trialwright.data import Data
+from trialwright.data.columns import changes
 from trialwright.errors import InputError
 from trialwright.modeling.hazards.records import check_at_risk, check_single, event_records, first_events
 
@@ -69,18 +70,18 @@ class RiskSets:
 
     @classmethod
     def of(cls, spells: Spells, strata: np.ndarray | int = 0) -> "RiskSets":
-        distinct = np.unique(spells.stop[spells.event])
-        offsets = strata * (len(distinct) + 1)
-        first, end = (offsets + distinct.searchsorted(times, "right") for times in (spells.start, spells.stop))
-        keys = np.unique(end[spells.event])
-        times = distinct[keys % (len(distinct) + 1) - 1]
-        return cls(
-            times,
-            keys // (len(distinct) + 1),
-            keys.searchsorted(first, "right"),
-            keys.searchsorted(end, "right"),
-            spells.event,
-        )
+        strata = np.broadcast_to(strata, len(spells.stop))
+        order = spells.stop.argsort()
+        order = order[strata[order].astype(np.min_scalar_type(strata.max(initial=0))).argsort(kind="stable")]
+        opens = changes(strata[order], spells.stop[order])
+        ties, places = opens.cumsum() - 1, order[opens]
+        has_event = np.bincount(ties, spells.event[order], len(places)) > 0
+        times, own, end = spells.stop[places[has_event]], strata[places[has_event]], np.empty_like(order)
+        end[order] = has_event.cumsum()[ties]
+        first, late = own.searchsorted(np.arange(strata.max(initial=0) + 1))[strata], spells.start > -np.inf
+        # Complex numbers sort by their real part, and then by their imaginary one.
+        first[late] = (own + 1j * times).searchsorted(strata[late] + 1j * spells.start[late], "right")
+        return cls(times, own, first, end, spells.event)
 
     def at_risk(self, values: np.ndarray) -> np.ndarray:
         """The sum of the spells' values over those at risk, at each time.
