@@ -93,7 +93,7 @@ def reference(usual, times):
     """From a closer fit, a step of Newton's method on `times` the usual fit's draws; and the Hessian on those."""
     close = seeded_fit(usual.model, usual.data, 0, usual.integration_error / 3)[0]
     solution, optimum = close.solution, close.solution.optimum
-    levels = np.round(np.log2(times * usual.solution.optimum.objective.nodes)).astype(int)
+    levels = np.round(np.log2(times * usual.solution.optimum.objective.rule.draws)).astype(int)
     nodes = importance.redrawn(solution.optimum.objective, levels, 1000, 2)
     point, free, step = nodes(optimum.point.x), optimum.determined(), np.zeros(len(optimum.point.x))
     names = np.array(solution.problem.coordinates.names)[free]

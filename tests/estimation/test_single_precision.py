@@ -87,13 +87,25 @@ def test_the_sums_equal_those_in_double_precision(width, monkeypatch):
         assert (np.linalg.norm(single.gradients - double.gradients, axis=1) < 1e-4 * sizes).all()
 
 
-@pytest.mark.parametrize("width", ["1", "2", "4"])
+@pytest.mark.parametrize("width", ["1", "2", "4", "8"])
 def test_another_processor_changes_a_fit_by_far_less_than_its_error(width, monkeypatch):
     usual = tw.fit(models.ipss, frame := models.ipss_trial(100, 1))
     monkeypatch.setenv("TRIALWRIGHT_WIDTH", width)
     other = tw.fit(models.ipss, frame)
     assert other.loglik == pytest.approx(usual.loglik, abs=usual.integration_error / 1000)
     assert other.values == pytest.approx(usual.values, rel=1e-4, abs=1e-6)
+
+
+@pytest.mark.parametrize("width", ["2", "8"])
+def test_it_takes_the_draws_that_double_precision_would(width, monkeypatch):
+    monkeypatch.setenv("TRIALWRIGHT_WIDTH", width)
+    nodes = sampled(models.ipss, models.ipss_trial(100, 1)).objective
+    assert len(nodes.rule.source.units) > 100  # some subjects have branches
+    levels = np.full(100, importance.FEWEST_LEVEL)
+    single, double = (importance.redrawn(own, levels, 0, 1) for own in (nodes, in_double(nodes)))
+    np.testing.assert_array_equal(single.rule.draws, double.rule.draws)
+    x = nodes.problem.coordinates.start
+    np.testing.assert_allclose(single(x).values, double(x).values, atol=1e-3)
 
 
 def test_subjects_whose_sums_leave_its_range_are_summed_again():

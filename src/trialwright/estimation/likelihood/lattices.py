@@ -9,12 +9,12 @@ import numpy as np
 from trialwright.estimation.likelihood.problem import Problem
 from trialwright.estimation.likelihood.rules import Rule, active_effects, as_table, node_width
 from trialwright.estimation.likelihood.stacks import inverses_by_row
-from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
+from trialwright.expressions.precision import Precision
 
 _CANDIDATES = 48
 _WEIGHT = 0.1  # how much each further coordinate of an interaction is taken to matter
 _SHIFTS = 2**22  # to choose from: a shifted point is then exact in single precision, and is never 0 or 1
-_LOWEST_LEVELS = {DOUBLE: 4, SINGLE: 5}  # of a component, whose 2^level draws then fill the widest vector
+_LOWEST_LEVEL = 4  # of a component; with more, the branches take draws that the main one needs
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +42,7 @@ class Components:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LatticeRule(Rule):
     source: Components
+    draws: np.ndarray  # each unit's, in a replicate, without those that only fill a vector
 
 
 def lattice_rule(
@@ -54,7 +55,7 @@ def lattice_rule(
     layout, active = problem.layout, active_effects(problem)
     spans = np.searchsorted(source.units, np.arange(layout.units + 1))
     shares = source.shares / np.add.reduceat(source.shares, spans[:-1])[source.units]
-    own = np.maximum(levels[source.units] + np.round(np.log2(shares)).astype(int), _LOWEST_LEVELS[precision])
+    own = np.maximum(levels[source.units] + np.round(np.log2(shares)).astype(int), _LOWEST_LEVEL)
     table, offsets, sizes = lattice_table(active, int(own.max()), node_width(problem, precision))
 
     mains, cells, draws = spans[source.units], np.triu_indices(len(active))[::-1], 2.0**own
@@ -71,9 +72,8 @@ def lattice_rule(
     shifts = np.random.default_rng(seed).random(shape)[:, np.repeat(layout.subjects, layout.classes)]
     shifts = (np.floor(shifts * _SHIFTS) + 0.5) / _SHIFTS
     shifts = np.moveaxis(shifts, 2, 0) * np.array(active)[:, None]
-    return LatticeRule(
-        levels, table, offsets[own], sizes[own], spans, np.ascontiguousarray(rows), shifts, precision, source=source
-    )
+    parts = levels, table, offsets[own], sizes[own], spans, np.ascontiguousarray(rows), shifts, precision
+    return LatticeRule(*parts, source=source, draws=np.add.reduceat(draws, spans[:-1]))
 
 
 @lru_cache(maxsize=512)

@@ -65,10 +65,14 @@ class _Proposal:
         return Components(np.arange(len(root)), self.mean, root, np.ones(len(root)))
 
 
+def _lattices(objective: NodeSum) -> LatticeRule:
+    assert isinstance(objective.rule, LatticeRule)
+    return objective.rule
+
+
 def redrawn(objective: NodeSum, levels: np.ndarray, round: int, replicates: int) -> NodeSum:
     """Other draws from the same proposals."""
-    rule = objective.rule
-    assert isinstance(rule, LatticeRule)
+    rule = _lattices(objective)
     return objective.by(lattice_rule(objective.problem, rule.source, levels, [SEED, round], replicates, rule.precision))
 
 
@@ -125,7 +129,7 @@ def _adapted(laplace: Laplace, objective: NodeSum, point: Point, old: _Proposal)
     trust = np.where(usable, effective / (effective + 1.5 * active.sum()), 0)[:, None]
     shift, weight = np.nan_to_num(mean - centre), trust[:, :, None] * np.outer(active, active)
     seen = np.nan_to_num(covariance) + (1 - weight) * shift[:, None] * shift[:, :, None]
-    roughness = np.where(usable, objective.nodes * len(point.detail.replicates) / effective, 1)
+    roughness = np.where(usable, _lattices(objective).draws * len(point.detail.replicates) / effective, 1)
     shared = objective.problem.coordinates.shared(point.x)[0]
     return _Proposal(
         mean=centre + trust * shift,
@@ -189,14 +193,14 @@ def _allocate(objective: NodeSum, proposal: _Proposal, point: Point, shrink: flo
 
     A unit's error is judged half by its roughness, which is steady, and half by its replicates, which are not fooled.
     """
-    levels, layout, shares = objective.rule.levels, objective.problem.layout, point.shares.ravel()
+    rule, layout, shares = _lattices(objective), objective.problem.layout, point.shares.ravel()
     price = np.sqrt(layout.lengths[: layout.units] + _ROWS_A_DRAW)
     expected = (np.minimum(proposal.roughness, 8 * np.median(proposal.roughness)) * (shares + 0.02)) ** 2
-    met = (np.nan_to_num(point.detail.replicates[0] - 1) * shares) ** 2 * objective.nodes
+    met = (np.nan_to_num(point.detail.replicates[0] - 1) * shares) ** 2 * rule.draws
     need = np.sqrt(expected / expected.sum() + met / (met.sum() + 1e-300))
-    draws = need / price * (need @ price) / (need**2 / objective.nodes).sum()
+    draws = need / price * (need @ price) / (need**2 / rule.draws).sum()
     draws *= shrink**1.55  # lattices beat the square root
-    return np.clip(np.round(np.log2(draws)), levels, _TOP_LEVEL).astype(int)
+    return np.clip(np.round(np.log2(draws)), rule.levels, _TOP_LEVEL).astype(int)
 
 
 def _tempered(curvature: np.ndarray | None, point: Point) -> np.ndarray | None:
@@ -253,6 +257,7 @@ def maximise(
     # error; and one after which the posteriors are still much as they were.
     little = max(_LEAST_GAIN, 4 * goal * min(max(size, 8) / math.sqrt(subjects), 1))
     near = max(1 + size / 5, _NEAR_A_SUBJECT * subjects)
+    last_gain = min(little, _LAST_GAIN, 10 * goal**2)  # a step misses by a quarter of its length, so by about the goal
     approaching, enlargements, unsettled_rounds, gain_since_branches = True, 0, 0, math.inf
     checked = math.inf  # the value where the precision was chosen
     for round in range(_MOST_ROUNDS):
@@ -267,7 +272,7 @@ def maximise(
         enough = error < _NEAR_GOAL * goal or enlargements >= _MOST_ENLARGEMENTS or levels.mean() > _TOP_LEVEL - 1
         closeness, steps = (little / 20, 6) if enough else (0.5 if approaching else little / 5, 4)
         curvature = _tempered(curvature, start)
-        if enough and (last := _last_step(start, curvature, problem.coordinates, min(little, _LAST_GAIN))):
+        if enough and (last := _last_step(start, curvature, problem.coordinates, last_gain)):
             error = math.hypot(error, (start.value - last.value) / 2)
             assert curvature is not None
             return Optimum("importance", nodes, last, curvature, True, error, extrapolated=True)
