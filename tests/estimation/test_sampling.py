@@ -7,6 +7,7 @@ from scipy import optimize, special, stats
 
 import trialwright as tw
 from benchmarks import models
+from trialwright.estimation.results import uncertainty
 from trialwright.estimation.search import importance
 from trialwright.estimation.search.descent import descend
 
@@ -79,3 +80,16 @@ def test_the_last_step_ends_near_the_maximum_that_eight_times_the_draws_give():
         assert optimum.point.values.sum() == pytest.approx(optimum.point.value)
     assert len(losses) >= 3
     assert np.mean(losses) < 0.02  # a fifth of a standard error
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("row", [0, 30])
+def test_one_wild_draw_does_not_spoil_the_standard_errors(seed, row):
+    """The Hessian is the outer product, but for one subject's draw that is wild in one parameter and less in others."""
+    rng = np.random.default_rng(seed)
+    gradients = np.linalg.cholesky(0.1 * np.eye(4) + 0.9) @ rng.normal(size=(4, 200)) / 200**0.5
+    wild, excess = np.array([3, 0.2, -0.2, 0.1]), np.zeros((4, 4, 200))
+    excess[:, :, 0] = -np.outer(wild, wild)
+    excess[0, 1, 0] = excess[1, 0, 0] = excess[0, 1, 0] + row
+    blend = uncertainty._blended(gradients, excess, excess.diagonal().T ** 2)
+    assert np.linalg.inv(blend).diagonal() == pytest.approx(np.linalg.inv(gradients @ gradients.T).diagonal(), rel=0.02)

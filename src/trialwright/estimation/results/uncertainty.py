@@ -112,13 +112,7 @@ def _leverage(objective: Objective, point: Point, axes: np.ndarray) -> np.ndarra
 
 
 def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """In the coordinates `among`.
-
-    Second derivatives suffer more from sampling than gradients do, above all for a poorly determined variance.
-    The gradients' outer product has the same expectation, so each parameter's row is drawn toward it by the share of
-    their difference that is sampling noise, which the two replicates show. Before that, so is the part of any subject
-    whose noise alone rivals the spread of the whole outer product: one wild draw then costs the others nothing.
-    """
+    """In the coordinates `among`, from two replicates of fresh draws, whose difference shows the noise."""
     halvings = np.searchsorted(_SUBJECTS_TO_HALVE, len(point.values), "right")
     fewer = np.maximum(objective.rule.levels - halvings, importance.FEWEST_LEVEL)
     nodes = importance.redrawn(objective, fewer, _HESSIAN_ROUND, 2)
@@ -128,16 +122,32 @@ def _sampled_hessian(objective: NodeSum, point: Point, guess: np.ndarray, among:
 
     start = side_by_side(point.x)
     gradients, guess = point.gradients[among], guess[np.ix_(among, among)]
-    excess, noise, spread = np.zeros_like(guess), np.zeros(len(among)), np.zeros(len(among))
-    for k, length in enumerate(guess.diagonal() ** -0.5):
-        axis = length * (np.arange(len(point.x)) == among[k])
-        first, second = np.hsplit(2 * np.nan_to_num(gradient_changes(side_by_side, start, axis))[among] / length, 2)
-        beyond, own_noise = (first + second) / 2 - gradients * gradients[k], (first[k] - second[k]) ** 2 / 4
-        trust = 1 / (1 + 2 * own_noise / ((gradients[k] ** 4).sum() + TINY))
-        excess[k], noise[k], spread[k] = beyond @ trust, own_noise @ trust**2, beyond[k] ** 2 @ trust**2
-    kept = np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))
-    blend = gradients @ gradients.T + (excess + excess.T) / 2 * np.outer(kept, kept)
+    lengths, (size, subjects) = guess.diagonal() ** -0.5, gradients.shape
+    # Each subject's Hessian beyond its outer product, with the standard errors as units; and its diagonal's noise.
+    excess, noise = np.empty((size, size, subjects), np.float32), np.empty((size, subjects))
+    scaled = gradients * lengths[:, None]
+    for k, length in enumerate(lengths):
+        change = gradient_changes(side_by_side, start, length * (np.arange(len(point.x)) == among[k]))
+        first, second = np.hsplit(np.nan_to_num(change)[among] * lengths[:, None], 2)
+        excess[k], noise[k] = first + second - scaled * scaled[k], (first[k] - second[k]) ** 2
+    blend = _blended(scaled, excess, noise) / np.outer(lengths, lengths)
     return blend if Spectrum.of(blend).eigenvalues.min(initial=1) > 0 else guess
+
+
+def _blended(gradients: np.ndarray, excess: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The gradients' outer product, and as much of the subjects' `excess` over it as is not sampling noise.
+
+    Second derivatives suffer more from sampling than gradients do, and the excess has an expectation of 0. Where a
+    subject's noise in a parameter alone rivals the spread of the whole outer product, its row and its column shrink
+    alike, so that one wild draw costs the others nothing. Then each parameter loses the share that is noise.
+    """
+    trust = 1 / (1 + 2 * noise / ((gradients**4).sum(axis=1, keepdims=True) + TINY))
+    total = np.zeros(excess.shape[:2])
+    for k, row in enumerate(excess):
+        total[k] = (row * np.minimum(trust, trust[k])).sum(axis=1)
+    noise, spread = ((own * trust**2).sum(axis=1) for own in (noise, excess.diagonal().T.astype(float) ** 2))
+    kept = np.sqrt(1 - np.minimum(noise / (spread + 1e-300), 1))
+    return gradients @ gradients.T + (total + total.T) / 2 * np.outer(kept, kept)
 
 
 def estimates_table(
