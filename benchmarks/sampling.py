@@ -4,7 +4,7 @@ Each case is fitted with several seeds, by default settings. It reports how ofte
 log-likelihood lies within two stated errors, and how far the standard errors are from the true ones.
 
 `tumour` is DDMORE model 217, and needs its Simulated_SLD.csv in the data folder. `absorption` and `emax` are simulated
-here, and the sampler was not tuned on them. `pain` takes a quarter of an hour.
+here. `pain` takes up to an hour, or 20 minutes with --seeds 24 --times 16.
 """
 
 import argparse
