@@ -44,7 +44,7 @@ def speed():
         "item curves of 20,000 patients": (timed(lambda: tw.item_curves(largest), 2)[0], 1),
     }
     with tempfile.TemporaryDirectory() as cache:
-        rows["analyze dystonia.csv, nothing compiled"] = analyze_seconds(cache), 8
+        rows["analyze dystonia.csv, nothing compiled"] = analyze_seconds(cache), 1.5
         rows["  again"] = analyze_seconds(cache), None
     print(f"One TMB fit of ipss: {unit:.2f} s\n{'':40}{'seconds':>9}{'TMB fits':>10}{'at most':>9}")
     for name, (seconds, target) in rows.items():
