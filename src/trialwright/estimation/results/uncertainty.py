@@ -1,8 +1,9 @@
 """Standard errors and intervals, from the Hessian or the sandwich."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -89,7 +90,7 @@ def _cheapest(solution: Solution, axes: np.ndarray) -> tuple[Objective, Point]:
     nodes, true = solution.optimum.objective, solution.optimum.point
     assert isinstance(nodes, NodeSum)
     sizes = np.linalg.norm(axes.T @ true.gradients, axis=1)
-    candidates: list[Objective] = [solution.laplace, *quadrature.coarser(nodes)]
+    candidates: Iterable[Objective] = chain([solution.laplace], quadrature.coarser(nodes))
     for objective in candidates:
         rough = objective(true.x, None, EXACT_MODES)
         if (np.linalg.norm(axes.T @ (rough.gradients - true.gradients), axis=1) < _ALIKE * sizes).all():

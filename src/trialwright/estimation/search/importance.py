@@ -106,7 +106,7 @@ def _sample(
     levels: np.ndarray,
     round: int,
     replicates: int,
-    precision: Precision = DOUBLE,
+    precision: Precision,
 ) -> NodeSum:
     problem, active = laplace.problem, np.array(active_effects(laplace.problem))
     main = proposal.main(levels, active)

@@ -48,8 +48,9 @@ def coarser(nodes: NodeSum) -> Iterator[NodeSum]:
     """The same placement with ever more nodes, up to half of these."""
     for level in range(1, int(nodes.rule.levels.max())):
         fewer = nodes.by(_grid_rule(nodes.problem, np.minimum(nodes.rule.levels, level)))
-        if fewer.nodes.sum() <= nodes.nodes.sum() / 2:
-            yield fewer
+        if fewer.nodes.sum() > nodes.nodes.sum() / 2:
+            return
+        yield fewer
 
 
 def _top_level(problem: Problem, most_nodes: int) -> int:
