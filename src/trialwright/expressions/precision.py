@@ -15,6 +15,11 @@ class Precision:
         return (1 << (self.bits - self.fraction - 2)) - 1
 
     @property
+    def least(self) -> float:
+        """The least normal number. Those below it have fewer digits, and are slow."""
+        return 2.0 ** (1 - self.bias)
+
+    @property
     def rounding(self) -> float:
         """The largest relative error of one operation."""
         return 0.5 ** (self.fraction + 1)

@@ -178,6 +178,10 @@ def _can_fail(item: Expression) -> bool:
 def _simplest(need: _Need) -> _Need:
     if len(need) > _MOST_CONJUNCTIONS:
         return {frozenset.intersection(*need)}
+    # What both branches of a condition need is needed whatever the condition.
+    either = {own - {(item, True)} for own in need for item, _ in own if own ^ {(item, True), (item, False)} in need}
+    if added := {own for own in either if own not in need}:
+        return _simplest({own for own in need if not any(other < own for other in added)} | added)
     return {conjunction for conjunction in need if not any(other < conjunction for other in need)}
 
 

@@ -11,6 +11,7 @@ from trialwright.expressions.graph import Expression, Value
 from trialwright.families.counts import Count, log_sum_exp
 from trialwright.families.family import Family
 
+_PLAIN_COUNTS = 11  # a rate is below 1e18, so these powers of it and their derivatives are finite
 _REACH = 10  # counts on either side of the mean that hold a narrow distribution, to 1e-9
 
 
@@ -46,8 +47,7 @@ class GeneralizedPoisson(Count):
         if self.high is None:
             result = super().log_probability(score)
         else:
-            weights = [self._log_weight(k, math.lgamma(k + 1)) for k in range(low, int(self.high) + 1)]
-            result = self._log_weight(score, log_gamma(score + 1)) - log_sum_exp(weights)
+            result = self._log_weight(score, log_gamma(score + 1)) - self._log_sum(range(low, int(self.high) + 1))
         if self.tightness is not None:
             return result
         return where((self.mean == 0) & (score == low), 0, where(self.mean == 0, -np.inf, result))
@@ -59,8 +59,22 @@ class GeneralizedPoisson(Count):
         if self.tightness is None:
             return count + (self.mean - count) / np.sqrt(self.dispersion)
         # As two positive terms, since mean (1 - d) + d k cancels at the top of the scale when it is very tight.
-        slope = expit(self.tightness) * self.mean / where(self.mean < self.high, self.high - self.mean, np.nan)
-        return self.mean * expit(-self.tightness) + slope * (self.high - count)
+        return self.mean * expit(-self.tightness) + self._slope() * (self.high - count)
+
+    def _slope(self) -> Value:
+        """-d, from the tightness."""
+        return expit(self.tightness) * self.mean / where(self.mean < self.high, self.high - self.mean, np.nan)
+
+    def _log_sum(self, counts: range) -> Value:
+        """Of their weights. Where the powers are sure to stay in range, the first counts need no log and exp each."""
+        first = counts[:-1][:_PLAIN_COUNTS] if self.tightness is not None and counts[0] <= 1 else range(0)
+        weights = [self._log_weight(k, math.lgamma(k + 1)) for k in counts[len(first) :]]
+        if first:
+            total, ratio = 0, np.exp(-self._slope())  # of exp(-rate), from one count to the one below
+            for k in first:
+                total = total * ratio + self._rate(k) ** (k - 1) / math.factorial(k)
+            weights.append(np.log(total) - self._rate(first[-1]))
+        return log_sum_exp(weights)
 
     def _log_weight(self, count: Value, log_factorial: Value) -> Value:
         rate = self._rate(count)

@@ -57,16 +57,20 @@ class Array:
     outside: bool = False
 
     @classmethod
+    def unset(cls, b: Builder, *shape: int, symmetric: bool = False) -> "Array":
+        array = cls(b.scratch, b.stride, shape, symmetric)
+        return replace(array, address=b.memory(array.size))
+
+    @classmethod
     def new(cls, b: Builder, *shape: int, symmetric: bool = False) -> "Array":
         """All 0."""
-        array = cls(b.scratch, b.stride, shape, symmetric)
-        array = replace(array, address=b.memory(array.size))
+        array = cls.unset(b, *shape, symmetric=symmetric)
         array.fill(-0.0)  # adding this is no operation, which adding 0.0 is not quite
         return array
 
     @classmethod
     def of(cls, b: Builder, values: Sequence[Operand]) -> "Array":
-        array = cls(b.memory(len(values)), b.stride, (len(values),))
+        array = cls.unset(b, len(values))
         for position, value in enumerate(values):
             array[position] = value
         return array
@@ -129,7 +133,7 @@ class Array:
             self[entry] = source[entry] if lanes is None else self.builder.select(lanes, source[entry], self[entry])
 
     def copy(self) -> "Array":
-        array = Array(self.builder.memory(self.size), self.builder.stride, self.shape, self.symmetric)
+        array = Array.unset(self.builder, *self.shape, symmetric=self.symmetric)
         array.take(self)
         return array
 

@@ -14,7 +14,7 @@ class _Constants:
 
     log2_high: float  # n times this is exact
     log2_low: float  # the rest of log 2
-    least: float  # the least x whose exp is not taken as 0
+    least: float  # an x whose exp is taken as 0
     most: float  # one whose exp is infinite
     root_half: int  # the bits of sqrt(1 / 2)
     exp: tuple[float, ...]  # (exp(r) - 1 - r) / r^2, for |r| <= log(2) / 2
@@ -23,7 +23,7 @@ class _Constants:
 
 _CONSTANTS = {
     DOUBLE: _Constants(
-        0.6931471803691238, 1.9082149292705877e-10, -707.0, 710.0, 0x3FE6A09E667F3BCD,
+        0.6931471803691238, 1.9082149292705877e-10, -708.4, 710.0, 0x3FE6A09E667F3BCD,
         exp=(
             0.5000000000000001, 0.16666666666666669, 0.041666666666623824, 0.008333333333330039, 0.0013888888917367081,
             0.00019841269863171557, 2.4801521057868204e-05, 2.7557268276905696e-06, 2.7620201591031547e-07,
@@ -35,7 +35,7 @@ _CONSTANTS = {
         ),
     ),
     SINGLE: _Constants(
-        0.693359375, -2.1219444005469057e-4, -86.0, 89.0, 0x3F3504F3,
+        0.693359375, -2.1219444005469057e-4, -87.3, 89.0, 0x3F3504F3,
         exp=(0.5, 0.1666657702559799, 0.041666554662050534, 0.008363173074513711, 0.001392617611993558),
         log=(0.6666668505722507, 0.3998877334331246, 0.2958027715380554),
     ),
@@ -54,7 +54,10 @@ def _polynomial(coefficients: Sequence[float], x: Register) -> Operand:
 
 
 def _reduced(x: Register) -> tuple[Register, Register]:
-    """(2^(n - 1), exp(r) - 1), where x = n log 2 + r. Half of 2^n stays finite where exp(x) barely does."""
+    """(2^(n - 1), r), where x = n log 2 + r. Half of 2^n stays finite where exp(x) barely does.
+
+    It is 0 where it would be subnormal, since subnormal numbers would slow everything after them.
+    """
     b = x.builder
     own, fraction = _CONSTANTS[b.precision], b.precision.fraction
     x = b.select(b.compare("ogt", x, own.most), own.most, x)
@@ -64,36 +67,42 @@ def _reduced(x: Register) -> tuple[Register, Register]:
     n = shifted - rounder
     r = n * -own.log2_low + (n * -own.log2_high + x)
     half_scale = b.convert("bitcast", b.binary("shl", b.convert("bitcast", shifted, b.bits), fraction), b.real)
-    return half_scale, r * r * _polynomial(own.exp, r) + r
+    return half_scale, r
 
 
 def exp(x: Register) -> Register:
-    """A result that is nearly subnormal is 0: subnormal numbers would slow everything after them."""
-    b, (half_scale, excess) = x.builder, _reduced(x)
-    half = half_scale * excess + half_scale
-    return b.select(b.compare("olt", x, _CONSTANTS[b.precision].least), 0.0, half + half)
+    half_scale, r = _reduced(x)
+    doubled = _polynomial([2, *(2 * coefficient for coefficient in _CONSTANTS[x.builder.precision].exp)], r)
+    return half_scale * (r * doubled + 2)
 
 
 def expm1(x: Register) -> Register:
-    half_scale, excess = _reduced(x)
+    half_scale, r = _reduced(x)
+    excess = r * r * _polynomial(_CONSTANTS[x.builder.precision].exp, r) + r
     return (half_scale * excess + (half_scale - 0.5)) * 2
 
 
-def log(x: Register) -> Register:
-    """With x = 2^k (1 + f) and 1 + f within a factor sqrt(2) of 1, log(1 + f) = 2 atanh(f / (2 + f))."""
+def log_of_normal(x: Register, doublings: Operand = 0.0) -> Register:
+    """log(x / 2^doublings), for x that is positive, finite and not subnormal.
+
+    With x = 2^k (1 + f) and 1 + f within a factor sqrt(2) of 1, log(1 + f) = 2 atanh(f / (2 + f)).
+    """
     b = x.builder
     own, fraction, bias = _CONSTANTS[b.precision], b.precision.fraction, b.precision.bias
-    subnormal = b.compare("olt", x, 2.0 ** (1 - bias))
-    bits = b.convert("bitcast", b.select(subnormal, x * 2.0 ** (fraction + 2), x), b.bits)
-    moved = bits + ((bias << fraction) - own.root_half)
+    moved = b.convert("bitcast", x, b.bits) + ((bias << fraction) - own.root_half)
     f = b.convert("bitcast", b.binary("and", moved, 2**fraction - 1) + own.root_half, b.real) - 1
     # The exponent's bits, put under those of 2^fraction, make the sum of the two.
     exponent = b.binary("or", b.binary("lshr", moved, fraction), (bias + fraction) << fraction)
-    offset = 2.0**fraction + bias
-    k = b.convert("bitcast", exponent, b.real) - b.select(subnormal, offset + fraction + 2, offset)
+    k = b.convert("bitcast", exponent, b.real) - (doublings + (2.0**fraction + bias))
     s = f / (f + 2)
     square = s * s
-    value = k * own.log2_high + (f - (s * (f - square * _polynomial(own.log, square)) - k * own.log2_low))
+    return k * own.log2_high + (f - (s * (f - square * _polynomial(own.log, square)) - k * own.log2_low))
+
+
+def log(x: Register) -> Register:
+    b, doublings = x.builder, x.builder.precision.fraction + 2
+    subnormal = b.compare("olt", x, b.precision.least)
+    value = log_of_normal(b.select(subnormal, x * 2.0**doublings, x), b.select(subnormal, doublings, 0.0))
     otherwise = b.select(b.compare("oeq", x, 0.0), -math.inf, math.nan)
     return b.select(b.compare("ogt", x, 0.0), b.select(b.compare("oeq", x, math.inf), x, value), otherwise)
 

@@ -1,6 +1,6 @@
 """Straight-line CasADi formulas as vector instructions."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import casadi as ca
@@ -65,7 +65,8 @@ _INSTRUCTIONS: dict[int, Callable[..., Register]] = {
 # Rounded once each, as NumPy rounds them: with no reciprocal, and no product fused with a sum.
 _EXACT = {ca.OP_ADD: "fadd", ca.OP_SUB: "fsub", ca.OP_MUL: "fmul", ca.OP_DIV: "fdiv"}
 # Operations whose result jumps, so that the last digit of an operand can decide it.
-_JUMPS = {ca.OP_FLOOR, ca.OP_CEIL, ca.OP_SIGN, ca.OP_LT, ca.OP_LE, ca.OP_EQ, ca.OP_NE, ca.OP_NOT, ca.OP_AND, ca.OP_OR}
+MASKS = {ca.OP_LT, ca.OP_LE, ca.OP_EQ, ca.OP_NE, ca.OP_NOT, ca.OP_AND, ca.OP_OR}
+_JUMPS = {ca.OP_FLOOR, ca.OP_CEIL, ca.OP_SIGN, *MASKS}
 
 
 class Program:
@@ -92,7 +93,8 @@ class Program:
         function = ca.Function("program", list(inputs.values()), [ca.densify(item) for item in outputs.values()])
         self._read(function, list(inputs), list(outputs))
         self._exact = set() if exact is None else self._make_exact(exact, continuous)
-        self._live = self._reachable()
+        self.results = [position for positions in self._outputs.values() for position in positions]
+        self._live = self.leading_to(self.results, ())
 
     def _read(self, function: ca.Function, inputs: list[str], outputs: list[str]) -> None:
         slots: dict[int, int] = {}
@@ -113,6 +115,8 @@ class Program:
             product = self._operation(ca.OP_MUL, operands[0], self._operation(ca.OP_INV, operands[1]))
             self._quotients[product] = operands
             return product
+        if code == ca.OP_IF_ELSE_ZERO == self.code(operands[1]) and self.operands(operands[1])[0] == operands[0]:
+            return operands[1]
         if code in (ca.OP_ADD, ca.OP_MUL):
             operands = tuple(sorted(operands))
         if code == ca.OP_ADD and (selection := self._selection(*operands) or self._selection(*operands[::-1])):
@@ -146,34 +150,47 @@ class Program:
                 exact.update(detail)
         return exact
 
-    def _reachable(self) -> list[int]:
-        live = {position for positions in self._outputs.values() for position in positions}
-        for position in reversed(range(len(self._instructions))):
-            code, detail = self._instructions[position]
-            if position in live and code not in (ca.OP_INPUT, ca.OP_CONST):
-                live.update(detail)
-        return sorted(live)
+    def code(self, position: int) -> int:
+        """CasADi's, of the instruction's operation."""
+        return self._instructions[position][0]
+
+    def operands(self, position: int) -> Sequence[int]:
+        code, detail = self._instructions[position]
+        return () if code in (ca.OP_INPUT, ca.OP_CONST) else detail
+
+    def leading_to(self, wanted: Iterable[int], known: Container[int]) -> list[int]:
+        """The instructions to write for these, in order."""
+        found, waiting = set[int](), list(wanted)
+        while waiting:
+            if (position := waiting.pop()) not in found and position not in known:
+                found.add(position)
+                waiting += self.operands(position)
+        return sorted(found)
+
+    def decided_by(self, inputs: Iterable[str]) -> list[int]:
+        """The instructions that need no other inputs, in order."""
+        given = frozenset(inputs)
+        return [position for position in self._live if self._needs[position] <= given]
 
     def start(self, builder: Builder, inputs: Inputs) -> dict[int, Operand]:
         """Writes whatever these inputs alone decide, for `finish` to use later inside a loop."""
-        return self._write(builder, inputs, {})
+        return self.write(builder, self.decided_by(inputs), inputs, {})
 
     def finish(
         self, builder: Builder, inputs: Inputs, started: Mapping[int, Operand] | None = None
     ) -> dict[str, list[Register]]:
-        values = self._write(builder, inputs, started or {}, everything=True)
+        values = self.write(builder, self.leading_to(self.results, started or {}), inputs, started or {})
         return {
             name: [builder.cast(values[position], builder.real) for position in positions]
             for name, positions in self._outputs.items()
         }
 
-    def _write(
-        self, builder: Builder, inputs: Inputs, started: Mapping[int, Operand], everything: bool = False
+    def write(
+        self, builder: Builder, positions: Iterable[int], inputs: Inputs, known: Mapping[int, Operand]
     ) -> dict[int, Operand]:
-        values, given = dict(started), frozenset(inputs)
-        for position in self._live:
-            if position in values or not (everything or self._needs[position] <= given):
-                continue
+        """The values of these instructions, beside the known ones."""
+        values = dict(known)
+        for position in positions:
             code, detail = self._instructions[position]
             if code == ca.OP_INPUT:
                 values[position] = inputs[detail[0]][detail[1]]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import casadi as ca
 from casadi import SX
@@ -10,7 +9,9 @@ from casadi import SX
 from trialwright.expressions.lowering import column
 from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import INTEGER, Builder, Operand, Register
+from trialwright.kernels.logs import apart_from_logs
 from trialwright.kernels.program import Inputs, Program
+from trialwright.kernels.row_loop import Loaded, RowLoop
 from trialwright.kernels.rows import Row, Rows
 from trialwright.kernels.steps import Adjoints, Repeat, Step, Update, nonzero, varying_state
 from trialwright.kernels.tape import Tape
@@ -25,34 +26,6 @@ def _program(step: Step, update: Update, inputs: dict[str, SX], outputs: dict[st
     # The next state is exact too, since a later row may compare it.
     exact = {"next"} & outputs.keys() if update.exact else None
     return Program(symbols | inputs, resolved, exact=exact, continuous="effects")
-
-
-class _Loop:
-    """A program for each update, as they run in one loop over the rows. What no row changes is worked out before it."""
-
-    def __init__(
-        self, b: Builder, step: Step, programs: Mapping[Update, Program], rows: Rows, inputs: Inputs, state: Array
-    ) -> None:
-        self._step, self._programs, self._rows, self._state = step, programs, rows, state
-        shared = [b.broadcast(rows.shared + k) for k in range(step.shared.numel())]
-        self._started = {key: program.start(b, {"shared": shared, **inputs}) for key, program in programs.items()}
-
-    def row(self, index: Register) -> Row:
-        return Row(self._rows, index, self._step.columns.numel(), self._step.positions)
-
-    def run(self, update: Update, row: Row, **inputs: Sequence[Operand]) -> dict[str, list[Register]]:
-        given = {"columns": row.columns, "entries": row.entries(), "state": _Loaded(self._state), **inputs}
-        return self._programs[update].finish(self._state.builder, given, self._started[update])  # type: ignore[arg-type]
-
-
-@dataclass(frozen=True)
-class _Loaded:
-    """An array's entries, of which a program loads only those that it uses."""
-
-    array: Array
-
-    def __getitem__(self, position: int) -> Register:
-        return self.array[position]
 
 
 def _assign(array: Array, position: int, value: Operand, lanes: Mask) -> None:
@@ -102,7 +75,7 @@ class Sweep:
     ) -> Array:
         """`observe` writes what becomes of a row's terms. Returns the state after the last row."""
         state = Array.of(b, [0.0] * self._step.state.numel())
-        loop = _Loop(b, self._step, self._programs, rows, inputs, state)
+        loop = RowLoop(self._step, self._programs, rows, inputs, state)
 
         def run(stages: Sequence[Update | Repeat], row: Row, lanes: Mask) -> None:
             for stage in stages:
@@ -133,8 +106,8 @@ class Sweep:
             if tape:
                 tape.push([b.load(count, INTEGER)])
 
-        with b.loop(0, rows.count) as index:
-            run(self._step.stages, loop.row(index), None)
+        with loop.rows(rows.count) as row:
+            run(self._step.stages, row, None)
         return state
 
 
@@ -156,15 +129,20 @@ class GradientSweep:
         self._adjoints = len(keys)
         self._programs: dict[Update, Program] = {}
         self._targets: dict[Update, dict[str, list[int]]] = {}  # where each of a program's outputs goes
+        terms, logs, last = SX(terms), list[tuple[float, SX]](), step.updates[-1]
+        if terms.numel():
+            terms[0], logs = apart_from_logs(last.resolve([terms[0]])[0])
+        self._of_logs = [factor for factor, _ in logs]
         for update in step.updates:
             totals = column([own.totals[update] for own in adjoints])
-            sums, entries = self._slopes(totals, terms if update is step.updates[-1] else SX(terms.numel(), 1))
+            sums, entries = self._slopes(totals, terms if update is last else SX(terms.numel(), 1))
             leaving = {
                 position: own.leaving[update][k] for position, (own, k) in enumerate(keys) if k in own.leaving[update]
             }
             outputs = {"sums": nonzero(sums), "entries": nonzero(entries), "leaving": leaving}
             self._targets[update] = {name: list(own) for name, own in outputs.items()}
             formulas = {name: column(list(own.values())) for name, own in outputs.items()}
+            formulas["logs"] = column([x for _, x in logs if update is last])
             self._programs[update] = _program(step, update, inputs, formulas)
 
     def _slopes(self, totals: SX, terms: SX) -> tuple[SX, SX]:
@@ -193,7 +171,7 @@ class GradientSweep:
             state, whole = self._forward.write(b, rows, inputs, lambda *_: None, tape), tape.close()
             count = b.write(INTEGER, f"select {whole}, {count}, i64 0")
             totals[0] = b.select(b.splat(whole), 0.0, math.nan)
-        loop = _Loop(b, step, self._programs, rows, inputs, state)
+        loop = RowLoop(step, self._programs, rows, inputs, state, len(self._of_logs))
 
         def undo(stages: Sequence[Update | Repeat], row: Row, lanes: Mask) -> None:
             for stage in reversed(stages):
@@ -206,7 +184,8 @@ class GradientSweep:
                     among = b.cast(b.select(lanes or 1, state[stage.unless_zero], 0.0), b.mask)
                 for position, value in zip(stage.values, tape.pop(len(stage.values)), strict=True):
                     state[position] = value
-                results, targets = loop.run(stage, row, arriving=_Loaded(adjoints)), self._targets[stage]  # type: ignore[arg-type]
+                results, targets = loop.run(stage, row, arriving=Loaded(adjoints)), self._targets[stage]  # type: ignore[arg-type]
+                loop.add_logs(row, results["logs"])
                 for position, amount in zip(targets["sums"], results["sums"], strict=True):
                     _assign(totals, position, totals[position] + amount, among)
                 for cell, amount in zip(targets["entries"], results["entries"], strict=True):
@@ -215,9 +194,10 @@ class GradientSweep:
                 for position, value in zip(targets["leaving"], results["leaving"], strict=True):
                     _assign(adjoints, position, value, among)
 
-        with b.loop(0, count) as done:
-            row = loop.row(count - 1 - done if self._forward else done)
+        with loop.rows(count, backward=bool(self._forward)) as row:
             undo(step.stages, row, row.present)
+        for k, factor in enumerate(self._of_logs):
+            totals[0] += loop.logs[k] * factor
         for cell in range(direct):
             table[cell] += totals[own + cell]
         found = Array.of(b, totals.part(0, own).values())  # a copy, which a loop may index

@@ -14,6 +14,7 @@ from trialwright.expressions.precision import Precision
 _CANDIDATES = 48
 _WEIGHT = 0.1  # how much each further coordinate of an interaction is taken to matter
 _SHIFTS = 2**22  # to choose from: a shifted point is then exact in single precision, and is never 0 or 1
+_FAR_OUT = 20  # where 1 + exp(-x) is 1 in single precision, whose exp is several times as quick
 _LOWEST_LEVEL = 4  # of a component; with more, the branches take draws that the main one needs
 
 
@@ -34,9 +35,10 @@ class Components:
 
     def density(self, points: np.ndarray) -> np.ndarray:
         """Of each component, times its share, at its own points: (components, effects, points)."""
-        halves = inverses_by_row(2 * self.roots) @ (points - self.centres[:, :, None])
-        height = self.shares / (4 * self.roots.diagonal(0, 1, 2)).prod(axis=1)
-        return height[:, None] / np.cosh(halves, out=halves).prod(axis=1) ** 2 + 1e-200
+        sizes = np.abs(inverses_by_row(self.roots) @ (points - self.centres[:, :, None]))
+        near = (1 + np.exp(-np.minimum(sizes, _FAR_OUT, dtype=np.float32))).prod(axis=1).astype(float)
+        height = self.shares / self.roots.diagonal(0, 1, 2).prod(axis=1)
+        return height[:, None] * np.exp(-sizes.sum(axis=1)) / near**2 + 1e-200
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,6 +9,7 @@ of their mixture (the balance heuristic of Veach and Guibas 1995), so the sum is
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
 
@@ -36,18 +37,18 @@ def placement_sheet(formula: Formula) -> Sheet:
 
 
 def totals_sheet(formula: Formula) -> Sheet:
-    """Weighted sums of: 1; the weight; z; z z' (lower triangle); f's gradient in u, alone and times u - centre; and
-    f's gradient in the shared vector.
+    """Weighted sums of: 1; the weight; f's gradient in u, alone and times u - centre; and f's gradient in the shared
+    vector. The rest are summed only to `learn` a better proposal and flow.
 
-    The last three parts are for `flows.steadiest`, and only lattices give `products`: those of the slope with the
+    They are z; z z' (lower triangle); and three parts for `flows.steadiest`. `products` are those of the slope with the
     slope, the stretch, the factor's gradients and the other gradients. `stretch_scale` is the stretch times the
     gradient in the log standard deviation.
     """
     size = formula.effects
     shared = len(formula.shared) + len(formula.factor_cells)
-    moments = {"weight": 1, "square": 1, "first": size, "second": size * (size + 1) // 2}
+    moments = {"first": size, "second": size * (size + 1) // 2}
     for_flows = {"stretch_square": size, "stretch_scale": size, "products": (2 * size + shared) * size}
-    return Sheet("totals", **moments, slope=size, stretch=size, gradients=shared, **for_flows)
+    return Sheet("totals", weight=1, square=1, slope=size, stretch=size, gradients=shared, **moments, **for_flows)
 
 
 def component_sizes(size: int) -> dict[str, int]:
@@ -68,31 +69,40 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
     with b.loop(b.begin, b.end) as unit:
         rows, factor = Rows.of(b, unit, layout_width, whole_block=False), factor_of(b, formula)
         placed, totals = placement_sheet(formula).parts(b, unit, uniform=True), totals_sheet(formula).parts(b, unit)
-        sums = {name: Array.new(b, part.size) for name, part in totals.items() if name != "gradients"}
+        placed = {name: part.copy() for name, part in placed.items()}
+        factor = replace(factor, entries=factor.entries.copy())
+        sampled, learn, keep = (b.compare("ne", b.argument(name, INTEGER), 0) for name in ("lattice", "learn", "keep"))
+        sums = {name: Array.new(b, totals[name].size) for name in ("weight", "square", "slope", "stretch")}
+        lessons = {name: Array.unset(b, part.size) for name, part in totals.items() if name not in (*sums, "gradients")}
+        with b.when(learn):
+            for own in lessons.values():
+                own.fill(0.0)
         in_shared, in_factor = Array.new(b, tabled), Array.new(b, len(formula.factor_cells))
-        sampled, keep = (b.compare("ne", b.argument(name, INTEGER), 0) for name in ("lattice", "keep"))
         components, done = [b.load(b.argument("spans") + unit + k, INTEGER) for k in range(2)], b.variable(0, INTEGER)
 
         with _batches(b, components) as (component, batch):
-            node = _vectors(b, "table", batch, size + 1).copy()
+            node, density = _vectors(b, "table", batch, size + 1).copy(), Array.of(b, [1.0])
             with b.when(sampled):
-                _draw(node, placed["shift"], component, components)
+                density[0] = _draw(node, placed["shift"], component, components)
             offset, standard = Sparse(size, triangle(size), placed["root"]).times(node), Array.new(b, size)
             for k in standard.entries():
                 standard[k] = placed["centre"][k] + offset[k]
             table = Array.new(b, tabled, 1)
             term, slopes = sweep.write(b, rows, {"effects": factor.times(standard).values(), "weights": []}, table)
-            weight = elementary.exp(node[size] + placed["level"][0] - term[0] - dot(standard, standard) * 0.5)
+            weight = (
+                elementary.exp(node[size] + placed["level"][0] - term[0] - dot(standard, standard) * 0.5) / density[0]
+            )
             counts = _counts(weight)
             weight = b.select(counts, weight, 0.0)
             for k in slopes.entries():
                 slopes[k] = b.select(counts, slopes[k], 0.0)
-            features = _add_moments(sums, in_factor, factor, weight, node, standard, offset, slopes)
-            with b.loop(0, tabled) as k:
+            features = _add_gradients(sums, in_factor, factor, weight, standard, offset, slopes)
+            for k in span(b, 0, tabled, _FEW):
                 table[k] = b.select(counts, table[k], 0.0)
                 in_shared[k] += weight * table[k]
-            with b.when(sampled):
-                _add_products(sums["products"], [features.copy(), table], features.part(0, size), weight)
+            with b.when(learn):
+                _add_moments(lessons, weight, node, standard, features)
+                _add_products(lessons["products"], [features.copy(), table], features.part(0, size), weight)
             with b.when(keep):
                 number = b.load(b.argument("kept_from") + unit, INTEGER) + b.load(done, INTEGER)
                 kept = _vectors(b, "kept", number, size + 1)
@@ -100,8 +110,9 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
                 kept[size] = weight
                 b.store(b.load(done, INTEGER) + 1, done)
 
-        with b.when(sampled):
-            _store_totals(sums.pop("products"), totals["products"])
+        with b.when(learn):
+            for name, own in lessons.items():
+                _store_totals(own, totals[name])
         for name, own in sums.items():
             _store_totals(own, totals[name])
         _store_totals(in_shared, totals["gradients"])
@@ -123,35 +134,34 @@ def _counts(weight: Register) -> Register:
     return b.compare("ogt", weight, 0.0) if b.precision is DOUBLE else b.compare("ugt", weight, LEAST_SINGLE_WEIGHT)
 
 
-def _add_moments(
-    sums: dict[str, Array],
-    in_factor: Array,
-    factor: Sparse,
-    weight: Register,
-    z: Array,
-    standard: Array,
-    offset: Array,
-    in_effects: Array,
+def _add_gradients(
+    sums: dict[str, Array], in_factor: Array, factor: Sparse, weight: Register, u: Array, offset: Array, in_eta: Array
 ) -> Array:
     """Adds a node to the sums. Returns its slope, its stretch and its gradient in the factor, as one array."""
     b, size = weight.builder, factor.size
-    features, of_rows = Array.new(b, 2 * size + in_factor.size), factor.times(in_effects, transposed=True)
+    features, of_rows = Array.unset(b, 2 * size + in_factor.size), factor.times(in_eta, transposed=True)
     sums["weight"][0] += weight
     sums["square"][0] += weight * weight
     for k in span(b, 0, size):
-        features[k] = slope = of_rows[k] + standard[k]
+        features[k] = slope = of_rows[k] + u[k]
         features[size + k] = stretch = slope * offset[k]
-        sums["first"][k] += weight * z[k]
         sums["slope"][k] += weight * slope
         sums["stretch"][k] += weight * stretch
-        sums["stretch_square"][k] += weight * stretch * stretch
-        sums["stretch_scale"][k] += weight * stretch * of_rows[k] * standard[k]
-    for cell, row, column in each_cell(b, triangle(size)):
-        sums["second"][cell] += weight * z[row] * z[column]
     for cell, row, column in factor:
-        features[2 * size + cell] = in_effects[row] * standard[column]
+        features[2 * size + cell] = in_eta[row] * u[column]
         in_factor[cell] += weight * features[2 * size + cell]
     return features
+
+
+def _add_moments(sums: dict[str, Array], weight: Register, z: Array, u: Array, features: Array) -> None:
+    b, size = weight.builder, u.size
+    for k in span(b, 0, size):
+        stretch = features[size + k]
+        sums["first"][k] += weight * z[k]
+        sums["stretch_square"][k] += weight * stretch * stretch
+        sums["stretch_scale"][k] += weight * stretch * (features[k] - u[k]) * u[k]
+    for cell, row, column in each_cell(b, triangle(size)):
+        sums["second"][cell] += weight * z[row] * z[column]
 
 
 def _add_products(sums: Array, features: list[Array], slope: Array, weight: Register) -> None:
@@ -190,22 +200,22 @@ def _component(b: Builder, index: Index, size: int) -> dict[str, Array]:
     }
 
 
-def _draw(node: Array, shift: Array, component: Register, components: list[Register]) -> None:
-    """From a lattice's point and its log weight, to the component's z and its log weight under the whole mixture."""
+def _draw(node: Array, shift: Array, component: Register, components: list[Register]) -> Register:
+    """From a lattice's point to the component's z. Returns the whole mixture's density, for each of its draws."""
     b, size = node.builder, shift.size
     own, logistic = _component(b, component, size), Array.new(b, size)
     total = Array.of(b, [own["crowding"][0]])  # of the components' densities, times their draws
     for k in span(b, 0, size):
         moved = node[k] + shift[k]
         point = b.select(b.compare("oge", moved, 1.0), moved - 1, moved)
-        logistic[k] = elementary.log(point / (1 - point))
+        logistic[k] = elementary.log_of_normal(point / (1 - point))
         total[0] *= point * (1 - point)
     spread = Sparse(size, triangle(size), own["root"]).times(logistic)
     for k in span(b, 0, size):
         node[k] = own["centre"][k] + spread[k]
     with b.loop(components[0], components[1]) as other, b.when(b.compare("ne", other, component)):
         total[0] += _density(_component(b, other, size), node.part(0, size))
-    node[size] += elementary.log(own["draws"][0] / total[0])
+    return total[0] / own["draws"][0]
 
 
 def _density(component: dict[str, Array], z: Array) -> Register:

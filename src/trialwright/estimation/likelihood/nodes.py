@@ -46,7 +46,7 @@ class NodeSum:
     def __init__(
         self, problem: Problem, modes: Modes, centre: np.ndarray, root: np.ndarray, rule: Rule, flow: Flow
     ) -> None:
-        self.problem, self.flow = problem, flow
+        self.problem, self.flow, self._learns = problem, flow, False
         formula, layout, size = problem.formula, problem.layout, problem.formula.effects
         self._take(rule)
         self._placement, self._totals = placement_sheet(formula), totals_sheet(formula)
@@ -90,6 +90,14 @@ class NodeSum:
         (other := copy(self))._take(rule)
         return other
 
+    def learning(self) -> "NodeSum":
+        """The same, with points that `moments` and `steadiest` can take. They cost a sixth more."""
+        (other := copy(self))._learns = True
+        return other
+
+    def has_learned(self, point: Point) -> bool:
+        return len(point.detail.totals) == self._totals.height
+
     def only(self, units: np.ndarray) -> "NodeSum":
         """With no nodes but for the units of this mask."""
         return self.by(replace(self.rule, batches=self.rule.batches * units.repeat(np.diff(self.rule.spans))))
@@ -123,7 +131,7 @@ class NodeSum:
         They are for a Hessian. Differences of the usual gradient have the noise of a flow that is right to first order.
         """
         shared, slopes = self.problem.coordinates.shared(x)
-        sums, points = self._sums(shared), []
+        sums, points = self.learning()._sums(shared), []
         for own, other, share in zip(sums.each, sums.each[::-1], sums.replicates, strict=True):
             flow = self._steadiest(other, shared, np.zeros_like(sums.centre)).completed_by(self.flow)
             gradients = self._gradients(
@@ -201,11 +209,12 @@ class NodeSum:
         arguments["components"] = np.empty(1) if rule.components is None else rule.components
         arguments |= keeping or {"keep": 0, "kept": 0, "kept_from": 0}
         shifts = [0.0] if rule.shifts is None else rule.shifts
-        each = np.empty((len(shifts), self._totals.height, units))
+        arguments |= {"lattice": int(rule.shifts is not None), "learn": int(self._learns)}
+        each = np.empty((len(shifts), self._totals.height if self._learns else self._totals.rows["first"].start, units))
         for shift, totals in zip(shifts, each, strict=True):
             placed[part["shift"]] = shift
-            kernel(arguments | {"totals": totals, "lattice": int(rule.shifts is not None)}, units, self._work)
-        return each[:, : self._totals.rows["products"].start] if rule.shifts is None else each
+            kernel(arguments | {"totals": totals}, units, self._work)
+        return each
 
     def effective(self, totals: np.ndarray) -> np.ndarray:
         """Each unit's effective number of nodes."""

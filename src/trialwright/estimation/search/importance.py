@@ -119,6 +119,7 @@ def _sample(
 
 def _adapted(laplace: Laplace, objective: NodeSum, point: Point, old: _Proposal) -> _Proposal:
     """The posterior's moments, drawn toward the old ones where few nodes carry the weight."""
+    point = point if objective.has_learned(point) else objective.learning()(point.x)
     (mean, covariance), effective, centre = (
         objective.moments(point),
         objective.effective(point.detail.totals),
@@ -175,7 +176,7 @@ def weighted_draws(laplace: Laplace, effective: int) -> Iterator[tuple[np.ndarra
         if not len(waiting := np.concatenate(short)):
             return
         nodes = _only(nodes, waiting)
-        proposal = _adapted(laplace, nodes, nodes(anchor.x), proposal)
+        proposal = _adapted(laplace, nodes, nodes.learning()(anchor.x), proposal)
 
 
 def _only(nodes: NodeSum, subjects: np.ndarray) -> NodeSum:
@@ -266,7 +267,7 @@ def maximise(
         if not abs(anchor.value - checked) < subjects:
             precision, checked = sufficient_precision(problem, anchor, goal), anchor.value
         nodes = _sample(laplace, anchor, proposal, levels, round, 1 if approaching else 2, precision)
-        if not (start := nodes(anchor.x)).value < worst:
+        if not (start := (nodes if enlargements else nodes.learning())(anchor.x)).value < worst:
             return Optimum("importance", nodes, start, np.eye(size), False, math.inf)
         error = _error(start)
         enough = error < _NEAR_GOAL * goal or enlargements >= _MOST_ENLARGEMENTS or levels.mean() > _TOP_LEVEL - 1
@@ -276,7 +277,7 @@ def maximise(
             error = math.hypot(error, (start.value - last.value) / 2)
             assert curvature is not None
             return Optimum("importance", nodes, last, curvature, True, error, extrapolated=True)
-        descent = descend(nodes, problem.coordinates, start, curvature, closeness, steps)
+        descent = descend(nodes.learning(), problem.coordinates, start, curvature, closeness, steps)
         point, curvature, gain = descent.point, descent.curvature, start.value - descent.point.value
         if settled := enough and gain + descent.decrement / 2 < little and _error(point) < 2 * max(error, goal):
             # Noise can also teach BFGS a stiffness that hides a long slope. The gradients' own spread does not.

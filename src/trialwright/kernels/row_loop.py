@@ -1,0 +1,123 @@
+"""The loop over a subject's rows, arranged so that the processor seldom waits.
+
+A row's formula is a long chain of steps, each of which waits for the last, and is too long for the processor to see the
+next row. So the rows go in short runs, and a run goes in legs: small loops that each take one slow link of the chain
+through all of its rows.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+
+import casadi as ca
+
+from trialwright.kernels.arrays import Array
+from trialwright.kernels.builder import Builder, Operand, Register
+from trialwright.kernels.logs import sum_of_logs
+from trialwright.kernels.program import MASKS, Inputs, Program
+from trialwright.kernels.rows import Row, Rows
+from trialwright.kernels.steps import Step, Update
+
+_ROWS_A_RUN = 8
+_SLOW = {ca.OP_EXP, ca.OP_EXPM1, ca.OP_LOG, ca.OP_LOG1P, ca.OP_INV, ca.OP_SQRT}
+_SLOW_A_LEG = 2
+_CHEAPER_AGAIN = {ca.OP_INPUT, ca.OP_CONST, *MASKS}  # than to keep
+
+
+@dataclass(frozen=True)
+class _Leg:
+    """Instructions of a program: its own; those that it takes from earlier legs; and those that later ones take."""
+
+    written: list[int]
+    taken: list[int]
+    kept: list[int]
+
+
+def _slow_links(program: Program, started: Collection[int], inputs: Iterable[str]) -> Iterator[list[int]]:
+    """The slow instructions that these inputs decide, a few at a time that do not wait for each other."""
+    depths, slow = dict[int, int](), list[int]()
+    for position in program.decided_by(inputs):
+        depths[position] = max((depths[k] for k in program.operands(position)), default=0)
+        if program.code(position) in _SLOW and position not in started:
+            depths[position] += 1
+            slow.append(position)
+    for _, group in groupby(sorted(slow, key=depths.__getitem__), depths.__getitem__):
+        alike = list(group)
+        yield from (alike[k : k + _SLOW_A_LEG] for k in range(0, len(alike), _SLOW_A_LEG))
+
+
+def _legs(program: Program, started: Collection[int], inputs: Iterable[str]) -> list[_Leg]:
+    """The last has whatever is left."""
+    known, written, taken = set(started), list[list[int]](), list[set[int]]()
+    for wanted in (*_slow_links(program, started, inputs), program.results):
+        written.append(own := program.leading_to(wanted, known))
+        taken.append(set(wanted).union(*map(program.operands, own)).difference(own, started))
+        known |= {position for position in own if program.code(position) not in _CHEAPER_AGAIN}
+    kept = set[int]().union(*taken)
+    return [_Leg(own, sorted(given), sorted(kept.intersection(own))) for own, given in zip(written, taken, strict=True)]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An array's entries, of which a program loads only those that it uses."""
+
+    array: Array
+
+    def __getitem__(self, position: int) -> Register:
+        return self.array[position]
+
+
+class RowLoop:
+    """A program for each update, as they run in one loop over the rows. What no row changes is worked out before it.
+
+    `logs` sums the logs of what `add_logs` is given on each row.
+    """
+
+    def __init__(
+        self, step: Step, programs: Mapping[Update, Program], rows: Rows, inputs: Inputs, state: Array, logs: int = 0
+    ) -> None:
+        b = state.builder
+        self._step, self._programs, self._rows, self._state = step, programs, rows, state
+        given = {"shared": [b.broadcast(rows.shared + k) for k in range(step.shared.numel())], **inputs}
+        self._known = {update: program.start(b, given) for update, program in programs.items()}
+        self._stateless = [*given, "columns", "entries"]
+        self.logs, self._of_logs = Array.new(b, logs), Array.unset(b, _ROWS_A_RUN, logs)
+
+    @contextmanager
+    def rows(self, count: Register, backward: bool = False) -> Iterator[Row]:
+        """The body is the last leg. The others are of the update that observes, as far as it needs no state."""
+        b, step, last = count.builder, self._step, self._step.updates[-1]
+        program, started = self._programs[last], self._known[last]
+        *ahead, rest = _legs(program, started, self._stateless)
+        slots = {position: k for k, position in enumerate(position for leg in ahead for position in leg.kept)}
+        kept = Array.unset(b, _ROWS_A_RUN, len(slots))
+
+        @contextmanager
+        def through(leg: _Leg) -> Iterator[tuple[Row, dict[int, Operand]]]:
+            with b.loop(0, length) as self._place:
+                index = count - 1 - first - self._place if backward else first + self._place
+                taken = {position: kept[self._place, slots[position]] for position in leg.taken}
+                yield Row(self._rows, index, step.columns.numel(), step.positions), started | taken
+
+        with b.loop(0, b.binary("udiv", count + (_ROWS_A_RUN - 1), _ROWS_A_RUN)) as run:
+            first = run * _ROWS_A_RUN
+            length = b.integer("smin", count - first, _ROWS_A_RUN)
+            for leg in ahead:
+                with through(leg) as (row, known):
+                    values = program.write(b, leg.written, {"columns": row.columns, "entries": row.entries()}, known)
+                    for position in leg.kept:
+                        kept[self._place, slots[position]] = values[position]
+            with through(rest) as (row, self._known[last]):
+                yield row
+            if self.logs.size:
+                with b.loop(0, self.logs.size) as k:
+                    self.logs[k] += sum_of_logs(self._of_logs.column(k), length)
+
+    def run(self, update: Update, row: Row, **inputs: Sequence[Operand]) -> dict[str, list[Register]]:
+        given = {"columns": row.columns, "entries": row.entries(), "state": Loaded(self._state), **inputs}
+        return self._programs[update].finish(self._state.builder, given, self._known[update])  # type: ignore[arg-type]
+
+    def add_logs(self, row: Row, values: Sequence[Register]) -> None:
+        for k, value in enumerate(values):
+            self._of_logs[self._place, k] = value.builder.select(row.present, value, 1.0) if row.present else value
