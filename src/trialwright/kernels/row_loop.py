@@ -13,7 +13,7 @@ from itertools import groupby
 import casadi as ca
 
 from trialwright.kernels.arrays import Array
-from trialwright.kernels.builder import Builder, Operand, Register
+from trialwright.kernels.builder import Operand, Register
 from trialwright.kernels.logs import sum_of_logs
 from trialwright.kernels.program import MASKS, Inputs, Program
 from trialwright.kernels.rows import Row, Rows

@@ -1,7 +1,7 @@
 """The loop over a subject's rows, forward for values and their sums, and back for the derivatives of sums."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import casadi as ca
 from casadi import SX
