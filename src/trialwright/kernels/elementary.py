@@ -42,7 +42,7 @@ _CONSTANTS = {
 }  # fmt: skip
 
 
-def _polynomial(coefficients: Sequence[float], x: Register) -> Operand:
+def _polynomial(coefficients: Sequence[float], x: Register) -> Register:
     """Horner's scheme on the even and the odd powers side by side, which halves its chain of dependent steps."""
     square, halves = x * x, []
     for own in (coefficients[::2], coefficients[1::2]):
@@ -53,8 +53,8 @@ def _polynomial(coefficients: Sequence[float], x: Register) -> Operand:
     return x * halves[1] + halves[0]
 
 
-def _reduced(x: Register) -> tuple[Register, Register]:
-    """(2^(n - 1), r), where x = n log 2 + r. Half of 2^n stays finite where exp(x) barely does.
+def _reduced(x: Register) -> tuple[Register, Register, Register]:
+    """(2^(n - 1), r, 2 (exp(r) - 1) / r), where x = n log 2 + r. Half of 2^n stays finite where exp(x) barely does.
 
     It is 0 where it would be subnormal, since subnormal numbers would slow everything after them.
     """
@@ -67,19 +67,17 @@ def _reduced(x: Register) -> tuple[Register, Register]:
     n = shifted - rounder
     r = n * -own.log2_low + (n * -own.log2_high + x)
     half_scale = b.convert("bitcast", b.binary("shl", b.convert("bitcast", shifted, b.bits), fraction), b.real)
-    return half_scale, r
+    return half_scale, r, _polynomial([2, *(2 * coefficient for coefficient in own.exp)], r)
 
 
 def exp(x: Register) -> Register:
-    half_scale, r = _reduced(x)
-    doubled = _polynomial([2, *(2 * coefficient for coefficient in _CONSTANTS[x.builder.precision].exp)], r)
-    return half_scale * (r * doubled + 2)
+    half_scale, r, slope = _reduced(x)
+    return half_scale * (r * slope + 2)
 
 
 def expm1(x: Register) -> Register:
-    half_scale, r = _reduced(x)
-    excess = r * r * _polynomial(_CONSTANTS[x.builder.precision].exp, r) + r
-    return (half_scale * excess + (half_scale - 0.5)) * 2
+    half_scale, r, slope = _reduced(x)
+    return (half_scale * (r * (slope * 0.5)) + (half_scale - 0.5)) * 2
 
 
 def log_of_normal(x: Register, doublings: Operand = 0.0) -> Register:

@@ -9,7 +9,7 @@ from casadi import SX
 from trialwright.kernels import elementary
 from trialwright.kernels.builder import Builder, Operand, Register
 
-_SELECT = -1  # CasADi writes a selection as the sum of two terms that are each zero half the time
+SELECT = -1  # CasADi writes a selection as the sum of two terms that are each zero half the time
 
 Inputs = Mapping[str, Sequence[Operand]]
 
@@ -57,7 +57,7 @@ _INSTRUCTIONS: dict[int, Callable[..., Register]] = {
     ca.OP_AND: _logical("and"),
     ca.OP_OR: _logical("or"),
     ca.OP_IF_ELSE_ZERO: lambda b, condition, x: b.select(condition, x, 0.0),
-    _SELECT: Builder.select,
+    SELECT: Builder.select,
     ca.OP_SIN: _lane_by_lane("sin"),
     ca.OP_COS: _lane_by_lane("cos"),
     ca.OP_ATAN: _lane_by_lane("atan"),
@@ -89,12 +89,20 @@ class Program:
         self._needs: list[frozenset[str]] = []  # the inputs that each instruction depends on
         self._known: dict[tuple[int, Any], int] = {}
         self._quotients: dict[int, tuple[int, ...]] = {}  # the dividend and divisor of each product with a reciprocal
-        self._outputs = {name: [0] * formulas.numel() for name, formulas in outputs.items()}
+        self.outputs = {name: [0] * formulas.numel() for name, formulas in outputs.items()}
         function = ca.Function("program", list(inputs.values()), [ca.densify(item) for item in outputs.values()])
         self._read(function, list(inputs), list(outputs))
         self._exact = set() if exact is None else self._make_exact(exact, continuous)
-        self.results = [position for positions in self._outputs.values() for position in positions]
+        self.give()
+
+    def give(self, **outputs: list[int]) -> None:
+        """Adds or replaces outputs, by their instructions."""
+        self.outputs |= outputs
+        self.results = [position for positions in self.outputs.values() for position in positions]
         self._live = self.leading_to(self.results, ())
+
+    def constant(self, value: float) -> int:
+        return self._add(ca.OP_CONST, value, frozenset())
 
     def _read(self, function: ca.Function, inputs: list[str], outputs: list[str]) -> None:
         slots: dict[int, int] = {}
@@ -102,26 +110,34 @@ class Program:
             code = function.instruction_id(k)
             given, target = function.instruction_input(k), function.instruction_output(k)
             if code == ca.OP_OUTPUT:
-                self._outputs[outputs[target[0]]][target[1]] = slots[given[0]]
+                self.outputs[outputs[target[0]]][target[1]] = slots[given[0]]
             elif code == ca.OP_INPUT:
                 slots[target[0]] = self._add(code, (inputs[given[0]], given[1]), frozenset([inputs[given[0]]]))
             elif code == ca.OP_CONST:
-                slots[target[0]] = self._add(code, function.instruction_constant(k), frozenset())
+                slots[target[0]] = self.constant(function.instruction_constant(k))
             else:
-                slots[target[0]] = self._operation(code, *(slots[slot] for slot in given))
+                slots[target[0]] = self.operation(code, *(slots[slot] for slot in given))
 
-    def _operation(self, code: int, *operands: int) -> int:
+    def operation(self, code: int, *operands: int) -> int:
         if code == ca.OP_DIV:  # derivatives divide by the same thing again and again
-            product = self._operation(ca.OP_MUL, operands[0], self._operation(ca.OP_INV, operands[1]))
+            product = self.operation(ca.OP_MUL, operands[0], self.operation(ca.OP_INV, operands[1]))
             self._quotients[product] = operands
             return product
-        if code == ca.OP_IF_ELSE_ZERO == self.code(operands[1]) and self.operands(operands[1])[0] == operands[0]:
+        if code == ca.OP_IF_ELSE_ZERO and self._is_zero_unless(*operands):
             return operands[1]
         if code in (ca.OP_ADD, ca.OP_MUL):
             operands = tuple(sorted(operands))
         if code == ca.OP_ADD and (selection := self._selection(*operands) or self._selection(*operands[::-1])):
-            code, operands = _SELECT, selection
+            code, operands = SELECT, selection
         return self._add(code, operands, self._needs[operands[0]].union(*(self._needs[k] for k in operands[1:])))
+
+    def _is_zero_unless(self, condition: int, value: int) -> bool:
+        """Derivatives pass back through the same conditions again and again."""
+        while self.code(value) in (ca.OP_IF_ELSE_ZERO, ca.OP_NEG):
+            *conditions, value = self.operands(value)
+            if condition in conditions:
+                return True
+        return False
 
     def _selection(self, yes: int, no: int) -> tuple[int, int, int] | None:
         (yes_code, when_yes), (no_code, when_no) = self._instructions[yes], self._instructions[no]
@@ -138,7 +154,7 @@ class Program:
 
     def _make_exact(self, outputs: Collection[str], continuous: str) -> set[int]:
         """Turns products with reciprocals back into quotients, and gives the instructions that must not fuse."""
-        roots = [position for name in outputs for position in self._outputs[name]]
+        roots = [position for name in outputs for position in self.outputs[name]]
         for code, detail in self._instructions:
             roots += detail if code in _JUMPS else detail[:1] if code == ca.OP_IF_ELSE_ZERO else ()
         exact = {position for position in roots if continuous not in self._needs[position]}
@@ -182,7 +198,7 @@ class Program:
         values = self.write(builder, self.leading_to(self.results, started or {}), inputs, started or {})
         return {
             name: [builder.cast(values[position], builder.real) for position in positions]
-            for name, positions in self._outputs.items()
+            for name, positions in self.outputs.items()
         }
 
     def write(

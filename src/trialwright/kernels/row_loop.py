@@ -5,7 +5,7 @@ next row. So the rows go in short runs, and a run goes in legs: small loops that
 through all of its rows.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,10 +14,10 @@ import casadi as ca
 
 from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import Operand, Register
-from trialwright.kernels.logs import sum_of_logs
 from trialwright.kernels.program import MASKS, Inputs, Program
 from trialwright.kernels.rows import Row, Rows
 from trialwright.kernels.steps import Step, Update
+from trialwright.kernels.sums import RunningSums, Summands
 
 _ROWS_A_RUN = 8
 _SLOW = {ca.OP_EXP, ca.OP_EXPM1, ca.OP_LOG, ca.OP_LOG1P, ca.OP_INV, ca.OP_SQRT}
@@ -42,7 +42,7 @@ def _slow_links(program: Program, started: Collection[int], inputs: Iterable[str
         if program.code(position) in _SLOW and position not in started:
             depths[position] += 1
             slow.append(position)
-    for _, group in groupby(sorted(slow, key=depths.__getitem__), depths.__getitem__):
+    for _, group in groupby(sorted(slow, key=lambda k: (depths[k], program.operands(k))), depths.__getitem__):
         alike = list(group)
         yield from (alike[k : k + _SLOW_A_LEG] for k in range(0, len(alike), _SLOW_A_LEG))
 
@@ -71,25 +71,34 @@ class Loaded:
 class RowLoop:
     """A program for each update, as they run in one loop over the rows. What no row changes is worked out before it.
 
-    `logs` sums the logs of what `add_logs` is given on each row.
+    It sums the `summands`, which are of the update that observes.
     """
 
     def __init__(
-        self, step: Step, programs: Mapping[Update, Program], rows: Rows, inputs: Inputs, state: Array, logs: int = 0
+        self,
+        step: Step,
+        programs: Mapping[Update, Program],
+        rows: Rows,
+        inputs: Inputs,
+        state: Array,
+        summands: Summands,
     ) -> None:
         b = state.builder
         self._step, self._programs, self._rows, self._state = step, programs, rows, state
         given = {"shared": [b.broadcast(rows.shared + k) for k in range(step.shared.numel())], **inputs}
         self._known = {update: program.start(b, given) for update, program in programs.items()}
-        self._stateless = [*given, "columns", "entries"]
-        self.logs, self._of_logs = Array.new(b, logs), Array.unset(b, _ROWS_A_RUN, logs)
+        self._steady, self._sums = list(given), RunningSums(b, summands, _ROWS_A_RUN)
 
     @contextmanager
-    def rows(self, count: Register, backward: bool = False) -> Iterator[Row]:
-        """The body is the last leg. The others are of the update that observes, as far as it needs no state."""
+    def rows(
+        self, count: Register, backward: bool = False, states: Callable[[Register], Sequence[Operand]] | None = None
+    ) -> Iterator[Row]:
+        """The body is the last leg. The others are of the update that observes, as far as it needs no state, or else
+        takes it from `states`, given the row's index.
+        """
         b, step, last = count.builder, self._step, self._step.updates[-1]
         program, started = self._programs[last], self._known[last]
-        *ahead, rest = _legs(program, started, self._stateless)
+        *ahead, rest = _legs(program, started, [*self._steady, "columns", "entries", *["state"] * bool(states)])
         slots = {position: k for k, position in enumerate(position for leg in ahead for position in leg.kept)}
         kept = Array.unset(b, _ROWS_A_RUN, len(slots))
 
@@ -105,19 +114,26 @@ class RowLoop:
             length = b.integer("smin", count - first, _ROWS_A_RUN)
             for leg in ahead:
                 with through(leg) as (row, known):
-                    values = program.write(b, leg.written, {"columns": row.columns, "entries": row.entries()}, known)
+                    given = {
+                        "columns": row.columns,
+                        "entries": row.entries(),
+                        "state": states(row.index) if states else [],
+                    }
+                    values = program.write(b, leg.written, given, known)
                     for position in leg.kept:
                         kept[self._place, slots[position]] = values[position]
             with through(rest) as (row, self._known[last]):
                 yield row
-            if self.logs.size:
-                with b.loop(0, self.logs.size) as k:
-                    self.logs[k] += sum_of_logs(self._of_logs.column(k), length)
+            self._sums.end_run(length)
+        self._known[last] = started
 
     def run(self, update: Update, row: Row, **inputs: Sequence[Operand]) -> dict[str, list[Register]]:
         given = {"columns": row.columns, "entries": row.entries(), "state": Loaded(self._state), **inputs}
-        return self._programs[update].finish(self._state.builder, given, self._known[update])  # type: ignore[arg-type]
+        results = self._programs[update].finish(self._state.builder, given, self._known[update])  # type: ignore[arg-type]
+        if "parts" in results:
+            self._sums.add(self._place, row.present, results)
+        return results
 
-    def add_logs(self, row: Row, values: Sequence[Register]) -> None:
-        for k, value in enumerate(values):
-            self._of_logs[self._place, k] = value.builder.select(row.present, value, 1.0) if row.present else value
+    def totals(self) -> list[Register]:
+        """The sums, once the loop has ended."""
+        return self._sums.totals(self._known[self._step.updates[-1]])

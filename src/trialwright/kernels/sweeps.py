@@ -9,14 +9,15 @@ from casadi import SX
 from trialwright.expressions.lowering import column
 from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import INTEGER, Builder, Operand, Register
-from trialwright.kernels.logs import apart_from_logs
 from trialwright.kernels.program import Inputs, Program
 from trialwright.kernels.row_loop import Loaded, RowLoop
 from trialwright.kernels.rows import Row, Rows
 from trialwright.kernels.steps import Adjoints, Repeat, Step, Update, nonzero, varying_state
+from trialwright.kernels.sums import Summands
 from trialwright.kernels.tape import Tape
 
 _ENDLESS = 2**62  # a loop's own condition has to end it
+_STEADY = ("shared", "effects", "weights")  # the inputs that no row changes
 Mask = Register | None  # None for all lanes
 
 
@@ -40,42 +41,27 @@ def _conditions(stages: Sequence[Update | Repeat]) -> Iterator[Update]:
 
 
 class Sweep:
-    """Some terms on each row. `weights` are further symbols, which are the same on all of a subject's rows."""
+    """Some `terms` on each row, and the sums of others. `weights` are further symbols, which no row changes."""
 
-    def __init__(self, step: Step, terms: SX, weights: SX | None = None) -> None:
-        self._step, self._count, self._last = step, terms.numel(), step.updates[-1]
-        inputs = {} if weights is None else {"weights": weights}
-        self._programs = {
-            update: _program(
-                step,
-                update,
-                inputs,
-                {"next": column(list(update.values.values())), "terms": terms if update is self._last else SX(0, 1)},
-            )
-            for update in (*step.updates, *_conditions(step.stages))
-        }
-
-    def sums(self, b: Builder, rows: Rows, inputs: Inputs) -> Array:
-        totals = Array.of(b, [0.0] * self._count)
-
-        def add(row: Row, terms: list[Register]) -> None:
-            for position, term in enumerate(terms):
-                _assign(totals, position, totals[position] + term, row.present)
-
-        self.write(b, rows, inputs, add)
-        return totals
+    def __init__(self, step: Step, terms: SX, sums: SX, weights: SX) -> None:
+        self._step, self._last, self._programs = step, step.updates[-1], dict[Update, Program]()
+        for update in (*step.updates, *_conditions(step.stages)):
+            observed = {"terms": terms, "sums": sums} if update is self._last else {}
+            following = {"next": column(list(update.values.values()))}
+            self._programs[update] = _program(step, update, {"weights": weights}, following | observed)
+        self._summands = Summands(self._programs[self._last], _STEADY)
 
     def write(
         self,
         b: Builder,
         rows: Rows,
         inputs: Inputs,
-        observe: Callable[[Row, list[Register]], None],
+        observe: Callable[[Row, list[Register]], None] = lambda row, terms: None,
         tape: Tape | None = None,
-    ) -> Array:
-        """`observe` writes what becomes of a row's terms. Returns the state after the last row."""
+    ) -> tuple[list[Register], Array]:
+        """`observe` writes what becomes of a row's terms. Returns the sums, and the state after the last row."""
         state = Array.of(b, [0.0] * self._step.state.numel())
-        loop = RowLoop(self._step, self._programs, rows, inputs, state)
+        loop = RowLoop(self._step, self._programs, rows, inputs, state, self._summands)
 
         def run(stages: Sequence[Update | Repeat], row: Row, lanes: Mask) -> None:
             for stage in stages:
@@ -108,7 +94,7 @@ class Sweep:
 
         with loop.rows(rows.count) as row:
             run(self._step.stages, row, None)
-        return state
+        return loop.totals(), state
 
 
 class GradientSweep:
@@ -121,7 +107,7 @@ class GradientSweep:
         self, step: Step, terms: SX, objectives: SX, weights: SX, in_effects: int = 1, in_shared: int = 1
     ) -> None:
         self._step, self._shape = step, (terms.numel(), in_effects, in_shared)
-        self._forward = Sweep(step, SX(0, 1), weights) if step.state.numel() else None
+        self._forward = Sweep(step, SX(0, 1), SX(0, 1), weights) if step.state.numel() else None
         varying = varying_state(step)
         adjoints = [Adjoints(step, objective, varying) for objective in ca.vertsplit(objectives)]
         keys = [(own, k) for own in adjoints for k in own.arriving]
@@ -129,21 +115,17 @@ class GradientSweep:
         self._adjoints = len(keys)
         self._programs: dict[Update, Program] = {}
         self._targets: dict[Update, dict[str, list[int]]] = {}  # where each of a program's outputs goes
-        terms, logs, last = SX(terms), list[tuple[float, SX]](), step.updates[-1]
-        if terms.numel():
-            terms[0], logs = apart_from_logs(last.resolve([terms[0]])[0])
-        self._of_logs = [factor for factor, _ in logs]
         for update in step.updates:
             totals = column([own.totals[update] for own in adjoints])
-            sums, entries = self._slopes(totals, terms if update is last else SX(terms.numel(), 1))
+            sums, entries = self._slopes(totals, terms if update is step.updates[-1] else SX(terms.numel(), 1))
             leaving = {
                 position: own.leaving[update][k] for position, (own, k) in enumerate(keys) if k in own.leaving[update]
             }
             outputs = {"sums": nonzero(sums), "entries": nonzero(entries), "leaving": leaving}
             self._targets[update] = {name: list(own) for name, own in outputs.items()}
             formulas = {name: column(list(own.values())) for name, own in outputs.items()}
-            formulas["logs"] = column([x for _, x in logs if update is last])
             self._programs[update] = _program(step, update, inputs, formulas)
+        self._summands = Summands(self._programs[step.updates[-1]], _STEADY)
 
     def _slopes(self, totals: SX, terms: SX) -> tuple[SX, SX]:
         """What a stage adds to the sums: terms, (objectives, effects) and (shared, objectives); and to its entries."""
@@ -168,10 +150,10 @@ class GradientSweep:
         totals, adjoints = Array.of(b, [0.0] * (own + direct)), Array.of(b, [0.0] * self._adjoints)
         state, tape, count = Array.of(b, []), Tape(b, step.state.numel()), rows.count
         if self._forward:
-            state, whole = self._forward.write(b, rows, inputs, lambda *_: None, tape), tape.close()
+            state, whole = self._forward.write(b, rows, inputs, tape=tape)[1], tape.close()
             count = b.write(INTEGER, f"select {whole}, {count}, i64 0")
             totals[0] = b.select(b.splat(whole), 0.0, math.nan)
-        loop = RowLoop(step, self._programs, rows, inputs, state, len(self._of_logs))
+        loop, last = RowLoop(step, self._programs, rows, inputs, state, self._summands), step.updates[-1]
 
         def undo(stages: Sequence[Update | Repeat], row: Row, lanes: Mask) -> None:
             for stage in reversed(stages):
@@ -185,8 +167,7 @@ class GradientSweep:
                 for position, value in zip(stage.values, tape.pop(len(stage.values)), strict=True):
                     state[position] = value
                 results, targets = loop.run(stage, row, arriving=Loaded(adjoints)), self._targets[stage]  # type: ignore[arg-type]
-                loop.add_logs(row, results["logs"])
-                for position, amount in zip(targets["sums"], results["sums"], strict=True):
+                for position, amount in zip(() if stage is last else targets["sums"], results["sums"], strict=True):
                     _assign(totals, position, totals[position] + amount, among)
                 for cell, amount in zip(targets["entries"], results["entries"], strict=True):
                     amount = amount if among is None else b.select(among, amount, 0.0)
@@ -194,10 +175,14 @@ class GradientSweep:
                 for position, value in zip(targets["leaving"], results["leaving"], strict=True):
                     _assign(adjoints, position, value, among)
 
-        with loop.rows(count, backward=bool(self._forward)) as row:
+        def state_before(index: Register) -> list[Operand]:
+            taped = dict(zip(last.values, tape.entry(index, len(last.values)), strict=True))
+            return [taped.get(position, 0.0) for position in range(state.size)]
+
+        with loop.rows(count, bool(self._forward), state_before if len(step.stages) == 1 else None) as row:
             undo(step.stages, row, row.present)
-        for k, factor in enumerate(self._of_logs):
-            totals[0] += loop.logs[k] * factor
+        for position, amount in zip(self._targets[last]["sums"], loop.totals(), strict=True):
+            totals[position] += amount
         for cell in range(direct):
             table[cell] += totals[own + cell]
         found = Array.of(b, totals.part(0, own).values())  # a copy, which a loop may index

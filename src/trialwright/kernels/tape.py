@@ -28,6 +28,11 @@ class Tape:
         b.store(top, self._top)
         return [b.load(b.tape + top + k * b.stride, type) for k in range(count)]
 
+    def entry(self, number: Register, count: int) -> list[Register]:
+        """The values of one push, where all had so many."""
+        b = self._builder
+        return [b.load(b.tape + (number * count + k) * b.stride) for k in range(count)]
+
     def close(self) -> Register:
         """The flag that nothing was lost."""
         b = self._builder

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from casadi import SX
 
 from trialwright.expressions.columns import Membership
 from trialwright.expressions.functions import compute
@@ -133,5 +134,5 @@ def _kernel(
                 b.store(value, found + (row.index * len(values) + k) * width)
 
         rows = Rows.of(b, block * width, width, whole_block=True)
-        Sweep(routine.step, routine.results).write(b, rows, {"effects": own}, keep)
+        Sweep(routine.step, routine.results, SX(0, 1), SX(0, 1)).write(b, rows, {"effects": own}, keep)
     return routine, Kernel(b)

@@ -97,9 +97,9 @@ def _from_category(ruler: Ruler, score: Value, latent: Value) -> Value:
     @shown_by_name
     def distance(score: Value, latent: Value) -> Value:
         category = score - low
-        lower, upper = (lookup(cutpoints, category + side) - latent for side in (-1, 0))
-        inner = where(category == len(cutpoints), noise * softplus(lower / noise), (lower + upper) / 2)
-        return where(category == 0, -noise * softplus(-upper / noise), inner)
+        lower, upper = (lookup(cutpoints, category + shift) - latent for shift in (-1, 0))
+        side = 1.0 * (category == len(cutpoints)) - (category == 0)
+        return where(side == 0, (lower + upper) / 2, side * noise * softplus(where(side < 0, -upper, lower) / noise))
 
     return distance(score, latent)
 

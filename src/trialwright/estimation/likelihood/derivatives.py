@@ -83,8 +83,8 @@ class AllAtOnce:
             self._matrices.append(_lower(_information(formula, slopes, slopes, formula.moments[1::2])))
 
     def sums(self, b: Builder, rows: Rows, effects: Array) -> Array:
-        sweep = Sweep(self._step, column([self._formula.term, self._gradient, *self._matrices]))
-        return sweep.sums(b, rows, {"effects": effects.values()}).copy()
+        sweep = Sweep(self._step, SX(0, 1), column([self._formula.term, self._gradient, *self._matrices]), SX(0, 1))
+        return Array.of(b, sweep.write(b, rows, {"effects": effects.values()})[0])
 
     def slopes(self, b: Builder, rows: Rows, effects: Array, factor: Sparse, weights: Array, sums: Sums) -> Slopes:
         """W is factor @ weights @ factor'."""

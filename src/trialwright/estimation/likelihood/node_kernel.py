@@ -97,12 +97,13 @@ def node_kernel(formula: Formula, layout_width: int, width: int) -> Kernel:
             for k in slopes.entries():
                 slopes[k] = b.select(counts, slopes[k], 0.0)
             features = _add_gradients(sums, in_factor, factor, weight, standard, offset, slopes)
+            counted = Array.unset(b, tabled)
             for k in span(b, 0, tabled, _FEW):
-                table[k] = b.select(counts, table[k], 0.0)
-                in_shared[k] += weight * table[k]
+                counted[k] = b.select(counts, table[k], 0.0)
+                in_shared[k] += weight * counted[k]
             with b.when(learn):
                 _add_moments(lessons, weight, node, standard, features)
-                _add_products(lessons["products"], [features.copy(), table], features.part(0, size), weight)
+                _add_products(lessons["products"], [features.copy(), counted], features.part(0, size), weight)
             with b.when(keep):
                 number = b.load(b.argument("kept_from") + unit, INTEGER) + b.load(done, INTEGER)
                 kept = _vectors(b, "kept", number, size + 1)
