@@ -18,7 +18,6 @@ from trialwright.estimation.likelihood.lattices import Components
 
 _PULL, _STEP, _STEPS = 6.0, 1.0, 5  # a window's precision, and its steps; all in standard deviations of the prior
 _FAR = 2.0  # a start, to look for another mode from
-_ROUGHLY = 0.25  # a Newton decrement that will do for choosing among pieces; the chosen ones are found again
 _LEAST_MASS = 1e-5  # as a share of the unit's likelihood
 _USUAL_WEIGHT = 1.55  # for each effect: the weight of a draw at a normal posterior's mode, over the mean weight
 _LENIENCE = 0.15  # a small piece needs few draws, so it becomes a branch at a weight less by this power of its mass
@@ -114,12 +113,12 @@ def _pieces(laplace: Laplace, modes: Modes, active: np.ndarray) -> Iterator[Piec
     for k in np.flatnonzero(active):
         axis = np.arange(len(active)) == k
         for way in (1, -1):
-            yield laplace.piece(modes, modes.shared, np.where(axis, way * _FAR, mode), none, none, _ROUGHLY)
+            yield laplace.piece(modes, modes.shared, np.where(axis, way * _FAR, mode), none, none)
             start, target, pull, step = mode, mode, none + _PULL * axis, np.full((units, 1), way * _STEP)
             follows = covariance[:, k] / (1 + _PULL * covariance[:, k, k, None])  # how the mode moves with the window
             for _ in range(_STEPS):
                 start, target = start + np.clip(_PULL * step * follows, -_STEP, _STEP), target + step * axis
-                yield (piece := laplace.piece(modes, modes.shared, start, target, pull, _ROUGHLY))
+                yield (piece := laplace.piece(modes, modes.shared, start, target, pull))
                 going = modes.values[:units] - piece.value > math.log(20 * _LEAST_MASS)
                 if not going.any():
                     break
