@@ -85,7 +85,7 @@ class RunningSums:
         """A row, at this place in its run, in the lanes that have it."""
         b = place.builder
         for k, value in enumerate(results["parts"]):
-            self._parts[k] += b.select(present, value, -0.0) if present else value
+            self._parts[k] += b.select(present, value, 0.0) if present else value
         for k, value in enumerate(results["logs"]):
             self._of_logs[place, k] = b.select(present, value, 1.0) if present else value
 

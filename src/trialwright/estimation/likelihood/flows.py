@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trialwright.estimation.likelihood.flow_kernel import flow_kernel, flow_sheet
 from trialwright.estimation.likelihood.laplace import Modes
 from trialwright.estimation.likelihood.problem import Problem
-from trialwright.estimation.likelihood.stacks import inverses
+from trialwright.estimation.likelihood.rules import active_effects
 
+_DRAWS_AN_EFFECT = 2.5  # the fewest effective ones that a regression is trusted on
 _MOST_LEARNED = 0.9999  # at 1, the nodes would stretch without end as a standard deviation goes to 0
 
 
@@ -48,28 +50,12 @@ def bends(problem: Problem, shared: np.ndarray) -> np.ndarray:
     return found
 
 
-def steadiest(means: dict[str, np.ndarray], factor: np.ndarray, moving: np.ndarray, shift: np.ndarray) -> Flow:
-    """The flow that leaves the gradient the least variance under the posterior.
-
-    With g = df/du and s_j = (u_j - centre_j) g_j, the derivative of f along a flow is df/dshared + a'g + b's, and g and
-    s - 1 have a mean of 0 (Stein's identity). So a and b are found by regression, as for control variates.
-
-    means: the posterior means of the parts of `totals_sheet`, (rows, units).
-    factor: (effects, cells), which sums the gradient in the factor's cells to that in each log standard deviation.
-    shift: from the centre that s was taken about to the one that it will be, (effects, units).
-    """
-    (size, units), cells = means["slope"].shape, factor.shape[1]
-    features = np.concatenate([means["slope"], means["stretch"], np.roll(means["gradients"], cells, axis=0)])
-    with_slope = means["products"].reshape(-1, size, units) - features[:, None] * means["slope"]
-    gram, diagonal = with_slope[:size], (np.arange(size),) * 2
-    gram[diagonal] += 1e-10 * np.abs(gram[diagonal]) + 1e-9
-    fitted = np.einsum("fiu,iju->fju", with_slope[size:], inverses(gram))  # of the stretches and the shared entries
-    drift, coefficients = fitted[:size], np.roll(fitted[size:], -cells, axis=0)
-
-    stretch, scale = means["stretch"], factor @ means["gradients"][-cells:]
-    of_stretch = with_slope[size : 2 * size]
-    variance = means["stretch_square"] - stretch**2 - (drift * of_stretch).sum(axis=1)
-    covariance = means["stretch_scale"] - stretch * scale
-    covariance -= (np.tensordot(factor, coefficients[-cells:], 1) * of_stretch).sum(axis=1)
-    learned = np.clip(covariance / (np.abs(variance) + 1e-9), 0, _MOST_LEARNED)
-    return Flow(-coefficients[moving], learned, drift - np.eye(size)[:, :, None] * shift)
+def steadiest(problem: Problem, totals: np.ndarray, shared: np.ndarray, moving: np.ndarray) -> Flow:
+    """By `flow_kernel`, about the centres that the `totals` were taken at. NaN where a unit's draws are too few."""
+    formula, size, units = problem.formula, problem.formula.effects, problem.layout.units
+    sheet, width = flow_sheet(formula), problem.layout.width if units >= problem.layout.width else 1
+    found, fewest = sheet.empty(units), np.array([_DRAWS_AN_EFFECT * sum(active_effects(problem))])
+    arrays = {"totals": totals, "flows": found, "shared": shared, "fewest": fewest}
+    flow_kernel(formula, width)({**arrays, "stride": units}, -(-units // width), units * size)
+    motion, learned, drift = (found[rows].reshape(-1, size, units) for rows in sheet.rows.values())
+    return Flow(motion[moving], np.clip(learned[0], 0, _MOST_LEARNED), drift)

@@ -112,15 +112,23 @@ class Laplace:
         gradients = slopes @ each[:, 0, : layout.units]
         return problem.point(x, results[0, : layout.units], gradients, detail)
 
-    def piece(self, near: Modes, shared: np.ndarray, start: np.ndarray, target: np.ndarray, pull: np.ndarray) -> Piece:
-        """Under the window of `mode_sheet`. The last three are (units, effects)."""
+    def piece(
+        self,
+        near: Modes,
+        shared: np.ndarray,
+        start: np.ndarray,
+        target: np.ndarray,
+        pull: np.ndarray,
+        tolerance: float = _PIECE_TOLERANCE,
+    ) -> Piece:
+        """Under the window of `mode_sheet`. `start`, `target` and `pull` are (units, effects)."""
         layout, part = self.problem.layout, self._modes.rows
         modes, units = self._modes.empty(layout.stride), layout.units
         for name, given in (("start", start), ("pull", pull), ("target", target)):
             modes[part[name], :units] = given.T
         modes[: part["target"].stop, units:] = modes[: part["target"].stop, units - 1, None]
         modes[part["guess"]] = near.hessian[: part["guess"].stop - part["guess"].start]
-        arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([_PIECE_TOLERANCE])}
+        arguments = layout.arguments | {"shared": shared, "modes": modes, "tolerance": np.array([tolerance])}
         self._find_modes(arguments | {"chances": np.array([_ENDLESS])}, layout.stride // layout.width, 3 * self._work)
         found = {name: modes[rows, :units] for name, rows in part.items()}
         # Copies, since a view would keep the whole sheet for as long as the piece lasts.

@@ -40,7 +40,7 @@ def totals_sheet(formula: Formula) -> Sheet:
     """Weighted sums of: 1; the weight; f's gradient in u, alone and times u - centre; and f's gradient in the shared
     vector. The rest are summed only to `learn` a better proposal and flow.
 
-    They are z; z z' (lower triangle); and three parts for `flows.steadiest`. `products` are those of the slope with the
+    They are z; z z' (lower triangle); and three parts for `flow_kernel`. `products` are those of the slope with the
     slope, the stretch, the factor's gradients and the other gradients. `stretch_scale` is the stretch times the
     gradient in the log standard deviation.
     """

@@ -16,11 +16,10 @@ from trialwright.estimation.likelihood.node_kernel import (
     totals_sheet,
 )
 from trialwright.estimation.likelihood.problem import Point, Problem
-from trialwright.estimation.likelihood.rules import Rule, active_effects
+from trialwright.estimation.likelihood.rules import Rule
 from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
 
 _Keeping = dict[str, Any] | None  # the kernel's arguments that make it keep its nodes
-_DRAWS_FOR_A_FLOW = 2.5  # the fewest effective draws for each effect that a regression is trusted on
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,8 @@ class NodeSum:
         self._cells = np.triu_indices(size)[::-1]
         self._packed_root = root[:, *self._cells].T
 
-        self._membership = np.eye(size)[:, [j for _, j in formula.factor_cells]]  # (effects, cells)
+        self._owners = np.array([j for _, j in formula.factor_cells])  # the effect in u that each cell multiplies
+        self._membership = np.eye(size)[:, self._owners]
         self._information, self._prior_share = self._informed(modes)
         self._motion = self._motion_of(flow, self._shrinking(modes.shared, np.ones_like(self._centre)))
         log_volume = np.log(root.diagonal(axis1=1, axis2=2)).sum(axis=1)
@@ -81,9 +81,10 @@ class NodeSum:
 
     def _motion_of(self, flow: Flow, shrinking: np.ndarray) -> np.ndarray:
         """Of the centre, (moving, effects, units). `shrinking` is -d log stretch / d each cell of the factor."""
-        drift = np.zeros((len(self._modes.shared), *flow.learned.shape))
-        drift[-len(shrinking) :] = np.tensordot(self._membership.T, flow.drift, 1) * shrinking[:, None]
-        return flow.motion + drift[self._modes.moving]
+        cells = self._modes.moving - len(self.problem.formula.shared)
+        cells, motion = cells[cells >= 0], flow.motion.copy()
+        motion[len(motion) - len(cells) :] += flow.drift[self._owners[cells]] * shrinking[cells, None]
+        return motion
 
     def by(self, rule: Rule) -> "NodeSum":
         """The same placement with other nodes."""
@@ -132,11 +133,10 @@ class NodeSum:
         """
         shared, slopes = self.problem.coordinates.shared(x)
         sums, points = self.learning()._sums(shared), []
+        shrinking = self._shrinking(shared, sums.stretch)
         for own, other, share in zip(sums.each, sums.each[::-1], sums.replicates, strict=True):
-            flow = self._steadiest(other, shared, np.zeros_like(sums.centre)).completed_by(self.flow)
-            gradients = self._gradients(
-                shared, sums, own, self._motion_of(flow, self._shrinking(shared, sums.stretch)), sums.centre
-            )
+            flow = steadiest(self.problem, other, shared, self._modes.moving).completed_by(self.flow)
+            gradients = self._gradients(shared, sums, own, self._motion_of(flow, shrinking), sums.centre)
             points.append(
                 self.problem.point(x, sums.values - np.log(share), slopes @ gradients, sums, self.rule.precision)
             )
@@ -223,16 +223,8 @@ class NodeSum:
     def steadiest(self, point: Point, centre: np.ndarray) -> Flow:
         """The best flow at a sampled point, for nodes around these centres, (units, effects)."""
         sums = point.detail
-        return self._steadiest(sums.totals, self.problem.coordinates.shared(point.x)[0], centre.T - sums.centre)
-
-    def _steadiest(self, totals: np.ndarray, shared: np.ndarray, shift: np.ndarray) -> Flow:
-        """NaN for the units with too few draws to tell."""
-        part, enough = self._totals.rows, self.effective(totals) > _DRAWS_FOR_A_FLOW * sum(active_effects(self.problem))
-        weight = np.where(enough, totals[part["weight"].start], np.nan)
-        means = {name: totals[rows] / weight for name, rows in part.items()}
-        return steadiest(
-            means, self._membership * shared[len(self.problem.formula.shared) :], self._modes.moving, shift
-        )
+        flow = steadiest(self.problem, sums.totals, self.problem.coordinates.shared(point.x)[0], self._modes.moving)
+        return replace(flow, drift=flow.drift - np.eye(len(sums.centre))[:, :, None] * (centre.T - sums.centre))
 
     def moments(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """Each unit's posterior mean of u, (units, effects), and covariance."""

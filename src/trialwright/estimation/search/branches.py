@@ -18,6 +18,7 @@ from trialwright.estimation.likelihood.lattices import Components
 
 _PULL, _STEP, _STEPS = 6.0, 1.0, 5  # a window's precision, and its steps; all in standard deviations of the prior
 _FAR = 2.0  # a start, to look for another mode from
+_ARRIVED = 0.25  # a Newton decrement that will do from such a start, since a chosen piece is found again
 _LEAST_MASS = 1e-5  # as a share of the unit's likelihood
 _USUAL_WEIGHT = 1.55  # for each effect: the weight of a draw at a normal posterior's mode, over the mean weight
 _LENIENCE = 0.15  # a small piece needs few draws, so it becomes a branch at a weight less by this power of its mass
@@ -113,7 +114,7 @@ def _pieces(laplace: Laplace, modes: Modes, active: np.ndarray) -> Iterator[Piec
     for k in np.flatnonzero(active):
         axis = np.arange(len(active)) == k
         for way in (1, -1):
-            yield laplace.piece(modes, modes.shared, np.where(axis, way * _FAR, mode), none, none)
+            yield laplace.piece(modes, modes.shared, np.where(axis, way * _FAR, mode), none, none, _ARRIVED)
             start, target, pull, step = mode, mode, none + _PULL * axis, np.full((units, 1), way * _STEP)
             follows = covariance[:, k] / (1 + _PULL * covariance[:, k, k, None])  # how the mode moves with the window
             for _ in range(_STEPS):

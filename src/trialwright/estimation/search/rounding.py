@@ -23,7 +23,7 @@ _OF_A_UNIT = 2e-4  # the most rounding in a unit's log density, as a root mean s
 _OF_THE_GOAL = 1 / 20  # and in their sum
 _NUDGE = 1e-4  # in standard errors: a hundredth of the step that the Hessian is measured by
 _OF_A_GRADIENT = 5e-4  # the most rounding in a subject's, over its usual size; the draws then average it away
-_THINNEST = 1e-4  # the share of an effect's posterior variance that the earlier effects leave; see `flows.steadiest`
+_THINNEST = 1e-4  # the share of an effect's posterior variance that the earlier effects leave; see `flow_kernel`
 _POSITIVE = ("exp", "expit", "softplus")
 _ZERO_ONLY_WITH_A_PART = ("add", "multiply", "divide", "power", "sqrt", "minimum", "maximum", "absolute")
 
