@@ -22,6 +22,7 @@ from trialwright.kernels.sums import RunningSums, Summands
 _ROWS_A_RUN = 8
 _SLOW = {ca.OP_EXP, ca.OP_EXPM1, ca.OP_LOG, ca.OP_LOG1P, ca.OP_INV, ca.OP_SQRT}
 _SLOW_A_LEG = 2
+_LONG_WAY = 20  # instructions that lead to a slow one, and are then a leg of their own
 _CHEAPER_AGAIN = {ca.OP_INPUT, ca.OP_CONST, *MASKS}  # than to keep
 
 
@@ -50,10 +51,20 @@ def _slow_links(program: Program, started: Collection[int], inputs: Iterable[str
 def _legs(program: Program, started: Collection[int], inputs: Iterable[str]) -> list[_Leg]:
     """The last has whatever is left."""
     known, written, taken = set(started), list[list[int]](), list[set[int]]()
-    for wanted in (*_slow_links(program, started, inputs), program.results):
+
+    def worth_keeping(positions: Iterable[int]) -> list[int]:
+        return [position for position in positions if program.code(position) not in _CHEAPER_AGAIN]
+
+    def add(wanted: list[int]) -> None:
         written.append(own := program.leading_to(wanted, known))
         taken.append(set(wanted).union(*map(program.operands, own)).difference(own, started))
-        known |= {position for position in own if program.code(position) not in _CHEAPER_AGAIN}
+        known.update(worth_keeping(own))
+
+    for link in _slow_links(program, started, inputs):
+        if len(worth_keeping(program.leading_to(link, known))) > _LONG_WAY:
+            add(worth_keeping(operand for position in link for operand in program.operands(position)))
+        add(link)
+    add(program.results)
     kept = set[int]().union(*taken)
     return [_Leg(own, sorted(given), sorted(kept.intersection(own))) for own, given in zip(written, taken, strict=True)]
 

@@ -1,5 +1,7 @@
 """From one start to the nearest maximum of Laplace's approximation, checked by its measured curvature."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from trialwright.estimation.likelihood.laplace import Laplace
@@ -26,11 +28,14 @@ def climb(laplace: Laplace, point: Point, rival: Optimum | None = None) -> Optim
     It gives up if its first descent does not pass a `rival` that has converged. On the hard problems, none that went on
     to win was still behind by then.
     """
-    point, curvature = approached(laplace, point)
+    known = rival.point if rival and rival.converged else None
+    point, curvature = approached(laplace, point, known)
+    if rival and point is known:
+        return replace(rival, converged=False)
     coordinates, lowest = laplace.problem.coordinates, point
     for _ in range(_MOST_ROUNDS):
         rough = descend(laplace, coordinates, point, curvature, _ROUGH, _USUAL_STEPS + len(point.x))
-        if rival and rival.converged and rough.point.value > rival.point.value - _LITTLE:
+        if known and rough.point.value > known.value - _LITTLE:
             return Optimum("laplace", laplace, rough.point, rough.curvature, converged=False)
         if rough.cut_short:  # so it may be in a curved valley
             rough = descend_in_logs(laplace, coordinates, rough.point, rough.curvature, _ROUGH)

@@ -23,6 +23,7 @@ _TOLERANCES, _COARSEST = {1: 1e-6, 2: 2e-5}, 1e-3  # of a subject's log-likeliho
 _NODES_TO_APPROACH, _WORTHWHILE_NODES, _MOST_NODES = 600, 5200, 120_000
 _LOOSE_BOUND = 8  # about how far the sum of the last differences lies above the true error
 _LEAST_SHARE = 1e-3  # of a class, which may grow as the parameters move
+_SAMPLE = 1000  # units
 _MOST_ROUNDS, _STEPS_A_ROUND = 30, 12
 _CLOSEST, _CLOSE, _ARRIVED = 1e-6, 3e-4, 1e-3  # decrements: the range aimed for, as the error allows; and accepted
 _LITTLE, _LITTLE_A_SUBJECT = 0.02, 1e-4  # a gain that has not moved the posteriors off their nodes
@@ -63,14 +64,21 @@ def integrate(
     """Raises each unit's level until the one below agrees with it. Returns the sum, its point and its total error."""
     problem, modes, units = laplace.problem, anchor.detail, laplace.problem.layout.units
     (centre, covariance), flow = modes.normal(units), Flow.of_modes(modes, units)
-    nodes = NodeSum(problem, modes, centre, np.linalg.cholesky(covariance), _grid_rule(problem, levels - 1), flow)
+    nodes = NodeSum(problem, modes, centre, np.linalg.cholesky(covariance), _grid_rule(problem, levels), flow)
     point, weights = nodes(anchor.x), anchor.shares.ravel() + _LEAST_SHARE
-    errors, unsettled = np.zeros(units), np.ones(units, dtype=bool)
-    while unsettled.any():
-        below, point = point.detail.values, nodes.by(_grid_rule(problem, levels, unsettled)).in_place_of(point)
-        errors = np.where(unsettled, np.nan_to_num(np.abs(point.detail.values - below)) * weights, errors)
-        unsettled &= (errors > tolerance) & (levels < top)
-        levels = levels + unsettled
+
+    def gaps(values: np.ndarray) -> np.ndarray:
+        return np.abs(point.detail.values - values) * weights
+
+    # Where Laplace's formula agrees already, a sample of a large trial's subjects gives the error of the rest.
+    agreeing = (levels == 1) & (gaps(modes.values[:units]) < tolerance)
+    spared = agreeing & (agreeing.cumsum() // problem.layout.classes % max(agreeing.sum() // _SAMPLE, 1) > 0)
+    errors = np.nan_to_num(gaps(nodes.by(_grid_rule(problem, levels - 1, ~spared)).in_place_of(point).detail.values))
+    errors[spared] = errors[agreeing & ~spared].mean() if spared.any() else 0
+    while (unsettled := (errors > tolerance) & (levels < top)).any():
+        levels, below = levels + unsettled, point.detail.values
+        point = nodes.by(_grid_rule(problem, levels, unsettled)).in_place_of(point)
+        errors = np.where(unsettled, np.nan_to_num(gaps(below)), errors)
     return nodes.by(_grid_rule(problem, levels)), point, float(errors.sum())
 
 

@@ -7,16 +7,17 @@ import numpy as np
 
 from trialwright.estimation.likelihood.laplace import Laplace
 from trialwright.estimation.likelihood.problem import Point, Problem
-from trialwright.estimation.search.curvature import TINY, Spectrum, gradient_changes, hessian
+from trialwright.estimation.search.curvature import Spectrum, gradient_changes, hessian
 from trialwright.estimation.search.descent import descend, outer_product
 from trialwright.estimation.search.starts import ROUGH_MODES
 
 _FEWEST, _FEWEST_A_COORDINATE = 800, 40  # subjects in a sample
 _LEAST_SAVING = 5
 _NEAR = 0.1  # a decrement. The sample's maximum is further than that from everyone's, so going on gains nothing.
+_SAME_PLACE = 1  # a distance between the subjects' log-likelihoods, which is about one in standard errors
 _ALIKE, _POSITIVE = 3, 1e-4  # a factor between two Hessians; and an eigenvalue, without units
 _OWN = 0.02  # the share of the gradients' outer product that is added to a sample's Hessian
-_MOST_MEASURED = 1 / 4  # of the coordinates
+_MOST_MEASURED, _NEW = 1 / 4, 0.1  # of the coordinates; and the least part of a direction that has not been measured
 
 
 def on_a_sample(laplace: Laplace, second: bool = False) -> Laplace:
@@ -28,12 +29,21 @@ def on_a_sample(laplace: Laplace, second: bool = False) -> Laplace:
     return Laplace(Problem(problem.formula, problem.layout.thinned(every // 2 * second, every), problem.coordinates))
 
 
-def approached(laplace: Laplace, start: Point) -> tuple[Point, np.ndarray | None]:
-    """The sample's maximum, with its curvature there; or the start, if that is no worse."""
+def approached(laplace: Laplace, start: Point, known: Point | None = None) -> tuple[Point, np.ndarray | None]:
+    """The sample's maximum, with its curvature there; or the start, if that is no worse.
+
+    If the sample goes to the same place from a maximum that is `known`, it is that maximum itself.
+    """
     if (sample := on_a_sample(laplace)) is laplace:
         return start, None
-    descent = descend(sample, sample.problem.coordinates, sample(start.x, None, ROUGH_MODES), None, _NEAR)
-    if not (point := laplace(descent.point.x, None, ROUGH_MODES)).value < start.value:
+
+    def reached_from(point: Point) -> Point:
+        return descend(sample, sample.problem.coordinates, sample(point.x, None, ROUGH_MODES), None, _NEAR).point
+
+    reached = reached_from(start)
+    if known and np.linalg.norm(reached.values - reached_from(known).values) < _SAME_PLACE:
+        return known, None
+    if not (point := laplace(reached.x, None, ROUGH_MODES)).value < start.value:
         return start, None
     # The subjects' own gradients give a curvature to any coordinate that the sample knows nothing of.
     return point, Spectrum.of(_scaled_hessian(sample, point)).positive() + _OWN * outer_product(
@@ -44,20 +54,25 @@ def approached(laplace: Laplace, start: Point) -> tuple[Point, np.ndarray | None
 def sure_hessian(laplace: Laplace, point: Point) -> np.ndarray | None:
     """The mean of two samples' Hessians, once they are positive and alike in every direction; or None.
 
-    They are not where the data say little of a coordinate, or a few subjects decide it. Its row is then measured on
+    They are not where the data say little of a coordinate, or a few subjects decide it. That way is then measured on
     everyone, which needs the point's gradient to be exact. At a saddle or on a ridge that does not help.
     """
     if (first := on_a_sample(laplace)) is laplace:
         return None
     both = np.array([_scaled_hessian(sample, point) for sample in (first, on_a_sample(laplace, second=True))])
-    lengths, measured = Spectrum.of(outer_product(point, laplace.problem.coordinates)).scale, list[int]()
+    # Along these axes the Hessian is near the identity, so an exact row does not upset the others' correlations.
+    axes = Spectrum.of(outer_product(point, laplace.problem.coordinates)).directions()
+    back, measured = np.linalg.inv(axes), np.empty((0, len(point.x)))
     while (way := _disputed(*both)) is not None:
-        loadings = np.abs(way) * np.sqrt(np.abs(both.diagonal(0, 1, 2)).max(axis=0) + TINY)
-        if (index := int(loadings.argmax())) in measured or len(measured) > _MOST_MEASURED * len(point.x):
+        whole = back @ way
+        new = whole - measured @ whole @ measured
+        if not np.linalg.norm(new) > _NEW * np.linalg.norm(whole) or len(measured) > _MOST_MEASURED * len(point.x):
             return None
-        axis = lengths * (np.arange(len(lengths)) == index)
-        both[:, index] = both[:, :, index] = gradient_changes(laplace, point, axis).sum(axis=1) / lengths[index]
-        measured.append(index)
+        measured = np.vstack([measured, new := new / np.linalg.norm(new)])
+        direction, dual = axes @ new, new @ back
+        missed = gradient_changes(laplace, point, direction).sum(axis=1) - both @ direction
+        half = (missed - (missed @ direction)[:, None] * dual / 2)[:, :, None] * dual  # Powell's symmetric update
+        both += half + half.mT
     return both.mean(axis=0)
 
 

@@ -35,6 +35,7 @@ _FAR_A_SUBJECT, _FAR_A_SCORE = 3, 0.5  # gains in log-likelihood since the start
 _HOPELESS = 20
 _LOST = 3  # a standard error in a log: a factor of 20
 _NEIGHBOUR, _EXCHANGE = 1.5, 2  # moves in a log
+_PLAINLY = 3  # standard errors of a difference in log-likelihood (Vuong 1989)
 _MOST_PROBED, _STEPS_OF_A_PROBE = 2, 5  # with more scales than that, moving one alone leads nowhere
 _CORRELATED, _SIGNIFICANT, _EXCESS_INFORMATION, _OUTLIER = 0.4, 2, 2.5, 0.05  # see `_misfit` and `other_modes`
 _MOST_CHANGES_OF_MODE = 3  # each moves the estimates, which may favour another subject's other mode
@@ -98,21 +99,34 @@ def no_effects(search: Search) -> Iterator[Point]:
 def neighbouring_scales(search: Search) -> Iterator[Point]:
     """A curve with one or two scales may fit another feature of the data. Each is tried longer and shorter.
 
-    A probe goes on only while the other parameters could make up its loss, so most cost one or two evaluations.
+    In a large trial, a sample of the subjects can show that a move is plainly for the worse.
     """
     laplace, scales = search.laplace, search.roles.scales
     if scales.sum() > _MOST_PROBED or not (search.thorough or search.began_far):
         return
+    sample = on_a_sample(laplace)
     for held in np.eye(len(scales), dtype=bool)[scales]:
         for step in (-_NEIGHBOUR, _NEIGHBOUR):
-            best, objective = search.best.point, _holding(laplace, held)
-            point = objective(best.x + step * held, replace(best, detail=best), ROUGH_MODES)
-            for _ in range(_STEPS_OF_A_PROBE):
-                if 0 < (loss := point.value - best.value) < math.inf:
-                    point = descend(objective, laplace.problem.coordinates, point, None, loss, iterations=1).point
-            onward_gain = max(-step * point.detail.gradient @ held / 2, 0)
-            if point.value - onward_gain < best.value - _CLEAR_GAIN:
-                yield point.detail
+            if sample is not laplace:
+                point, loss = _probe(sample, best := sample(search.best.point.x, None, ROUGH_MODES), held, step)
+                if loss > _PLAINLY * np.linalg.norm(point.values - best.values):
+                    continue
+            point, loss = _probe(laplace, search.best.point, held, step)
+            if loss < -_CLEAR_GAIN:
+                yield point
+
+
+def _probe(laplace: Laplace, best: Point, held: np.ndarray, step: float) -> tuple[Point, float]:
+    """A point with one coordinate moved and held; and its loss, less what going further might gain.
+
+    It goes on only while the other parameters could make up its loss, so most cost one or two evaluations.
+    """
+    objective = _holding(laplace, held)
+    point = objective(best.x + step * held, replace(best, detail=best), ROUGH_MODES)
+    for _ in range(_STEPS_OF_A_PROBE):
+        if 0 < (loss := point.value - best.value) < math.inf:
+            point = descend(objective, laplace.problem.coordinates, point, None, loss, iterations=1).point
+    return point.detail, point.value - best.value - max(-step * point.detail.gradient @ held / 2, 0)
 
 
 def exchanged_scales(search: Search) -> Iterator[Point]:

@@ -34,8 +34,7 @@ def check_events(structure: Structure, data: Data, entries: Mapping[str, np.ndar
             _check_intervals(name, data, records)
         if event.is_terminal:
             _check_follow_up(structure, name, data, records)
-    resets = np.flatnonzero(data.dosing.reset) if events_of(structure) else np.empty(0, dtype=int)
-    if (resets := resets[~np.isin(resets, data.starts)]).size:
+    if events_of(structure) and (resets := np.setdiff1d(np.flatnonzero(data.dosing.reset), data.starts)).size:
         raise data.error(
             lambda place: (
                 f"There is a reset in {place(int(resets[0]))}, but an event's time at risk cannot start again. Make "
