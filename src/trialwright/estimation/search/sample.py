@@ -14,7 +14,7 @@ from trialwright.estimation.search.starts import ROUGH_MODES
 _FEWEST, _FEWEST_A_COORDINATE = 800, 40  # subjects in a sample
 _LEAST_SAVING = 5
 _NEAR = 0.1  # a decrement. The sample's maximum is further than that from everyone's, so going on gains nothing.
-_SAME_PLACE = 1  # a distance between the subjects' log-likelihoods, which is about one in standard errors
+_SAME = 1  # a distance between the subjects' log-likelihoods, which is about one in standard errors
 _ALIKE, _POSITIVE = 3, 1e-4  # a factor between two Hessians; and an eigenvalue, without units
 _OWN = 0.02  # the share of the gradients' outer product that is added to a sample's Hessian
 _MOST_MEASURED, _NEW = 1 / 4, 0.1  # of the coordinates; and the least part of a direction that has not been measured
@@ -32,7 +32,7 @@ def on_a_sample(laplace: Laplace, second: bool = False) -> Laplace:
 def approached(laplace: Laplace, start: Point, known: Point | None = None) -> tuple[Point, np.ndarray | None]:
     """The sample's maximum, with its curvature there; or the start, if that is no worse.
 
-    If the sample goes to the same place from a maximum that is `known`, it is that maximum itself.
+    If the sample goes to the same place from a better maximum that is `known`, it is that maximum itself.
     """
     if (sample := on_a_sample(laplace)) is laplace:
         return start, None
@@ -41,10 +41,10 @@ def approached(laplace: Laplace, start: Point, known: Point | None = None) -> tu
         return descend(sample, sample.problem.coordinates, sample(point.x, None, ROUGH_MODES), None, _NEAR).point
 
     reached = reached_from(start)
-    if known and np.linalg.norm(reached.values - reached_from(known).values) < _SAME_PLACE:
-        return known, None
     if not (point := laplace(reached.x, None, ROUGH_MODES)).value < start.value:
         return start, None
+    if known and point.value > known.value and np.linalg.norm(reached.values - reached_from(known).values) < _SAME:
+        return known, None
     # The subjects' own gradients give a curvature to any coordinate that the sample knows nothing of.
     return point, Spectrum.of(_scaled_hessian(sample, point)).positive() + _OWN * outer_product(
         point, laplace.problem.coordinates
