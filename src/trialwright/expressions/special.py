@@ -17,7 +17,7 @@ from trialwright.expressions.precision import DOUBLE, SINGLE, Precision
 
 Derivatives = dict[tuple[int, ...], SX]
 
-# The Mills ratio (1 - Phi(x)) / phi(x) on [0, infinity), to a relative 4e-16 or 4e-8; from tools/fit_mills_ratio.py.
+# The Mills ratio (1 - Phi(x)) / phi(x) on [0, infinity), to a relative 4e-16 or 4e-8; from tools/fit_rational.py.
 _MILLS_NUMERATOR = {
     DOUBLE: (
         1.2533141373154997, 2.01126016004239, 1.5907263785385262, 0.7990294119934784, 0.2785414866462702,
@@ -38,8 +38,8 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617
 _FAR = {DOUBLE: 1e30, SINGLE: 1e6}  # stands for an open end; the denominator above is still finite there
 
 
-def _polynomial(coefficients: Sequence[float], x: SX) -> SX:
-    total = SX(coefficients[-1])
+def polynomial(coefficients: Sequence[float], x: Any) -> Any:
+    total = coefficients[-1]
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
@@ -65,7 +65,7 @@ def log_gamma(x: SX) -> Derivatives:
     inverse, inverses = 1 / z, [1 / step for step in steps]
 
     def series(weight: Any) -> SX:
-        return _polynomial([b * weight(2 * k) for k, b in enumerate(_BERNOULLI, start=1)], inverse**2)
+        return polynomial([b * weight(2 * k) for k, b in enumerate(_BERNOULLI, start=1)], inverse**2)
 
     stirling = (z - 0.5) * ca.log(z) - z + math.log(2 * math.pi) / 2 + inverse * series(lambda n: 1 / (n * (n - 1)))
     return {
@@ -89,8 +89,8 @@ class _End(NamedTuple):
 _Interval = tuple[SX, SX, _End, _End]
 
 
-def _mills(x: SX, precision: Precision = DOUBLE) -> SX:
-    return _polynomial(_MILLS_NUMERATOR[precision], x) / _polynomial(_MILLS_DENOMINATOR[precision], x)
+def _mills(x: SX, precision: Precision) -> SX:
+    return polynomial(_MILLS_NUMERATOR[precision], x) / polynomial(_MILLS_DENOMINATOR[precision], x)
 
 
 def _probit(low: SX, high: SX, precision: Precision) -> _Interval:
@@ -133,15 +133,15 @@ def _student(low: SX, high: SX, precision: Precision) -> _Interval:
 
 _LINKS = {"probit": _probit, "logit": _logit, "t": _student}
 _UPPER_TAILS = {
-    "probit": lambda x: ca.exp(-0.5 * x * x) * _mills(x) * (2 * math.pi) ** -0.5,
-    "logit": lambda x: expit(-x)[()],
-    "t": _student_tail,
+    "probit": lambda x, precision: ca.exp(-0.5 * x * x) * _mills(x, precision) * (2 * math.pi) ** -0.5,
+    "logit": lambda x, precision: expit(-x)[()],
+    "t": lambda x, precision: _student_tail(x),
 }
 
 
-def cumulative(link: str, x: SX) -> SX:
+def cumulative(link: str, precision: Precision, x: SX) -> SX:
     """F(x), which is not to be differentiated."""
-    tail = _UPPER_TAILS[link](ca.fmin(ca.fabs(x), _FAR[DOUBLE]))
+    tail = _UPPER_TAILS[link](ca.fmin(ca.fabs(x), _FAR[precision]), precision)
     return ca.if_else(x > 0, 1 - tail, tail)
 
 

@@ -12,6 +12,7 @@ from trialwright.expressions.functions import log_interval, lookup
 from trialwright.expressions.graph import Value
 from trialwright.families.family import MOST_CATEGORIES, Family, check_range
 from trialwright.families.links import find_link
+from trialwright.families.normal_quantile import normal_quantile
 
 _CELLS_EACH = 8  # of the grid, for each cutpoint
 
@@ -77,7 +78,8 @@ class Threshold(Family):
         return self.with_noise(self.noise_at(uniform))
 
     def noise_at(self, uniform: np.ndarray) -> np.ndarray:
-        return find_link(self.ruler().link).quantile(uniform)
+        link = self.ruler().link
+        return normal_quantile(uniform) if link == "probit" else find_link(link).quantile(uniform)
 
     def with_noise(self, standard: Value) -> Value:
         """The score, for arrays and expressions alike."""
@@ -87,7 +89,7 @@ class Threshold(Family):
             passed: Value = _count_below(np.array(cutpoints, dtype=float), noisy)
         else:
             passed = sum(1.0 * (noisy > cutpoint) for cutpoint in cutpoints)
-        return np.where((noise > 0) & (abs(noisy) <= np.inf), low + passed, np.nan)
+        return np.where((noise > 0) & (noisy <= np.inf), passed + float(low), np.nan)
 
 
 def _count_below(cutpoints: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -97,10 +99,11 @@ def _count_below(cutpoints: np.ndarray, values: np.ndarray) -> np.ndarray:
     size = _CELLS_EACH * len(cutpoints)
 
     def cells(points: np.ndarray) -> np.ndarray:
-        return np.fmin(np.fmax((points - first) * (size / span), 0), size).astype(np.intp)
+        with np.errstate(invalid="ignore"):  # NaN may go to any cell
+            return np.clip((points - first) * (size / span), 0, size).astype(np.intp)
 
     counts, following = np.bincount(cells(cutpoints), minlength=size + 1), np.append(cutpoints, np.inf)
-    passed = (counts.cumsum() - counts).take(cells(values))
+    passed = (counts.cumsum() - counts).take(cells(values), mode="clip")
     for _ in range(counts.max()):
-        passed += values > following.take(passed)
+        passed += values > following.take(passed, mode="clip")
     return passed

@@ -1,72 +1,16 @@
-"""The loop over a subject's rows, arranged so that the processor seldom waits.
+"""The loop over a subject's rows that a sweep's programs run in."""
 
-A row's formula is a long chain of steps, each of which waits for the last, and is too long for the processor to see the
-next row. So the rows go in short runs, and a run goes in legs: small loops that each take one slow link of the chain
-through all of its rows.
-"""
-
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby
-
-import casadi as ca
 
 from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import Operand, Register
-from trialwright.kernels.program import MASKS, Inputs, Program
+from trialwright.kernels.legs import ROWS_A_RUN, last_leg, runs
+from trialwright.kernels.program import Inputs, Program
 from trialwright.kernels.rows import Row, Rows
 from trialwright.kernels.steps import Step, Update
 from trialwright.kernels.sums import RunningSums, Summands
-
-_ROWS_A_RUN = 8
-_SLOW = {ca.OP_EXP, ca.OP_EXPM1, ca.OP_LOG, ca.OP_LOG1P, ca.OP_INV, ca.OP_SQRT}
-_SLOW_A_LEG = 2
-_LONG_WAY = 20  # instructions that lead to a slow one, and are then a leg of their own
-_CHEAPER_AGAIN = {ca.OP_INPUT, ca.OP_CONST, *MASKS}  # than to keep
-
-
-@dataclass(frozen=True)
-class _Leg:
-    """Instructions of a program: its own; those that it takes from earlier legs; and those that later ones take."""
-
-    written: list[int]
-    taken: list[int]
-    kept: list[int]
-
-
-def _slow_links(program: Program, started: Collection[int], inputs: Iterable[str]) -> Iterator[list[int]]:
-    """The slow instructions that these inputs decide, a few at a time that do not wait for each other."""
-    depths, slow = dict[int, int](), list[int]()
-    for position in program.decided_by(inputs):
-        depths[position] = max((depths[k] for k in program.operands(position)), default=0)
-        if program.code(position) in _SLOW and position not in started:
-            depths[position] += 1
-            slow.append(position)
-    for _, group in groupby(sorted(slow, key=lambda k: (depths[k], program.operands(k))), depths.__getitem__):
-        alike = list(group)
-        yield from (alike[k : k + _SLOW_A_LEG] for k in range(0, len(alike), _SLOW_A_LEG))
-
-
-def _legs(program: Program, started: Collection[int], inputs: Iterable[str]) -> list[_Leg]:
-    """The last has whatever is left."""
-    known, written, taken = set(started), list[list[int]](), list[set[int]]()
-
-    def worth_keeping(positions: Iterable[int]) -> list[int]:
-        return [position for position in positions if program.code(position) not in _CHEAPER_AGAIN]
-
-    def add(wanted: list[int]) -> None:
-        written.append(own := program.leading_to(wanted, known))
-        taken.append(set(wanted).union(*map(program.operands, own)).difference(own, started))
-        known.update(worth_keeping(own))
-
-    for link in _slow_links(program, started, inputs):
-        if len(worth_keeping(program.leading_to(link, known))) > _LONG_WAY:
-            add(worth_keeping(operand for position in link for operand in program.operands(position)))
-        add(link)
-    add(program.results)
-    kept = set[int]().union(*taken)
-    return [_Leg(own, sorted(given), sorted(kept.intersection(own))) for own, given in zip(written, taken, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -98,7 +42,7 @@ class RowLoop:
         self._step, self._programs, self._rows, self._state = step, programs, rows, state
         given = {"shared": [b.broadcast(rows.shared + k) for k in range(step.shared.numel())], **inputs}
         self._known = {update: program.start(b, given) for update, program in programs.items()}
-        self._steady, self._sums = list(given), RunningSums(b, summands, _ROWS_A_RUN)
+        self._steady, self._sums = list(given), RunningSums(b, summands, ROWS_A_RUN)
 
     @contextmanager
     def rows(
@@ -107,34 +51,20 @@ class RowLoop:
         """The body is the last leg. The others are of the update that observes, as far as it needs no state, or else
         takes it from `states`, given the row's index.
         """
-        b, step, last = count.builder, self._step, self._step.updates[-1]
-        program, started = self._programs[last], self._known[last]
-        *ahead, rest = _legs(program, started, [*self._steady, "columns", "entries", *["state"] * bool(states)])
-        slots = {position: k for k, position in enumerate(position for leg in ahead for position in leg.kept)}
-        kept = Array.unset(b, _ROWS_A_RUN, len(slots))
+        step, last = self._step, self._step.updates[-1]
+        started, names = self._known[last], [*self._steady, "columns", "entries", *["state"] * bool(states)]
 
-        @contextmanager
-        def through(leg: _Leg) -> Iterator[tuple[Row, dict[int, Operand]]]:
-            with b.loop(0, length) as self._place:
-                index = count - 1 - first - self._place if backward else first + self._place
-                taken = {position: kept[self._place, slots[position]] for position in leg.taken}
-                yield Row(self._rows, index, step.columns.numel(), step.positions), started | taken
+        def row_at(place: Register) -> Row:
+            index = count - 1 - first - place if backward else first + place
+            return Row(self._rows, index, step.columns.numel(), step.positions)
 
-        with b.loop(0, b.binary("udiv", count + (_ROWS_A_RUN - 1), _ROWS_A_RUN)) as run:
-            first = run * _ROWS_A_RUN
-            length = b.integer("smin", count - first, _ROWS_A_RUN)
-            for leg in ahead:
-                with through(leg) as (row, known):
-                    given = {
-                        "columns": row.columns,
-                        "entries": row.entries(),
-                        "state": states(row.index) if states else [],
-                    }
-                    values = program.write(b, leg.written, given, known)
-                    for position in leg.kept:
-                        kept[self._place, slots[position]] = values[position]
-            with through(rest) as (row, self._known[last]):
-                yield row
+        def inputs(place: Register) -> Inputs:
+            row = row_at(place)
+            return {"columns": row.columns, "entries": row.entries(), "state": states(row.index) if states else []}
+
+        with runs(count) as (first, length):
+            with last_leg(self._programs[last], started, names, length, inputs) as (self._place, self._known[last]):
+                yield row_at(self._place)
             self._sums.end_run(length)
         self._known[last] = started
 

@@ -11,7 +11,6 @@ import pandas as pd
 
 from trialwright.data.columns import encode, find_level, plain, up_to_last
 from trialwright.data.names import fold
-from trialwright.data.tidy.runs import rows_of
 from trialwright.errors import InputError
 from trialwright.expressions.columns import Input, Number
 from trialwright.expressions.graph import Expression, leaves
@@ -29,6 +28,7 @@ from trialwright.modeling.inputs import (
 from trialwright.modeling.model import Model
 from trialwright.modeling.structure import Structure
 from trialwright.simulation.cohort import CLOCK, LOG_WEIGHT, MISSED, Cohort, censored, with_histories
+from trialwright.simulation.copies import Copies
 from trialwright.simulation.covariates import Covariates
 from trialwright.simulation.derived import Total
 from trialwright.simulation.dropout import Departures, Dropout, Leaving, Rule, departures
@@ -135,10 +135,10 @@ class Recruiter:
         return Cohort.joined(parts).take(np.argsort(np.concatenate(filled))), screened
 
     def _candidates(self, model: Model, subjects: np.ndarray, generator: np.random.Generator) -> Cohort:
-        starts, rows = rows_of(self.template.data.starts, subjects)
+        starts, rows = self._copies.rows_of(subjects)
         drawn = self.covariates.draw(len(subjects), generator)
         columns = {name: np.repeat(drawn[name], np.diff(starts)) for name in drawn if fold(name) not in self._endpoints}
-        cohort = Cohort(starts, rows, columns, {}, self.template.in_trial[rows])
+        cohort = Cohort(starts, rows, columns, {}, self._copies.take(self.template.in_trial, rows))
         if self.stopping is None:
             return self._scores(model, cohort, generator, events=self.draws_events)
         # Who stops depends on the scores on treatment. The same random numbers then give the same scores until then.
@@ -202,11 +202,13 @@ class Recruiter:
         for name, function in self.exposure.items():
             columns[name] = call_by_names(f"The exposure {name}", function, self._visit(cohort).adding(controls))
         given = {
-            item: values[treated if isinstance(item.label, Input) and fold(item.label.name) in switched else rows]
+            item: self._copies.take(
+                values, treated if isinstance(item.label, Input) and fold(item.label.name) in switched else rows
+            )
             for item, values in self._from_template.items()
         }
         given |= {item: self._drawn_leaf(item, name, columns[name]) for item, name in self._from_draws.items()}
-        observed = {name: mask[rows] for name, mask in self._observed.items()}
+        observed = {name: self._copies.take(mask, rows) for name, mask in self._observed.items()}
         given |= {AMOUNT: self._amounts(cohort)} if AMOUNT in given else {}
         if self._events:
             cohort = self._with_events(model, cohort, given, observed, generator, events)
@@ -267,6 +269,10 @@ class Recruiter:
             else {}
         )
         return Visit(copied).adding({**cohort.columns, **cohort.scores, **clock})
+
+    @cached_property
+    def _copies(self) -> Copies:
+        return Copies(self.template.data.starts)
 
     @cached_property
     def _events(self) -> set[str]:

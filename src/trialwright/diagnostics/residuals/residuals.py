@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 _USUAL_SCORES, _MOST_SCORES = 100_000_000, 1_000_000_000  # simulated ones, which are all held at once
 _AT_ONCE = 100_000  # simulated scores, which then stay in the processor's cache
+_TIE_BITS = 14  # the fewest random ones: the ties that are left then move a mean rank by under a 30,000th of the range
 _SMALLEST = 1e-15  # tail probability, which is a residual of about 8
 
 
@@ -236,11 +237,13 @@ def npde(
     for size in np.unique(sizes):
         blocks = firsts[sizes == size][:, None] + np.arange(size)
         for rows in np.array_split(blocks, min(len(blocks), 1 + blocks.size * trials // _AT_ONCE)):
-            pool = np.concatenate([scores[rows][..., None], simulated.T[rows]], axis=2, dtype=float)
-            if whole or ranked:
-                pool = _by_rank(pool + random.random(pool.shape) if whole else pool, normal_scores)
+            pool = np.concatenate([scores[rows][..., None], simulated.T[rows]], axis=2)
+            if whole and not ranked:
+                pool = _by_rank(_untied(pool, random), normal_scores)
+            elif ranked:
+                pool = _by_rank(pool + (random.random(pool.shape) if whole else np.float64(0)), normal_scores)
             else:
-                pool -= pool.mean(axis=2, keepdims=True)
+                pool = pool - pool.mean(axis=2, keepdims=True, dtype=float)
                 pool /= np.maximum(np.linalg.norm(pool, axis=2, keepdims=True), 1e-300)
             pool = np.linalg.inv(np.linalg.cholesky(pool @ pool.mT + 1e-10 * np.eye(size))) @ pool
             below, tied = (test(pool, pool[..., :1]).sum(axis=2, dtype=np.int32) for test in (np.less, np.equal))
@@ -248,20 +251,29 @@ def npde(
     return special.ndtri(np.clip(ranks / trials, _SMALLEST, 1 - _SMALLEST)), decorrelated
 
 
+def _untied(whole: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Numbers in the same order, with ties broken at random. For a usual scale they are short, and sort sooner."""
+    whole = whole - whole.min()
+    spare = 32 - int(whole.max()).bit_length()
+    if spare - whole.shape[-1].bit_length() < _TIE_BITS:
+        return whole + random.random(whole.shape)
+    keys = random.integers(2**32, size=whole.shape, dtype=np.uint32) >> 32 - spare
+    return keys | whole.astype(np.int32).view(np.uint32) << spare
+
+
 def _by_rank(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     """`ordered`, arranged along the last axis as the values are. It overwrites the values.
 
     Each value carries its place in its last few bits, since a plain sort is several times as quick as `argsort`.
     """
-    size, bits = len(ordered), values.reshape(-1, len(ordered)).view(np.int64)
+    size, bits = len(ordered), values.reshape(-1, len(ordered)).view(f"i{values.itemsize}")
     last = (1 << size.bit_length()) - 1
     bits &= ~last
-    bits |= np.arange(size)
-    bits.view(float).sort()
+    bits |= np.arange(size, dtype=bits.dtype)
+    bits.view(values.dtype).sort()
     bits &= last
-    bits += np.arange(0, values.size, size)[:, None]
     arranged = np.empty(values.size)
-    arranged[bits] = ordered
+    arranged[bits + np.arange(0, values.size, size)[:, None]] = ordered
     return arranged.reshape(values.shape)
 
 

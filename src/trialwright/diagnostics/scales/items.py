@@ -19,6 +19,7 @@ from trialwright.errors import InputError
 from trialwright.expressions.functions import compute
 from trialwright.expressions.graph import Expression, Value, as_expression
 from trialwright.families.threshold import Ruler, Threshold
+from trialwright.kernels.elementwise import evaluate
 from trialwright.modeling.model import Model
 from trialwright.output.text import Printed, printable, table
 from trialwright.studies.arguments import check_count
@@ -154,7 +155,7 @@ def _binned(model: Model, data: Data, traits: Sequence[_Trait], bins: int) -> li
     for draws in row_draws(model, data, _EFFECTIVE):
         firsts, shape = np.flatnonzero(np.diff(data.row_subjects[draws.rows], prepend=-1)), draws.weights.shape
         for trait, own_edges in zip(traits, edges, strict=True):
-            x = np.nan_to_num(compute([trait.axis], draws.given)[0]).reshape(shape)
+            x = np.nan_to_num(evaluate([trait.axis], draws.given, draws.weights.size), copy=False).reshape(shape)
             given = draws.given | {trait.axis: x.ravel()}
             places = sum((x > edge for edge in own_edges), np.zeros(shape, np.int8))
             cells = (np.arange(len(x))[:, None] * bins + places).ravel()

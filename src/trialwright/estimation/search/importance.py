@@ -171,7 +171,8 @@ def weighted_draws(laplace: Laplace, effective: int) -> Iterator[tuple[np.ndarra
             weights = weights.reshape(len(who), -1)
             done = ((weights**2).sum(axis=1) * effective <= 1) | (round == _ROUNDS_OF_DRAWS - 1)
             if done.any():
-                yield layout.subjects[who[done]], (factor @ u).reshape(-1, *weights.shape)[:, done], weights[done]
+                own = slice(None) if done.all() else done  # a slice copies nothing
+                yield layout.subjects[who[own]], (factor @ u).reshape(-1, *weights.shape)[:, own], weights[own]
             short.append(who[~done])
         if not len(waiting := np.concatenate(short)):
             return
