@@ -1,7 +1,10 @@
 """A clean column seen as numbers or as labels."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -24,6 +27,8 @@ EXACT_DIGITS = 15
 BLANKS = ("", ".", "#n/a", "#null!", "<na>", "nan", "\\n")
 GAPS = (*BLANKS, "na", "n/a", "n.a.", "null", "-", "--", "\u2013", "\u2014")
 YES, NO = ("y", "yes", "true", "1"), ("n", "no", "false", "0")
+
+Spread = Callable[[np.ndarray], np.ndarray]
 
 
 def is_numeric(column: pd.Series) -> bool:
@@ -51,7 +56,7 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     return spread(codes), levels
 
 
-def _runs(column: pd.Series) -> tuple[pd.Series, Callable[[np.ndarray], np.ndarray]]:
+def _runs(column: pd.Series) -> tuple[pd.Series, Spread]:
     """The values that need looking up, and a function that spreads what is found for them over all the rows.
 
     IDs, arms and covariates come in runs, one for each subject. Values are compared far faster than they are looked
@@ -60,28 +65,51 @@ def _runs(column: pd.Series) -> tuple[pd.Series, Callable[[np.ndarray], np.ndarr
     comparable = is_numeric(column) or column.dtype == "str"
     if len(column) < 10_000 or not comparable or run_starts(column.iloc[:1000]).mean() > 0.3:
         return column, lambda found: found
-    starts = run_starts(column)
-    lengths = np.diff(np.flatnonzero(starts), append=len(column))
-    return pd.Series(column.array[starts], copy=False), lambda found: np.repeat(found, lengths)
+    runs = _Runs.of(column)
+    return runs.heads(column), lambda found: np.repeat(found, runs.lengths)
+
+
+@dataclass(eq=False)
+class _Runs:
+    """Those of an array of text are kept for as long as it lives, since each step of reading asks for them again."""
+
+    starts: np.ndarray
+    _heads: pd.Series | None = None
+    _of_texts: ClassVar[dict[int, "_Runs"]] = {}
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "_Runs":
+        if column.dtype != "str":
+            return cls(changes(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.factorize()[0]))
+        if id(texts := texts_of(column)) not in cls._of_texts:  # Arrow's arrays never change.
+            differs = pc.not_equal(texts[1:], texts[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
+            cls._of_texts[id(texts)] = cls(np.concatenate([np.ones(min(len(texts), 1), dtype=bool), differs]))
+            weakref.finalize(texts, cls._of_texts.pop, id(texts), None)
+        return cls._of_texts[id(texts)]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(np.flatnonzero(self.starts), append=len(self.starts))
+
+    def heads(self, column: pd.Series) -> pd.Series:
+        if self._heads is None:
+            self._heads = pd.Series(column.array[self.starts], copy=False)
+        return self._heads
 
 
 def run_starts(column: pd.Series) -> np.ndarray:
     """For each row, whether it is the first, is missing, or differs from the row before."""
-    if column.dtype != "str":
-        return changes(column.to_numpy() if isinstance(column.dtype, np.dtype) else column.factorize()[0])
-    texts = texts_of(column)
-    differs = pc.not_equal(texts[1:], texts[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
-    return np.concatenate([np.ones(min(len(texts), 1), dtype=bool), differs])
+    return _Runs.of(column).starts.copy()
 
 
-def distinct(column: pd.Series) -> tuple[pa.Array, np.ndarray]:
-    """The distinct texts (blank for a missing one) and each row's position among them."""
+def distinct(column: pd.Series) -> tuple[pa.Array, Spread]:
+    """The distinct texts (blank for a missing one), and a function from a value for each to one for each row."""
     heads, spread = _runs(column)
     texts = texts_of(heads)
     if _ascend(texts):
-        return whole_array(texts), spread(np.arange(len(texts)))
+        return whole_array(texts), spread
     encoded = whole_array((texts.fill_null("") if texts.null_count else texts).dictionary_encode())
-    return encoded.dictionary, spread(encoded.indices.to_numpy())
+    return encoded.dictionary, lambda found: spread(found.take(encoded.indices.to_numpy()))
 
 
 def _ascend(texts: pa.Array) -> bool:
@@ -159,7 +187,9 @@ def encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 
 def _are_levels_in_order(texts: pa.Array) -> bool:
-    return _ascend(texts) and _ascend(pc.utf8_lower(texts)) and bool(np.isnan(spelt_numbers(texts)).all())
+    if not (_ascend(texts) and _ascend(pc.utf8_lower(texts))):
+        return False
+    return texts[0].as_py() >= ":" or bool(np.isnan(spelt_numbers(texts)).all())  # No number sorts after a colon.
 
 
 def as_numbers(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:

@@ -142,7 +142,10 @@ class Trials:
                     uncensored(family).record(pool[name]) if whole[name] else np.clip(pool[name], *family.support())
                 )
             if self.leaving is None:
-                yield {name: pool[name].take(rows, axis=1) for name, rows in self.rows.items()}
+                yield {
+                    name: pool[name].take(rows, axis=1) if len(rows) < len(self.data) else pool[name]
+                    for name, rows in self.rows.items()
+                }
             else:
                 picks = self.leaving.resample(pool, count, random)
                 yield {

@@ -13,8 +13,7 @@ from trialwright.expressions.graph import Value
 from trialwright.families.family import MOST_CATEGORIES, Family, check_range
 from trialwright.families.links import find_link
 from trialwright.families.normal_quantile import normal_quantile
-
-_CELLS_EACH = 8  # of the grid, for each cutpoint
+from trialwright.kernels.bisection import count_below
 
 
 class Ruler(NamedTuple):
@@ -86,24 +85,7 @@ class Threshold(Family):
         latent, noise, cutpoints, low, _ = self.ruler()
         noisy = latent + noise * standard
         if isinstance(noisy, np.ndarray) and all(np.ndim(cutpoint) == 0 for cutpoint in cutpoints):
-            passed: Value = _count_below(np.array(cutpoints, dtype=float), noisy)
-        else:
-            passed = sum(1.0 * (noisy > cutpoint) for cutpoint in cutpoints)
-        return np.where((noise > 0) & (noisy <= np.inf), passed + float(low), np.nan)
-
-
-def _count_below(cutpoints: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """As np.searchsorted, and four times as fast: an even grid gives the count, but for the cutpoints in one cell."""
-    finite = cutpoints[np.isfinite(cutpoints)]
-    first, span = (finite.min(), np.ptp(finite) or 1.0) if len(finite) else (0.0, 1.0)
-    size = _CELLS_EACH * len(cutpoints)
-
-    def cells(points: np.ndarray) -> np.ndarray:
-        with np.errstate(invalid="ignore"):  # NaN may go to any cell
-            return np.clip((points - first) * (size / span), 0, size).astype(np.intp)
-
-    counts, following = np.bincount(cells(cutpoints), minlength=size + 1), np.append(cutpoints, np.inf)
-    passed = (counts.cumsum() - counts).take(cells(values), mode="clip")
-    for _ in range(counts.max()):
-        passed += values > following.take(passed, mode="clip")
-    return passed
+            scores = low + count_below(np.array(cutpoints, dtype=float), noisy)
+            return scores if np.all(noise > 0) else np.where(noise > 0, scores, np.nan)
+        passed = sum(1.0 * (noisy > cutpoint) for cutpoint in cutpoints)
+        return np.where((noise > 0) & (abs(noisy) <= np.inf), low + passed, np.nan)

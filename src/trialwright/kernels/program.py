@@ -11,7 +11,7 @@ from trialwright.kernels.builder import Builder, Operand, Register
 
 SELECT = -1  # CasADi writes a selection as the sum of two terms that are each zero half the time
 
-Inputs = Mapping[str, Sequence[Operand]]
+Inputs = Mapping[str, Sequence[Operand] | Callable[[int], Operand]]  # a function is asked only for those that are used
 
 
 def _real(function: Callable[..., Register]) -> Callable[..., Register]:
@@ -209,7 +209,8 @@ class Program:
         for position in positions:
             code, detail = self._instructions[position]
             if code == ca.OP_INPUT:
-                values[position] = inputs[detail[0]][detail[1]]
+                given = inputs[detail[0]]
+                values[position] = given(detail[1]) if callable(given) else given[detail[1]]
             elif code == ca.OP_CONST:
                 values[position] = detail
             elif code in _EXACT and position in self._exact:

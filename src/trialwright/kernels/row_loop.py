@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import Operand, Register
@@ -11,16 +10,6 @@ from trialwright.kernels.program import Inputs, Program
 from trialwright.kernels.rows import Row, Rows
 from trialwright.kernels.steps import Step, Update
 from trialwright.kernels.sums import RunningSums, Summands
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """An array's entries, of which a program loads only those that it uses."""
-
-    array: Array
-
-    def __getitem__(self, position: int) -> Register:
-        return self.array[position]
 
 
 class RowLoop:
@@ -60,7 +49,7 @@ class RowLoop:
 
         def inputs(place: Register) -> Inputs:
             row = row_at(place)
-            return {"columns": row.columns, "entries": row.entries(), "state": states(row.index) if states else []}
+            return {"columns": row.column, "entries": row.entry, "state": states(row.index) if states else []}
 
         with runs(count) as (first, length):
             with last_leg(self._programs[last], started, names, length, inputs) as (self._place, self._known[last]):
@@ -68,9 +57,9 @@ class RowLoop:
             self._sums.end_run(length)
         self._known[last] = started
 
-    def run(self, update: Update, row: Row, **inputs: Sequence[Operand]) -> dict[str, list[Register]]:
-        given = {"columns": row.columns, "entries": row.entries(), "state": Loaded(self._state), **inputs}
-        results = self._programs[update].finish(self._state.builder, given, self._known[update])  # type: ignore[arg-type]
+    def run(self, update: Update, row: Row, **inputs: Callable[[int], Operand]) -> dict[str, list[Register]]:
+        given = {"columns": row.column, "entries": row.entry, "state": self._state.__getitem__, **inputs}
+        results = self._programs[update].finish(self._state.builder, given, self._known[update])
         if "parts" in results:
             self._sums.add(self._place, row.present, results)
         return results

@@ -59,34 +59,36 @@ class Rows:
 
 
 class Row:
-    """One row's columns, and the entries of the shared vector whose indexes some of them hold."""
+    """One row's columns, and the entries of the shared vector whose indexes some of them hold.
+
+    Each is loaded where it is asked for, so that a small loop has no code for the others.
+    """
 
     def __init__(self, rows: Rows, index: Register, columns: int, positions: Sequence[tuple[int, int]]) -> None:
         b = self._builder = index.builder
-        self.index, self._shared = index, rows.shared
-        addresses = [rows.first + (index * columns + k) * rows.lanes for k in range(columns)]
-        self.columns = [(b.load if rows.lengths else b.broadcast)(address) for address in addresses]
+        self.index, self._rows, self._positions = index, rows, positions
+        self._first = rows.first + index * (columns * rows.lanes)
         # The lanes whose subject has this row; None for all.
         self.present = rows.lengths and b.compare("olt", b.splat(b.convert("sitofp", index, "double")), rows.lengths)
-        lanes = range(b.width if rows.lengths else 1)
-        indexes = {
-            k: [b.convert("fptosi", b.load(addresses[k] + lane, "double"), INTEGER) for lane in lanes]
-            for k in dict(positions)
-        }
-        self._positions = [[index + offset for index in indexes[k]] for k, offset in positions]
 
-    def entries(self) -> list[Register]:
+    def column(self, k: int) -> Register:
         b = self._builder
-        addresses = [[self._shared + position for position in lanes] for lanes in self._positions]
-        return [
-            b.broadcast(lanes[0]) if len(lanes) == 1 else b.vector([b.load(own, "double") for own in lanes])
-            for lanes in addresses
-        ]
+        return (b.load if self._rows.lengths else b.broadcast)(self._first + k * self._rows.lanes)
+
+    def entry(self, k: int) -> Register:
+        b, lanes = self._builder, [self._rows.shared + position for position in self._lanes_of(k)]
+        return b.broadcast(lanes[0]) if len(lanes) == 1 else b.vector([b.load(own, "double") for own in lanes])
+
+    def _lanes_of(self, entry: int) -> list[Register]:
+        """Its position in the shared vector, in each lane or in all."""
+        b, (column, offset) = self._builder, self._positions[entry]
+        cells = [self._first + (column * self._rows.lanes + lane) for lane in range(b.width if self.present else 1)]
+        return [b.convert("fptosi", b.load(cell, "double"), INTEGER) + offset for cell in cells]
 
     def add_to_entry(self, table: Register, depth: int, entry: int, amount: Operand) -> None:
         """Adds to the first column of a table, (shared, depth), in the row that this entry was loaded from."""
         b = self._builder
-        addresses = [table + position * (depth * b.stride) for position in self._positions[entry]]
+        addresses = [table + position * (depth * b.stride) for position in self._lanes_of(entry)]
         if len(addresses) == 1:
             b.accumulate(addresses[0], amount)
             return

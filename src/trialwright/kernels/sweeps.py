@@ -10,7 +10,7 @@ from trialwright.expressions.lowering import column
 from trialwright.kernels.arrays import Array
 from trialwright.kernels.builder import INTEGER, Builder, Operand, Register
 from trialwright.kernels.program import Inputs, Program
-from trialwright.kernels.row_loop import Loaded, RowLoop
+from trialwright.kernels.row_loop import RowLoop
 from trialwright.kernels.rows import Row, Rows
 from trialwright.kernels.steps import Adjoints, Repeat, Step, Update, nonzero, varying_state
 from trialwright.kernels.sums import Summands
@@ -166,7 +166,7 @@ class GradientSweep:
                     among = b.cast(b.select(lanes or 1, state[stage.unless_zero], 0.0), b.mask)
                 for position, value in zip(stage.values, tape.pop(len(stage.values)), strict=True):
                     state[position] = value
-                results, targets = loop.run(stage, row, arriving=Loaded(adjoints)), self._targets[stage]  # type: ignore[arg-type]
+                results, targets = loop.run(stage, row, arriving=adjoints.__getitem__), self._targets[stage]
                 for position, amount in zip(() if stage is last else targets["sums"], results["sums"], strict=True):
                     _assign(totals, position, totals[position] + amount, among)
                 for cell, amount in zip(targets["entries"], results["entries"], strict=True):

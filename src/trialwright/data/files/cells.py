@@ -16,6 +16,7 @@ from trialwright.data.columns import (
     BLANKS,
     EXACT_DIGITS,
     GAPS,
+    Spread,
     among,
     distinct,
     factorize,
@@ -72,10 +73,10 @@ def stored_as_labels(frame: pd.DataFrame) -> frozenset[str]:
 
 @dataclass(frozen=True, eq=False)
 class _Text:
-    """A column of text, as its distinct values and each row's position among them."""
+    """A column of text, as its distinct values."""
 
     texts: pa.Array
-    codes: np.ndarray | slice  # a slice where each row has a text of its own
+    spread: Spread  # from a value for each text to one for each row
     gaps: np.ndarray
     numerals: Numerals
     as_written: pd.Series | None  # the column itself, if no text needed tidying
@@ -88,10 +89,10 @@ class _Text:
         words = ~numbers & ~self.gaps
         if numbers.any() and words.any():
             words[words] = ~matching(self.texts.filter(words), BEYOND_LIMIT)
-        return bool(not words.any() or (numbers.any() and numbers[self.codes].sum() > words[self.codes].sum()))
+        return bool(not words.any() or (numbers.any() and self.spread(numbers).sum() > self.spread(words).sum()))
 
     def positions(self) -> np.ndarray:
-        return np.arange(len(self.texts))[self.codes]
+        return self.spread(np.arange(len(self.texts)))
 
     def with_gaps(self, numbers: np.ndarray) -> np.ndarray:
         """A value for each text, from those of the texts that are no gaps."""
@@ -132,16 +133,19 @@ def clean_columns(
             column = _from_text(
                 text, values, coded, name in identifiers or (alike and not np.isnan(values[~text.gaps]).any())
             )
-            declared[name] = 0 if coded is None else int(coded[text.codes].sum())
+            declared[name] = 0 if coded is None else int(text.spread(coded).sum())
             if column.dtype == "str" and name not in identifiers and _may_merge(text.texts):
                 column, merged = merge_spellings(column)
                 notes += [f"In {name}, {listed(merged, 4)}."] if merged else []
             if column.dtype == "str" and "NA" in text.texts.filter(text.gaps).to_pylist() and (column == "NA").any():
                 count = counted(int((column == "NA").sum()), "row")
                 notes.append(f"NA in {name} is a label ({count}). If it is a gap, pass missing=['NA'] (--missing NA).")
-        elif codes and (rows := column.isin(numbers[~np.isnan(numbers)])).any():
-            column, declared[name] = column.mask(rows), int(rows.sum())
-        clean[name] = _without_sas_zeros(column).array
+        else:
+            if codes and (rows := column.isin(numbers[~np.isnan(numbers)])).any():
+                column, declared[name] = column.mask(rows), int(rows.sum())
+            if column.dtype.kind == "f" and (rows := _are_sas_zeros(column.to_numpy())).any():
+                column = column.mask(rows, 0.0)
+        clean[name] = column.array
     if counts := [f"{counted(count, 'value')} of {name}" for name, count in declared.items() if count]:
         notes.append(f"Missing as declared: {listed(counts)}.")
     return pd.DataFrame(clean, index=source.frame.index, copy=False), notes
@@ -175,8 +179,8 @@ def _too_long(integers: pd.Series) -> bool:
 
 def _parse(column: pd.Series, decimal: str | None) -> _Text:
     # Finding the distinct values pays unless nearly all are, as measurements of many digits can be.
-    varied = len(column) > 10_000 and column.iloc[:10_000].nunique() > 7_000
-    texts, codes = (whole_array(texts_of(column).fill_null("")), slice(None)) if varied else distinct(column)
+    varied = len(column) > 10_000 and len(texts_of(column)[:10_000].unique()) > 7_000
+    texts, spread = (whole_array(texts_of(column).fill_null("")), np.asarray) if varied else distinct(column)
     written = texts
     # Only a text with a space or something other than printable ASCII can be untidy.
     raw = np.frombuffer(texts.buffers()[2] or b"", dtype=np.uint8)
@@ -185,10 +189,11 @@ def _parse(column: pd.Series, decimal: str | None) -> _Text:
         if (untidy := matching(texts, "[^ -~]|  ")).any():
             tidied = pa.array([tidy(text) for text in texts.filter(untidy).to_pylist()], pa.large_string())
             texts = pc.replace_with_mask(texts, untidy, tidied)
-    gaps = (pc.binary_length(texts).to_numpy() <= max(map(len, GAPS))) & ~only_digits(texts)
+    gaps = pc.binary_length(texts).to_numpy() <= max(map(len, GAPS))
+    gaps[gaps] = ~only_digits(texts.filter(gaps))
     gaps[gaps] = among(texts.filter(gaps), GAPS)
     numerals = parse_numerals(texts.filter(~gaps) if gaps.any() else texts, decimal)
-    return _Text(texts, codes, gaps, numerals, column if texts.equals(written) else None)
+    return _Text(texts, spread, gaps, numerals, column if texts.equals(written) else None)
 
 
 def _numbers(source: Source, name: str, text: _Text, marks: frozenset[str]) -> np.ndarray:
@@ -236,10 +241,14 @@ def _from_text(text: _Text, values: np.ndarray, coded: np.ndarray | None, identi
         is_label = bool(matching(unusual, r"^(0\d+|\d{16,})$" + (r"|^\d+[eE]\d+$" if identifier else "")).any())
     if not is_label and (not identifier or (whole and len(numbers))):
         if whole and not absent.any() and (np.abs(numbers) < _LONGEST_EXACT).all():
-            return pd.Series(values.astype(np.int64)[text.codes], copy=False)
-        return pd.Series(np.where(absent, np.nan, values)[text.codes], copy=False)
-    all_numbers = len(numbers) and not np.isnan(numbers).any()
-    absent = absent if all_numbers else among(texts, BLANKS) | (False if coded is None else coded)
+            return pd.Series(text.spread(values.astype(np.int64)), copy=False)
+        values = values.copy()
+        values[_are_sas_zeros(values)], values[absent] = 0, np.nan
+        return pd.Series(text.spread(values), copy=False)
+    if not len(numbers) or np.isnan(numbers).any():
+        blanks = text.gaps.copy()
+        blanks[text.gaps] = among(texts.filter(text.gaps), BLANKS)
+        absent = blanks if coded is None else blanks | coded
     if not identifier and text.mostly_numbers:
         # Numbers among a few words, such as BLQ, get the spelling that later steps read.
         respell = ~np.isnan(values) & (spelt_numbers(texts) != values)
@@ -250,12 +259,8 @@ def _from_text(text: _Text, values: np.ndarray, coded: np.ndarray | None, identi
     return pd.Series(pd.array(pc.if_else(absent, None, texts).take(text.positions()), dtype="str"), copy=False)
 
 
-def _without_sas_zeros(column: pd.Series) -> pd.Series:
-    if column.dtype.kind != "f":
-        return column
-    values = column.to_numpy()
-    zeros = (values > 0.999 * _SAS_ZERO) & (values < 1.001 * _SAS_ZERO)
-    return column.mask(zeros, 0.0) if zeros.any() else column
+def _are_sas_zeros(values: np.ndarray) -> np.ndarray:
+    return (values > 0.999 * _SAS_ZERO) & (values < 1.001 * _SAS_ZERO)
 
 
 def _loosely(texts: pa.Array) -> pa.Array:

@@ -136,6 +136,7 @@ def _cells(name: str, content: bytes, offset: int, separator: str, header: Heade
     like_r = quoted and all(f'"{column}"'.encode() in content[:offset] for column in header.names if column)
     reading = pa.csv.ReadOptions(column_names=keys, use_threads=False, block_size=1 << 20)  # Threads lose row numbers.
     parsing = {"delimiter": separator, "newlines_in_values": quoted, "ignore_empty_lines": False}
+    parsing["quote_char"] = quoted and '"'
     converting = pa.csv.ConvertOptions(
         check_utf8=False,
         column_types=dict.fromkeys(keys, pa.large_string()),

@@ -56,8 +56,8 @@ def _spells(cells: pd.DataFrame, words: Sequence[str]) -> np.ndarray:
     rows = np.ones(len(cells), dtype=bool)
     for column, word in enumerate(words):
         if rows.any():
-            texts, codes = distinct(cells.iloc[:, column][rows])
-            rows[rows] = among(pc.utf8_trim_whitespace(texts), [word, f"#{word}", f"@{word}"] if word else [""])[codes]
+            texts, spread = distinct(cells.iloc[:, column][rows])
+            rows[rows] = spread(among(pc.utf8_trim_whitespace(texts), [word, f"#{word}", f"@{word}"] if word else [""]))
     return rows
 
 
@@ -67,10 +67,10 @@ def _comments(cells: pd.DataFrame, whole_column: pd.Series) -> np.ndarray:
     Where every row starts so, as with the IDs #1 and #2, the mark is part of a label. And C is a mark only in a column
     that is otherwise numbers, so that CS36 stays.
     """
-    first, codes = distinct(cells.iloc[:, 0])
-    titles = matching(first, r"^\s*TABLE( NO\.|$)")[codes]
+    first, spread = distinct(cells.iloc[:, 0])
+    titles = spread(matching(first, r"^\s*TABLE( NO\.|$)"))
     letter = re.fullmatch(r"c|c ?id|c?com(ment)?", fold(whole_column.name))
-    marked = (matching(first, r"^\s*[Cc#@]" if letter else r"^\s*[#@]") & ~matching(first, SPREADSHEET_ERROR))[codes]
+    marked = spread(matching(first, r"^\s*[Cc#@]" if letter else r"^\s*[#@]") & ~matching(first, SPREADSHEET_ERROR))
     if not marked.any():
         return titles
     texts = distinct(whole_column)[0]
@@ -80,9 +80,9 @@ def _comments(cells: pd.DataFrame, whole_column: pd.Series) -> np.ndarray:
     if unmarked and letter and matching(others, r"^\s*([-+]?[\d.,]*([eE][-+]?\d+)?|NA)\s*$").all():
         return titles | marked
     if unmarked:
-        titles |= marked & matching(first, r"^\s*[#@]")[codes]
+        titles |= marked & spread(matching(first, r"^\s*[#@]"))
     alone = _spells(cells.iloc[:, 1:], [""] * (cells.shape[1] - 1)) & (cells.shape[1] > 1)
-    return titles | (marked & (alone | matching(first, r"^\s*#(\s|$)")[codes]))
+    return titles | (marked & (alone | spread(matching(first, r"^\s*#(\s|$)"))))
 
 
 def _footer(cells: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ def _footer(cells: pd.DataFrame, kept: np.ndarray) -> np.ndarray:
     first = max(len(kept) - _MOST_FOOTER_ROWS - int(np.count_nonzero(~kept)), 0)
     last = (first + np.flatnonzero(kept[first:]))[-_MOST_FOOTER_ROWS:]
     tail = cells.iloc[last[0] :].take(last - last[0]) if len(last) else cells.iloc[:0]
-    rows = [[fold(cell) for cell in row] for row in tail.astype("str").to_numpy(na_value="")]
+    rows = [["" if pd.isna(cell) else fold(str(cell)) for cell in row] for row in tail.itertuples(index=False)]
     top = len(rows)
     while len(rows) > 1 and any(row := rows.pop()):
         filled = [(column, cell) for column, cell in enumerate(row) if cell]

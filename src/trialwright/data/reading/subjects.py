@@ -6,7 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from trialwright.data.columns import SPREADSHEET_ERROR, changes, encode, matching_with, only_digits, plain, texts_of
+from trialwright.data.columns import (
+    SPREADSHEET_ERROR,
+    changes,
+    distinct,
+    encode,
+    matching_with,
+    only_digits,
+    plain,
+    texts_of,
+)
 from trialwright.data.files.cells import merge_spellings
 from trialwright.data.names import counted, listed
 from trialwright.data.tidy.trial import Data
@@ -62,7 +71,8 @@ def with_spellings_merged(
 def check_identifiers(data: Data) -> Data:
     """Notes the few IDs that are not numbers where the rest are, and refuses one that is a slip of the pen."""
     for name in data.subject if data.time else ():
-        if data.frame[name].dtype != "str":
+        column = data.frame[name]
+        if column.dtype != "str" or not only_digits(distinct(column)[0]).any():
             continue
         labels = data.subjects.get_level_values(name)
         odd = np.flatnonzero(~only_digits(texts_of(labels)))
