@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from trialwright.expressions.graph import leaf
 from trialwright.expressions.special import polynomial
 from trialwright.kernels.elementwise import evaluate
 
+_WORTH_A_KERNEL = 100_000  # numbers; fewer are seldom of a simulation long enough to repay compiling it
 # z / s in sqrt(1 + s) - 1, where P(|Z| > z) = exp(-s), to a relative 1e-16; from tools/fit_rational.py.
 _NUMERATOR = (
     1.2533141373155003, 9.185714900615087, 27.14127880001191, 41.94726630318177, 37.06092929294778, 19.389654725369045,
@@ -27,5 +29,7 @@ _QUANTILE = np.sign(_UNIFORM - 0.5) * _LOG * polynomial(_NUMERATOR, _ROOT) / pol
 
 
 def normal_quantile(uniform: np.ndarray) -> np.ndarray:
+    if np.size(uniform) < _WORTH_A_KERNEL:
+        return special.ndtri(uniform)
     found = evaluate([_QUANTILE], {_UNIFORM: np.ravel(uniform)}, np.size(uniform), exact=False)
     return found.reshape(np.shape(uniform))

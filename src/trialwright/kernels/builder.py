@@ -13,7 +13,7 @@ _HEADER = 16  # numbers at the start of the scratch: whole vectors of any width
 _MOST_ON_STACK = 256  # vectors in one array
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)  # a frozen one takes three times as long to make
 class Register:
     """A value in the kernel. Arithmetic on it writes an instruction; a pointer plus n is n doubles further on."""
 

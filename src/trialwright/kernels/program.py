@@ -1,6 +1,8 @@
 """Straight-line CasADi formulas as vector instructions."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import casadi as ca
@@ -86,7 +88,7 @@ class Program:
     ) -> None:
         self.sizes = {name: symbols.numel() for name, symbols in inputs.items()}
         self._instructions: list[tuple[int, Any]] = []
-        self._needs: list[frozenset[str]] = []  # the inputs that each instruction depends on
+        self._needs: list[int] = []  # the inputs that each instruction depends on, as a bit for each
         self._known: dict[tuple[int, Any], int] = {}
         self._quotients: dict[int, tuple[int, ...]] = {}  # the dividend and divisor of each product with a reciprocal
         self.outputs = {name: [0] * formulas.numel() for name, formulas in outputs.items()}
@@ -102,7 +104,7 @@ class Program:
         self._live = self.leading_to(self.results, ())
 
     def constant(self, value: float) -> int:
-        return self._add(ca.OP_CONST, value, frozenset())
+        return self._add(ca.OP_CONST, value, 0)
 
     def _read(self, function: ca.Function, inputs: list[str], outputs: list[str]) -> None:
         slots: dict[int, int] = {}
@@ -112,7 +114,7 @@ class Program:
             if code == ca.OP_OUTPUT:
                 self.outputs[outputs[target[0]]][target[1]] = slots[given[0]]
             elif code == ca.OP_INPUT:
-                slots[target[0]] = self._add(code, (inputs[given[0]], given[1]), frozenset([inputs[given[0]]]))
+                slots[target[0]] = self._add(code, (inputs[given[0]], given[1]), 1 << given[0])
             elif code == ca.OP_CONST:
                 slots[target[0]] = self.constant(function.instruction_constant(k))
             else:
@@ -129,7 +131,7 @@ class Program:
             operands = tuple(sorted(operands))
         if code == ca.OP_ADD and (selection := self._selection(*operands) or self._selection(*operands[::-1])):
             code, operands = SELECT, selection
-        return self._add(code, operands, self._needs[operands[0]].union(*(self._needs[k] for k in operands[1:])))
+        return self._add(code, operands, reduce(or_, map(self._needs.__getitem__, operands)))
 
     def _is_zero_unless(self, condition: int, value: int) -> bool:
         """Derivatives pass back through the same conditions again and again."""
@@ -145,7 +147,7 @@ class Program:
             return when_yes[0], when_yes[1], when_no[1]
         return None
 
-    def _add(self, code: int, detail: Any, needs: frozenset[str]) -> int:
+    def _add(self, code: int, detail: Any, needs: int) -> int:
         if (code, detail) not in self._known:
             self._known[code, detail] = len(self._instructions)
             self._instructions.append((code, detail))
@@ -157,7 +159,8 @@ class Program:
         roots = [position for name in outputs for position in self.outputs[name]]
         for code, detail in self._instructions:
             roots += detail if code in _JUMPS else detail[:1] if code == ca.OP_IF_ELSE_ZERO else ()
-        exact = {position for position in roots if continuous not in self._needs[position]}
+        spared = self._bits([continuous])
+        exact = {position for position in roots if not self._needs[position] & spared}
         for position in reversed(range(len(self._instructions))):
             if position in exact and position in self._quotients:
                 self._instructions[position] = ca.OP_DIV, self._quotients[position]
@@ -185,8 +188,11 @@ class Program:
 
     def decided_by(self, inputs: Iterable[str]) -> list[int]:
         """The instructions that need no other inputs, in order."""
-        given = frozenset(inputs)
-        return [position for position in self._live if self._needs[position] <= given]
+        others = ~self._bits(list(inputs))
+        return [position for position in self._live if not self._needs[position] & others]
+
+    def _bits(self, inputs: Container[str]) -> int:
+        return sum(1 << k for k, name in enumerate(self.sizes) if name in inputs)
 
     def start(self, builder: Builder, inputs: Inputs) -> dict[int, Operand]:
         """Writes whatever these inputs alone decide, for `finish` to use later inside a loop."""

@@ -81,8 +81,6 @@ def shift_from_statistics(trials: Rejections, reference: Reference) -> Interval:
         roots = -special.ndtri(p_values / (1 if reference.one_sided else 2)) * np.where(trials.wrong, -1, 1)
         shift, error = float(roots.mean()), float(roots.std()) / math.sqrt(len(roots))
         return shift, shift - _Z * error, shift + _Z * error
-    from scipy.optimize import minimize_scalar
-
     roots, order = np.sqrt(special.chdtri(reference.degrees, p_values)), reference.degrees / 2 - 1
 
     def log_densities(noncentrality: float) -> np.ndarray:
@@ -90,8 +88,12 @@ def shift_from_statistics(trials: Rejections, reference: Reference) -> Interval:
         return -((shift - roots) ** 2) / 2 - order * np.log(shift) + np.log(special.ive(order, shift * roots))
 
     # Unlike its root, the non-centrality has a regular likelihood near 0.
-    bounds = (2e-3, (roots.max() + 1) ** 2)
-    best = minimize_scalar(lambda own: -log_densities(own).sum(), bounds=bounds, method="bounded").x
+    low, high = 2e-3, (roots.max() + 1) ** 2
+    while high - low > 1e-6 * (1 + low):  # SciPy's optimisers take longer to load than a small study takes to run
+        best = (low + high) / 2
+        scaled = math.sqrt(best) * roots
+        rising = (roots * special.ive(order + 1, scaled) / special.ive(order, scaled)).mean() > math.sqrt(best)
+        low, high = (best, high) if rising else (low, best)
     below, at, above = (log_densities(best + step) for step in (-1e-3, 0, 1e-3))
     error = np.linalg.norm(above - below) / 2e-3 / max((2 * at - above - below).sum() / 1e-6, 1e-9)
     return math.sqrt(best), math.sqrt(max(best - _Z * error, 0)), math.sqrt(best + _Z * error)

@@ -20,6 +20,7 @@ _LEAST_TRIALS, _MOST_TRIALS = 30, 300
 _ROUNDS = 6
 _EXACT_ROUNDS = (2, 5)  # in which a whole simulation shows how far those random numbers put the means off
 _MOST_WIDENING = 1.5  # by this factor a noise may change, either way: on a short scale it has little say in the spread
+_DEPENDENT = 1e-10  # a direction with this share of the greatest information has none
 _NUDGE = 0.2  # in noise standard deviations; also half the longest step
 
 
@@ -87,14 +88,18 @@ def _regressions(data: Data, score: str, control: str | None, trials: int) -> tu
     spreads_before = before.groupby(dealt).transform("std")
     before = ((before - before.mean()) / spreads_before.where(spreads_before > 0)).fillna(0)
     terms = np.column_stack([before, np.eye(arms.max() + 1)[arms]])
-    found = np.full((trials, scores.shape[1], 2), np.nan)
-    for trial in range(trials):
-        own_terms = terms[trial::trials]
-        for visit, own in enumerate(scores[trial::trials].T):
-            seen = ~np.isnan(own)
-            coefficients, _, rank, _ = np.linalg.lstsq(own_terms[seen], own[seen])
-            if seen.sum() > rank:
-                squares = ((own[seen] - own_terms[seen] @ coefficients) ** 2).sum()
-                found[trial, visit] = coefficients[0], np.sqrt(squares / (seen.sum() - rank))
+    padding = ((0, -len(arms) % trials), (0, 0))
+    terms = np.pad(terms, padding).reshape(-1, trials, 1, terms.shape[1]).transpose(1, 2, 0, 3)
+    scores = np.pad(scores, padding, constant_values=np.nan).reshape(-1, trials, scores.shape[1]).transpose(1, 2, 0)
+    seen, scores = ~np.isnan(scores), np.nan_to_num(scores)[..., None]  # by trial, visit and subject
+    crossed = (terms := terms * seen[..., None]).mT @ terms
+    inverse = np.linalg.pinv(crossed, _DEPENDENT, hermitian=True)
+    coefficients, spare = (
+        inverse @ (terms.mT @ scores),
+        seen.sum(axis=2) - np.round((inverse * crossed).sum(axis=(2, 3))),
+    )
+    squares = ((scores - terms @ coefficients) ** 2).sum(axis=(2, 3))
+    found = np.stack([coefficients[:, :, 0, 0], np.sqrt(squares / np.maximum(spare, 1))], axis=2)
+    found[spare < 1] = np.nan
     slopes, spreads = np.ma.masked_invalid(found).mean(axis=0).filled(np.nan).T
     return slopes, spreads

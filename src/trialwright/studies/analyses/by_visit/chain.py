@@ -94,8 +94,10 @@ def _inverse(information: np.ndarray) -> np.ndarray:
 
 def _standardised(column: np.ndarray) -> np.ndarray:
     """A missing value gets the mean."""
-    seen = column[~np.isnan(column)]
-    return np.nan_to_num((column - seen.mean()) / (seen.std() or 1)) if len(seen) else np.zeros(len(column))
+    seen = ~np.isnan(column)
+    count = max(int(np.count_nonzero(seen)), 1)
+    centred = np.where(seen, column - column[seen].sum() / count, 0)
+    return centred / (np.sqrt(centred @ centred / count) or 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ class Contrasts:
     def __init__(self, panel: Panel) -> None:
         self.panel, self._chain = panel, Chain(panel)
         self._means, self._of_skewed = cache(self._means_at), cache(self._skewed_differences)
+        self._varying = cache(self._varying_visits)
 
     def _means_at(self, visit: int) -> Means:
         """Of the scores and, if they are skewed, of their normal scores."""
@@ -41,12 +42,15 @@ class Contrasts:
 
     def difference(self, arm: int, visits: Sequence[int]) -> Estimate:
         """NaN too where the two arms have only one score between them, since then its error cannot be told."""
-        scores = self.panel.scores[np.isin(self.panel.arms, (0, arm))][:, visits]
-        if not (np.fmax.reduce(scores, initial=-np.inf) > np.fmin.reduce(scores, initial=np.inf)).any():
+        if not self._varying(arm)[list(visits)].any():
             return self.plain_difference(arm, visits) * math.nan
         if self.panel.measure == "skewed":
             return mean_of([self._of_skewed(arm)[visit] for visit in visits])
         return self.plain_difference(arm, visits)
+
+    def _varying_visits(self, arm: int) -> np.ndarray:
+        scores = self.panel.scores[(self.panel.arms == 0) | (self.panel.arms == arm)]
+        return np.fmax.reduce(scores, initial=-np.inf) > np.fmin.reduce(scores, initial=np.inf)
 
     def _skewed_differences(self, arm: int) -> list[Estimate]:
         """The estimates from an even shift, each moved toward the plain one as far as the two disagree over all visits.
