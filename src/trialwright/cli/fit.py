@@ -35,8 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
     fit, blocks = fit_behind(result, "trialwright fit"), [str(result)]
     extras: dict[str, object] = {}
     if fit is not result:
+        from trialwright.workflows.analysis.effect_text import effect_lines
         from trialwright.workflows.analysis.effects import standard_effects
-        from trialwright.workflows.analysis.text import effect_lines
 
         effects = standard_effects(result)
         extras["effects"] = {name: own.summary() for name, own in effects.items()}

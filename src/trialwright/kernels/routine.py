@@ -87,7 +87,10 @@ class Routine:
         table = np.empty((rows, len(self.inputs), width))
         vectors = table.view(f"V{8 * width}")  # NumPy copies whole ones several times as fast as runs of a few numbers
         for k, values in enumerate(compute(self.inputs, given)):
-            vectors[:, k] = np.ascontiguousarray(np.broadcast_to(values, (rows, width)), float).view(vectors.dtype)
+            if np.ndim(values):
+                vectors[:, k] = np.ascontiguousarray(values, float).view(vectors.dtype)
+            else:
+                table[:, k] = values
         return table
 
     def confine_indexes(self, table: np.ndarray) -> None:

@@ -12,8 +12,8 @@ from matplotlib.ticker import LogLocator, NullLocator
 from trialwright.diagnostics.arguments import chosen_endpoint
 from trialwright.diagnostics.panels import grid
 from trialwright.output.figures import COLORS, short_label
+from trialwright.workflows.analysis.effect_text import arm_name
 from trialwright.workflows.analysis.parts import AnalysisParts
-from trialwright.workflows.analysis.text import arm_name
 
 _MARKERS = "os^Dv"
 _MOST_TICKS = 8

@@ -22,8 +22,8 @@ from trialwright.studies.analyses.analysis import Analysis
 from trialwright.studies.analyses.model_tests import LikelihoodRatio
 from trialwright.studies.analyses.nulls import columns_among
 from trialwright.studies.analyses.visit_scores import arms_of
+from trialwright.workflows.analysis.effect_text import primary_sentences
 from trialwright.workflows.analysis.effects import Comparison
-from trialwright.workflows.analysis.text import primary_sentences
 from trialwright.workflows.pilot.dropout import PilotDropout, as_if_all_stayed
 from trialwright.workflows.pilot.matching import matched
 from trialwright.workflows.schedule import Schedule

@@ -8,7 +8,7 @@ import pandas as pd
 from trialwright.data.names import counted, listed
 from trialwright.data.tidy.summary import dose_lines
 from trialwright.output.text import decimals, fixed
-from trialwright.workflows.analysis import text as words
+from trialwright.workflows.analysis import effect_text
 from trialwright.workflows.analysis.parts import AnalysisParts
 from trialwright.workflows.report.markup import heading, paragraphs, table
 
@@ -60,7 +60,7 @@ def _by_arm(wide: pd.DataFrame, analysis: AnalysisParts) -> pd.DataFrame:
     """With the arms' columns in order."""
     if analysis.arms is None:
         return wide.fillna("-")
-    names = [words.arm_name(analysis.arms.column, level) for level in analysis.arms.levels]
+    names = [effect_text.arm_name(analysis.arms.column, level) for level in analysis.arms.levels]
     return wide.reindex(columns=analysis.arms.levels).astype(object).fillna("-").set_axis(names, axis=1)
 
 

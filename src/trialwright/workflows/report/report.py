@@ -16,6 +16,7 @@ from trialwright.estimation.results.uncertainty import ERRORS
 from trialwright.modeling.description import equations
 from trialwright.output.files import check_folder, whole_file
 from trialwright.output.text import fixed, number
+from trialwright.workflows.analysis import effect_text
 from trialwright.workflows.analysis import text as words
 from trialwright.workflows.analysis.choice import ChosenFit
 from trialwright.workflows.analysis.parts import AnalysisParts
@@ -59,21 +60,21 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 
 def _summary(analysis: AnalysisParts) -> Iterator[str]:
     for effects, role in zip(analysis.effects.values(), words.roles(analysis), strict=True):
-        yield key_lines(words.primary_sentences(effects, role))
+        yield key_lines(effect_text.primary_sentences(effects, role))
     yield paragraphs(words.cautions(analysis), "caution")
     tested = [" ".join(words.test_sentences(analysis))]
     yield paragraphs([*filter(None, tested), words.population_sentence(analysis), *words.dropout_sentence(analysis)])
     for k, (name, effects) in enumerate(analysis.effects.items()):
-        yield heading(words.effect_title(effects))
+        yield heading(effect_text.effect_title(effects))
         if k < MOST_DRAWN:
             caption = (
                 "First, each arm's course: the estimated one is of all subjects as if none had left, and the observed "
                 "one of those who stayed. Then each arm against the control."
             )
             yield picture(headline_figure(analysis, name), caption)
-        shown = words.effect_table(effects)
+        shown = effect_text.effect_table(effects)
         yield table(shown, 2, shown.iloc[:, 1] == effects.primary["visit"].iloc[0])
-        yield paragraphs([" ".join([*words.method_sentences(effects), *effects.notes])], "note")
+        yield paragraphs([" ".join([*effect_text.method_sentences(effects), *effects.notes])], "note")
         if missing := analysis.sensitivity.get(name):
             yield heading(words.missing_title(effects)) + table(words.missing_table(effects, missing), 2)
             yield paragraphs(words.tipping_sentences(missing))
