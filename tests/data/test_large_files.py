@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import trialwright as tw
-from trialwright.data.columns import sorting
+from trialwright.data.columns import factorize, sorting
 from trialwright.data.files.delimited import read_delimited
 
 ROWS = 120_000
@@ -82,3 +82,11 @@ def test_sorted_text_ids_are_in_the_order_of_any_others(last, tmp_path):
     data = tw.read(tmp_path / "trial.csv")
     assert data.subjects.tolist() == sorted(set(labels), key=lambda label: (not label.isdigit(), label.lower()))
     assert data.frame.sort_values("TIME")["ID"].tolist() == frame["ID"].tolist()
+
+
+def test_a_changed_column_does_not_keep_its_old_runs():
+    parts = [pd.Series(np.repeat(labels, 6000), dtype="str") for labels in (["a", "b"], ["b", "c"])]
+    column = pd.concat(parts, ignore_index=True)
+    assert np.bincount(factorize(column)[0]).tolist() == [6000, 12_000, 6000]
+    column[7000:9000] = "c"
+    assert np.bincount(factorize(column)[0]).tolist() == [6000, 10_000, 8000]

@@ -77,6 +77,17 @@ def test_a_series_longer_than_the_replicates_still_has_normal_npde():
     assert stats.kstest(npde(scores[0], scores[1:], np.zeros(2000, int), False, random)[0], "norm").pvalue > 0.001
 
 
+@pytest.mark.parametrize("values", [[0, 1], [-3, 0, 200], [0, 1, 10**6]])
+def test_ties_among_whole_scores_are_broken_evenly(values):
+    random = np.random.default_rng(0)
+    scores = random.choice(values, (201, 4000)).astype(np.float32)
+    found = npde(scores[0], scores[1:], np.arange(4000), True, random)[0]
+    assert stats.kstest(found, "norm").pvalue > 0.001
+    assert found[scores[0] == values[0]].mean() == pytest.approx(
+        stats.truncnorm.mean(-np.inf, stats.norm.ppf(1 / len(values))), abs=0.05
+    )
+
+
 def test_missing_serial_correlation_shows():
     design = tw.Design(arms={"all": tw.Arm()}, times=range(60))
     data = tw.simulate(MODELS["serial"], design, n=40, seed=1)

@@ -8,7 +8,8 @@ import pytest
 
 import trialwright as tw
 from benchmarks.hard_problems import ARMS, PROBLEMS, far_start, plausible_start
-from trialwright.estimation.search import sample
+from trialwright.estimation.search import quadrature, sample
+from trialwright.estimation.search.curvature import hessian
 
 SUBJECTS = 4100
 
@@ -55,3 +56,35 @@ def test_what_the_sample_knows_nothing_of_is_still_estimated():
     fit = assert_as_on_everyone(rare_subgroup.update(extra=0), data)
     assert fit.values["extra"] == pytest.approx(y[rare].mean() - y[~rare].mean(), abs=0.01)  # a balanced layout
     assert fit.values["sd_slope"] == 0
+
+
+def test_a_sample_gives_the_error_of_quadrature():
+    @tw.model
+    def scores(m, time):
+        latent = m.individual("base", 0.0, sd=0.4) + m.individual("slope", -0.05, sd=0.05) * time
+        return {"y": tw.BoundedInteger(latent, m.parameter("noise", 0.25, lower=0), low=0, high=35)}
+
+    data = tw.simulate(scores, tw.Design({"all": tw.Arm()}, range(6)), n=SUBJECTS, seed=1)
+    with mock.patch.object(quadrature, "_SAMPLE", SUBJECTS):
+        expected = tw.evaluate(scores, data)
+    found = tw.evaluate(scores, data)
+    assert found.loglik == pytest.approx(expected.loglik, abs=expected.integration_error / 10)
+    assert found.integration_error == pytest.approx(expected.integration_error, rel=0.15)
+    assert found.integration_error != expected.integration_error
+
+
+def test_a_disputed_direction_is_measured_without_upsetting_correlated_parameters():
+    """The intercept is at a time far from the data, so it and the slope are all but one parameter."""
+
+    @tw.model
+    def far_origin(m, time, rare):
+        mean = m.individual("base", 20, sd=3) + m.parameter("slope", -0.2) * (time + 30 + 20 * rare)
+        return {"y": tw.Normal(mean, m.parameter("noise", 2, lower=0))}
+
+    rare = np.isin(np.arange(SUBJECTS), np.arange(0, SUBJECTS, 40)).repeat(3)  # all in the first sample, at any width
+    columns = {"id": np.arange(SUBJECTS).repeat(3), "time": np.tile([0, 1, 2], SUBJECTS), "rare": 1.0 * rare, "y": 0}
+    solution = tw.fit(far_origin, tw.simulate(far_origin, tw.read(pd.DataFrame(columns)), seed=1)).solution
+    laplace, point = solution.laplace, solution.laplace(solution.optimum.point.x)
+    exact = hessian(laplace, laplace.problem.coordinates, point, solution.optimum.curvature)
+    ratios = np.linalg.eigvals(np.linalg.solve(exact, sample.sure_hessian(laplace, point)))
+    assert ratios == pytest.approx(np.ones(4), abs=0.25)

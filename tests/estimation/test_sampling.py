@@ -7,9 +7,12 @@ from scipy import optimize, special, stats
 
 import trialwright as tw
 from benchmarks import models
+from trialwright.estimation.likelihood.flows import steadiest
+from trialwright.estimation.likelihood.node_kernel import totals_sheet
 from trialwright.estimation.results import uncertainty
 from trialwright.estimation.search import importance
 from trialwright.estimation.search.descent import descend
+from trialwright.estimation.search.solving import pose
 
 GRID = np.linspace(-6.5, 6.5, 3000)
 NOISE = 0.1
@@ -93,3 +96,36 @@ def test_one_wild_draw_does_not_spoil_the_standard_errors(seed, row):
     excess[0, 1, 0] = excess[1, 0, 0] = excess[0, 1, 0] + row
     blend = uncertainty._blended(gradients, excess, excess.diagonal().T ** 2)
     assert np.linalg.inv(blend).diagonal() == pytest.approx(np.linalg.inv(gradients @ gradients.T).diagonal(), rel=0.02)
+
+
+@pytest.mark.parametrize("subjects", [1, 11])
+def test_the_steadiest_flow_is_the_least_squares_one(subjects):
+    """Each gradient's regression on the slope, by NumPy's lstsq on made-up draws."""
+
+    @tw.model
+    def line(m, time):
+        mean = m.individual("base", 1.0, sd=1) + m.individual("slope", 0.0, sd=0.5) * time
+        m.correlate("base", "slope")
+        return {"y": tw.Poisson(np.exp(mean))}
+
+    problem = pose(line, tw.read(pd.DataFrame({"ID": range(subjects), "time": 1, "y": 2})))
+    shared, random = problem.coordinates.shared(problem.coordinates.start + 0.3)[0], np.random.default_rng(0)
+    draws = random.normal(size=(subjects, 200, 9)) @ random.normal(size=(9, 9)) + 1
+    slope, stretch, of_factor, of_shared = np.split(draws, [2, 4, 7], axis=2)
+    scale = of_factor * shared[2:] @ np.eye(2)[[j for _, j in problem.formula.factor_cells]]
+    draws[..., 2:4] = stretch = scale + stretch  # so that about half is learned
+    gradients, ones = np.concatenate([of_shared, of_factor], axis=2), np.ones((subjects, 200, 1))
+    parts = {"weight": ones, "square": ones, "slope": slope, "stretch": stretch, "gradients": gradients}
+    parts |= {"stretch_square": stretch**2, "stretch_scale": stretch * scale}
+    parts["products"] = (draws[..., None] * slope[:, :, None]).reshape(subjects, 200, -1)
+    sheet = totals_sheet(problem.formula)
+    totals = sheet.empty(subjects)
+    for name, values in parts.items():
+        totals[sheet.rows[name]] = values.sum(axis=1).T
+    flow = steadiest(problem, totals, shared, np.arange(5))
+    for k in range(subjects):
+        terms = np.column_stack([slope[k], ones[k]])
+        np.testing.assert_allclose(flow.motion[..., k], -np.linalg.lstsq(terms, gradients[k])[0][:2].T, rtol=1e-6)
+        np.testing.assert_allclose(flow.drift[..., k], np.linalg.lstsq(terms, stretch[k])[0][:2].T, rtol=1e-6)
+        learned = [np.linalg.lstsq(np.c_[stretch[k, :, j], terms], scale[k, :, j])[0][0] for j in range(2)]
+        np.testing.assert_allclose(flow.learned[:, k], np.clip(learned, 0, 0.9999), rtol=1e-6)

@@ -106,6 +106,12 @@ def test_a_condition_that_guards_a_branch_is_itself_safe_at_time_0():
     assert found.loglik == pytest.approx(-np.log(2 * np.pi))
 
 
+def test_what_both_branches_need_has_no_guard():
+    own = np.log(leaf("parameter", "a") * TIME)
+    (whole,) = prepared([tw.where(TIME > 2, own, 1) + tw.where(TIME > 2, 2, own)])
+    assert whole.arguments[0].arguments[1] is own
+
+
 def test_a_power_in_a_branch_that_is_not_taken_stays_finite():
     """A derivative multiplies such a branch by 0, which would not remove a NaN."""
     a, b = leaf("parameter", "a"), leaf("parameter", "b")

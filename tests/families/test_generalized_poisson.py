@@ -10,8 +10,8 @@ import trialwright as tw
 
 
 def consul(mean, d, counts):
-    """Consul's formula to 50 digits, normalised over these counts."""
-    with mpmath.workdps(50):
+    """Consul's formula to 150 digits, normalised over these counts."""
+    with mpmath.workdps(150):
         rates = [mpmath.mpf(mean) * (1 - mpmath.mpf(d)) + mpmath.mpf(d) * k for k in counts]
         pairs = zip(counts, rates, strict=True)
         weights = [rate ** (k - 1) * mpmath.exp(-rate) / mpmath.factorial(k) if rate > 0 else 0 for k, rate in pairs]
@@ -55,6 +55,17 @@ def test_tightness_keeps_every_score_accurate(mean, tightness):
         d = -mpmath.mpf(mean) / (10 - mpmath.mpf(mean)) / (1 + mpmath.exp(-tightness))
     family = tw.GeneralizedPoisson(mean, tightness=tightness, low=0, high=10)
     assert probabilities(family, range(11)) == pytest.approx(consul(mean, d, range(11)), rel=1e-9, abs=1e-300)
+
+
+@given(
+    st.sampled_from([1e-30, 1e-3, 0.5, 1 - 1e-3, 1 - 1e-9]), st.floats(-30, 150), st.integers(0, 3), st.integers(4, 40)
+)
+def test_tightness_on_any_scale_and_at_its_extremes(share, tightness, low, high):
+    mean, counts = share * high, range(low, high + 1)
+    with mpmath.workdps(150):
+        d = -mpmath.mpf(mean) / (high - mpmath.mpf(mean)) / (1 + mpmath.exp(-tightness))
+    family = tw.GeneralizedPoisson(mean, tightness=tightness, low=low, high=high)
+    assert probabilities(family, counts) == pytest.approx(consul(mean, d, counts), rel=1e-9, abs=1e-290)
 
 
 def test_a_mean_of_zero_gives_zeros():

@@ -89,7 +89,7 @@ class _End(NamedTuple):
 _Interval = tuple[SX, SX, _End, _End]
 
 
-def _mills(x: SX, precision: Precision) -> SX:
+def _mills(x: SX, precision: Precision = DOUBLE) -> SX:
     return polynomial(_MILLS_NUMERATOR[precision], x) / polynomial(_MILLS_DENOMINATOR[precision], x)
 
 
@@ -133,15 +133,15 @@ def _student(low: SX, high: SX, precision: Precision) -> _Interval:
 
 _LINKS = {"probit": _probit, "logit": _logit, "t": _student}
 _UPPER_TAILS = {
-    "probit": lambda x, precision: ca.exp(-0.5 * x * x) * _mills(x, precision) * (2 * math.pi) ** -0.5,
-    "logit": lambda x, precision: expit(-x)[()],
-    "t": lambda x, precision: _student_tail(x),
+    "probit": lambda x: ca.exp(-0.5 * x * x) * _mills(x) * (2 * math.pi) ** -0.5,
+    "logit": lambda x: expit(-x)[()],
+    "t": _student_tail,
 }
 
 
-def cumulative(link: str, precision: Precision, x: SX) -> SX:
+def cumulative(link: str, x: SX) -> SX:
     """F(x), which is not to be differentiated."""
-    tail = _UPPER_TAILS[link](ca.fmin(ca.fabs(x), _FAR[precision]), precision)
+    tail = _UPPER_TAILS[link](ca.fmin(ca.fabs(x), _FAR[DOUBLE]))
     return ca.if_else(x > 0, 1 - tail, tail)
 
 

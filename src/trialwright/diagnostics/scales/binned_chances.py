@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 from casadi import SX
 
-from trialwright.expressions.precision import SINGLE
 from trialwright.expressions.special import cumulative
-from trialwright.kernels.builder import INTEGER, Builder
+from trialwright.kernels.builder import INTEGER, Builder, Register
+from trialwright.kernels.legs import last_leg, runs
 from trialwright.kernels.machine import Kernel, vector_width
-from trialwright.kernels.program import Program
+from trialwright.kernels.program import Inputs, Program
 
 
 def binned_chances(
@@ -26,31 +26,33 @@ def binned_chances(
     `weights` and their bins, `places`, are (rows, draws). The latent value and the noise are flat, or one number.
     A draw without weight may be undefined.
     """
-    kernel, (rows, draws) = _kernel(link, 2 * vector_width()), weights.shape
+    kernel, (rows, draws) = _kernel(link, vector_width()), weights.shape
     vectors = -(-len(cutpoints) // kernel.width)
     sums = np.zeros((rows, bins, vectors * kernel.width))
-    middle = np.median(
-        np.nan_to_num(cutpoints, posinf=0, neginf=0)
-    )  # so that single precision loses nothing to the scale's origin
-    cells = {"latent": latent - middle, "noise": noise, "weights": weights.ravel()}
+    cells = {"centres": np.nan_to_num(latent / noise), "slopes": np.nan_to_num(1 / noise), "weights": weights.ravel()}
     arguments = {name: np.ascontiguousarray(np.broadcast_to(values, weights.size)) for name, values in cells.items()}
     arguments["places"] = np.ascontiguousarray((np.arange(rows)[:, None] * bins + places) * sums.shape[2], np.int64)
-    arguments |= {"cutpoints": np.resize(cutpoints - middle, sums.shape[2]), "sums": sums}
+    arguments |= {"cutpoints": np.resize(cutpoints, sums.shape[2]), "sums": sums}
     kernel({**arguments, "draws": draws, "vectors": vectors}, rows, weights.size * vectors)
     return sums[:, :, : len(cutpoints)]
 
 
 @cache
 def _kernel(link: str, width: int) -> Kernel:
-    """The lanes hold cutpoints. A chance is right to 1e-6, far within its draws' error, and is summed in double."""
-    b, x = Builder(width, SINGLE), SX.sym("x")
-    program, draws = Program({"x": x}, {"chance": cumulative(link, SINGLE, x)}), b.argument("draws", INTEGER)
-    with b.loop(b.begin * draws, b.end * draws) as cell:
-        latent, noise, weight = (b.broadcast(b.argument(name) + cell) for name in ("latent", "noise", "weights"))
-        slope = b.cast(1.0, b.real) / noise
-        sums = b.argument("sums") + b.load(b.argument("places") + cell, INTEGER)
-        with b.loop(0, b.argument("vectors", INTEGER)) as vector:
-            distance = (latent - b.narrowed(b.load(b.argument("cutpoints") + vector * width, b.doubles))) * slope
-            part, address = weight * program.finish(b, {"x": [distance]})["chance"][0], sums + vector * width
-            b.store(b.binary("fadd", b.load(address, b.doubles), b.widened(part)), address)
+    """The lanes hold cutpoints."""
+    b, x = Builder(width), SX.sym("x")
+    program, draws = Program({"x": x}, {"chance": cumulative(link, x)}), b.argument("draws", INTEGER)
+
+    def of_cell(name: str, place: Register) -> Register:
+        return b.argument(name) + (b.begin * draws + first + place)
+
+    def inputs(place: Register) -> Inputs:
+        return {"x": [b.broadcast(of_cell("centres", place)) - b.broadcast(of_cell("slopes", place)) * cutpoints]}
+
+    with runs((b.end - b.begin) * draws) as (first, cells), b.loop(0, b.argument("vectors", INTEGER)) as vector:
+        cutpoints = b.load(b.argument("cutpoints") + vector * width)
+        with last_leg(program, {}, ["x"], cells, inputs) as (place, known):
+            chance = program.finish(b, inputs(place), known)["chance"][0]
+            sums = b.argument("sums") + b.load(of_cell("places", place), INTEGER)
+            b.accumulate(sums + vector * width, b.broadcast(of_cell("weights", place)) * chance)
     return Kernel(b)
