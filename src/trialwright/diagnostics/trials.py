@@ -31,6 +31,7 @@ LEAST_REPLICATES, MOST_REPLICATES = 20, 100_000
 _SCORES_AT_ONCE = 4_000_000
 _MOST_FOR_SHARES = 7  # categories
 _INSIDE = 1e-6  # of a limit, which single precision can still tell from it
+_SHORT = 2**14  # scores below it, and their differences, fit in 16 bits
 _LEAST_POOL = 250  # of trials to resample from
 
 
@@ -99,9 +100,16 @@ class Trials:
         found = {name: limits_of(self.model, self.data, name) for name in self.rows}
         return {name: limits.take(self.rows[name]) for name, limits in found.items() if limits is not None}
 
-    def gathered(self, precision: type[np.floating], censored: bool = True) -> dict[str, np.ndarray]:
-        """All the batches as one."""
-        scores = {name: np.empty((self.replicates, len(rows)), precision) for name, rows in self.rows.items()}
+    def gathered(self, compact: bool = False, censored: bool = True) -> dict[str, np.ndarray]:
+        """All the batches as one. If `compact`, in single precision, or as short integers where those will do."""
+
+        def kind(name: str) -> type:
+            short = max(map(abs, self.model.structure.endpoints[name].support())) < _SHORT and name not in self.limits
+            return float if not compact else np.int16 if short and self.whole[name] else np.float32
+
+        scores: dict[str, np.ndarray] = {
+            name: np.empty((self.replicates, len(rows)), kind(name)) for name, rows in self.rows.items()
+        }
         first = 0
         for batch in self.batches() if censored else self._uncensored():
             for name, own in batch.items():

@@ -7,23 +7,34 @@ import numpy as np
 from trialwright.kernels.builder import INTEGER, Builder
 from trialwright.kernels.machine import Kernel
 
+_TOGETHER = 6  # searches, since each step of one waits for the last
+
 
 def count_below(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     """How many of the table's rising entries are below each value; NaN for NaN."""
-    depth, flat = len(table).bit_length(), np.ascontiguousarray(values, dtype=float).ravel()
+    depth, size = len(table).bit_length(), np.size(values)
+    flat = (
+        np.ascontiguousarray(values, dtype=float).ravel() if size >= _TOGETHER else np.resize(values * 1.0, _TOGETHER)
+    )
     padded, counts = np.append(table, np.full(2**depth - len(table), np.inf)), np.empty(len(flat))
-    _kernel(depth)({"table": padded, "values": flat, "counts": counts}, len(flat), len(flat) / 10)
-    return counts.reshape(np.shape(values))
+    _kernel(depth)(
+        {"table": padded, "values": flat, "counts": counts, "size": len(flat)}, -(-size // _TOGETHER), size / 10
+    )
+    return counts[:size].reshape(np.shape(values))
 
 
 @cache
 def _kernel(depth: int) -> Kernel:
     b = Builder(1)
-    with b.loop(b.begin, b.end) as item:
-        value, count = b.load(b.argument("values") + item), b.cast(0, INTEGER)
-        for step in (1 << k for k in reversed(range(depth))):
-            below = b.compare("olt", b.load(b.argument("table") + (count + (step - 1))), value)
-            count += b.convert("zext", b.convert("bitcast", below, "i1"), INTEGER) * step
-        whole = b.splat(b.convert("sitofp", count, "double"))
-        b.store(b.select(b.compare("ord", value, 0.0), whole, value), b.argument("counts") + item)
+    with b.loop(b.begin, b.end) as block:
+        first = b.integer("smin", block * _TOGETHER, b.argument("size", INTEGER) - _TOGETHER)  # the last one overlaps
+        values = [b.load(b.argument("values") + (first + k)) for k in range(_TOGETHER)]
+        counts = [b.cast(0, INTEGER)] * _TOGETHER
+        for step in (1 << power for power in reversed(range(depth))):
+            for k, value in enumerate(values):
+                below = b.compare("olt", b.load(b.argument("table") + (counts[k] + (step - 1))), value)
+                counts[k] += b.convert("zext", b.convert("bitcast", below, "i1"), INTEGER) * step
+        for k, value in enumerate(values):
+            whole = b.splat(b.convert("sitofp", counts[k], "double"))
+            b.store(b.select(b.compare("ord", value, 0.0), whole, value), b.argument("counts") + (first + k))
     return Kernel(b)

@@ -158,7 +158,7 @@ def simulated_patients(
     places = np.concatenate(
         [np.flatnonzero(data.row_subjects[rows] == subject) for subject in _chosen(data, subjects, present, shuffled)]
     )
-    observed, drawn = trials.observed()[name][0], trials.gathered(np.float64)[name]
+    observed, drawn = trials.observed()[name][0], trials.gathered()[name]
     simulated = {f"simulated_{k + 1}": scores[places] for k, scores in enumerate(drawn)}
     rows = rows[places]
     shown = data.frame[data.key_columns].iloc[rows].assign(endpoint=name, observed=observed[places], **simulated)

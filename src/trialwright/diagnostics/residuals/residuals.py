@@ -134,7 +134,7 @@ def residuals(
     check_count("replicates", replicates, LEAST_REPLICATES, min(MOST_REPLICATES, _MOST_SCORES // fit.observations))
     trials = Trials.like(fit.model, fit.data, replicates, seed, entry, screening, dropout)
     random, data = np.random.default_rng([seed, *b"residuals"]), fit.data
-    simulations, tables, subjects, decorrelated = trials.gathered(np.float32, censored=False), [], [], {}
+    simulations, tables, subjects, decorrelated = trials.gathered(compact=True, censored=False), [], [], {}
     with np.errstate(all="ignore"):  # rows that observe nothing may lack a covariate
         drawn = posterior(_as_recorded(fit.model, data), data, random)[0]
         for name, family in row_distributions(fit.model, drawn).items():
@@ -143,7 +143,7 @@ def residuals(
             scores, rows = data.observed(name), trials.rows[name]
             whole, simulated = is_whole(family, scores[rows]), simulations.pop(name)
             population, limits = simulated.mean(axis=0, dtype=float), limits_of(fit.model, data, name)
-            own = trials.observed()[name][0].astype(np.float32)  # so that it ties with simulations of the same value
+            own = trials.observed()[name][0].astype(simulated.dtype)  # so that it ties with the same simulated value
             if limits is not None:
                 # Censored values rank beyond all others, and among themselves at random.
                 below, above = (end[rows].astype(np.float32) for end in (limits.below, limits.above))
@@ -257,8 +257,8 @@ def _untied(whole: np.ndarray, random: np.random.Generator) -> np.ndarray:
     spare = 32 - int(whole.max()).bit_length()
     if spare - whole.shape[-1].bit_length() < _TIE_BITS:
         return whole + random.random(whole.shape)
-    keys = random.integers(2**32, size=whole.shape, dtype=np.uint32) >> 32 - spare
-    return keys | whole.astype(np.int32).view(np.uint32) << spare
+    keys = random.integers(2**64, size=whole.size // 2 + 1, dtype=np.uint64).view(np.uint32) >> 32 - spare
+    return keys[: whole.size].reshape(whole.shape) | whole.astype(np.int32).view(np.uint32) << spare
 
 
 def _by_rank(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
@@ -273,7 +273,7 @@ def _by_rank(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     bits.view(values.dtype).sort()
     bits &= last
     arranged = np.empty(values.size)
-    arranged[bits + np.arange(0, values.size, size)[:, None]] = ordered
+    arranged[(bits + np.arange(0, values.size, size)[:, None]).ravel()] = np.tile(ordered, len(bits))
     return arranged.reshape(values.shape)
 
 

@@ -34,7 +34,7 @@ _NEAR_GOAL, _MOST_SHRINKING = 1.3, 4  # of the error, which is itself an estimat
 _LEAST_GAIN, _NEAR_A_SUBJECT = 0.05, 0.005  # in log-likelihood; the second moves a posterior by a tenth of its spread
 _LAST_GAIN, _SUBJECTS_A_PARAMETER = 0.4, 10  # the most and the fewest for `_last_step`
 _CLEAR_OF_ZERO = 3  # standard errors; nearer to 0, the likelihood of a standard deviation is far from quadratic
-_DRAWS_AT_ONCE = 2**20  # that are kept in memory
+_DRAWS_AT_ONCE = 2**19  # that are kept in memory
 _SCORES_FOR_SINGLE = 2**21  # times their effective draws; with fewer, compiling costs more than it saves
 _ROWS_A_DRAW = 3  # what making a draw costs, beside evaluating the rows at it
 
