@@ -210,6 +210,17 @@ class Builder:
     def accumulate(self, address: Register, amount: Operand) -> None:
         self.store(self.load(address) + amount, address)
 
+    def accumulate_folded(self, address: Register, left: Register, right: Register) -> None:
+        """Adds a product, with the upper half of its lanes on the lower, so that a wide sum takes half the stores."""
+        half = self.width // 2
+        type = f"<{half} x {self.precision.name}>"
+        total = self.load(address, type)
+        for first in (0, half):
+            lanes = f"<{half} x i32> <{', '.join(f'i32 {first + k}' for k in range(half))}>"
+            x, y = (self.write(type, f"shufflevector {own}, {own.type} poison, {lanes}") for own in (left, right))
+            total = self.binary("fadd contract", total, self.binary("fmul contract", x, y))
+        self.store(total, address)
+
     @contextmanager
     def when(self, condition: Register) -> Iterator[None]:
         """Code that runs only if the flag is set."""

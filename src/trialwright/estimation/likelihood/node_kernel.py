@@ -158,11 +158,11 @@ def _add_moments(sums: dict[str, Array], weight: Register, z: Array, u: Array, f
     b, size = weight.builder, u.size
     for k in span(b, 0, size):
         stretch = features[size + k]
-        sums["first"][k] += weight * z[k]
-        sums["stretch_square"][k] += weight * stretch * stretch
-        sums["stretch_scale"][k] += weight * stretch * (features[k] - u[k]) * u[k]
+        b.accumulate_folded(sums["first"].at(k), weight, z[k])
+        b.accumulate_folded(sums["stretch_square"].at(k), weight * stretch, stretch)
+        b.accumulate_folded(sums["stretch_scale"].at(k), weight * stretch, (features[k] - u[k]) * u[k])
     for cell, row, column in each_cell(b, triangle(size)):
-        sums["second"][cell] += weight * z[row] * z[column]
+        b.accumulate_folded(sums["second"].at(cell), weight * z[column], z[row])
 
 
 def _add_products(sums: Array, features: list[Array], slope: Array, weight: Register) -> None:
@@ -174,7 +174,7 @@ def _add_products(sums: Array, features: list[Array], slope: Array, weight: Regi
         with b.loop(0, part.size) as feature:
             value, row = part[feature], sums.part((first + feature) * slope.size, slope.size)
             for k in span(b, 0, slope.size):
-                row[k] += value * weighted[k]
+                b.accumulate_folded(row.at(k), value, weighted[k])
 
 
 def _store_totals(sums: Array, totals: Array, first: int = 0) -> None:

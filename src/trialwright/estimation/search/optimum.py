@@ -48,13 +48,13 @@ class Optimum:
         way = runaway(laplace, self.point, determined[laplace.problem.coordinates.kinds[determined] == "plain"])
         return self if way is None else replace(self, ridges=[*self.ridges, way])
 
-    def at_rest(self) -> "Optimum":
-        """With each parameter that has all but reached its bound put on it."""
+    def at_rest(self, objective: Objective | None = None) -> "Optimum":
+        """With each parameter that has all but reached its bound put on it. An `objective` stands in for its own."""
         x = self.point.x.copy()
         x[[item.index for item in self.undetermined]] = [item.rest for item in self.undetermined]
         if np.array_equal(x, self.point.x):
             return self
-        point = self.objective(x, self.point, EXACT_MODES)
+        point = (objective or self.objective)(x, self.point, EXACT_MODES)
         return replace(self, point=point) if point.value < self.point.value + _NEGLIGIBLE else self
 
     def on_ridges(self) -> np.ndarray:

@@ -18,6 +18,8 @@ from trialwright.estimation.search.separation import drawn_in, is_complete
 from trialwright.estimation.search.strategies import Search
 from trialwright.estimation.search.undetermined import Undetermined, at_edges, find_ridges, find_undetermined, separated
 
+_PROBES_KEPT = 4
+
 
 def will_sample(problem: Problem, method: str) -> bool:
     effects = sum(active_effects(problem))
@@ -76,9 +78,18 @@ def _handed_over(laplace: Laplace, rough: Optimum) -> tuple[Point, np.ndarray | 
 
 def examined(laplace: Laplace, optimum: Optimum, known: Sequence[Undetermined]) -> Optimum:
     """A maximum of the true likelihood, with what it leaves open. `known` is what another search left open."""
+    probed: dict[bytes, Point] = {}  # a parameter often comes to rest just where it was probed
+
+    def objective(x: np.ndarray, near: Point | None, tolerance: float) -> Point:
+        if x.tobytes() not in probed:
+            probed[x.tobytes()] = optimum.objective(x, near, tolerance)
+            if len(probed) > _PROBES_KEPT:
+                del probed[next(iter(probed))]
+        return probed[x.tobytes()]
+
     point = drawn_in(optimum.objective, laplace.problem.coordinates, optimum.point)
-    undetermined = find_undetermined(optimum.objective, laplace, point, optimum.curvature, known=known)
+    undetermined = find_undetermined(objective, laplace, point, optimum.curvature, known=known)
     # A ridge through a parameter that is undetermined by itself is no further finding.
     explained = optimum.on_ridges()[[item.index for item in undetermined]].any()
     optimum = replace(optimum, point=point, undetermined=undetermined, ridges=() if explained else optimum.ridges)
-    return optimum.with_runaway(laplace).at_rest()
+    return optimum.with_runaway(laplace).at_rest(objective)
