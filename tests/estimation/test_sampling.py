@@ -1,5 +1,7 @@
 """Importance sampling on posteriors that are far from normal, against sums over a fine grid. Data are simulated."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -129,3 +131,19 @@ def test_the_steadiest_flow_is_the_least_squares_one(subjects):
         np.testing.assert_allclose(flow.drift[..., k], np.linalg.lstsq(terms, stretch[k])[0][:2].T, rtol=1e-6)
         learned = [np.linalg.lstsq(np.c_[stretch[k, :, j], terms], scale[k, :, j])[0][0] for j in range(2)]
         np.testing.assert_allclose(flow.learned[:, k], np.clip(learned, 0, 0.9999), rtol=1e-6)
+
+
+def test_a_search_that_gains_nothing_ends_although_its_curvature_is_never_sure(monkeypatch):
+    data, rounds = tw.read(models.ipss_trial(100, 1)), []
+    expected = tw.fit(models.ipss, data)
+
+    def unsure(*arguments):
+        rounds.append(descent := descend(*arguments))
+        return replace(descent, decrement=1.0)
+
+    monkeypatch.setattr(importance, "descend", unsure)
+    monkeypatch.setattr(importance, "_last_step", lambda *arguments: None)
+    fit = tw.fit(models.ipss, data)
+    assert fit.converged
+    assert len(rounds) < 24
+    assert fit.loglik == pytest.approx(expected.loglik, abs=4 * expected.integration_error)

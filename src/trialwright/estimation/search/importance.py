@@ -30,6 +30,7 @@ from trialwright.expressions.precision import DOUBLE, Precision
 SEED = 1
 FEWEST_LEVEL, _TOP_LEVEL = 6, 15  # a unit has about 2^level draws in each replicate
 _MOST_ROUNDS, _MOST_APPROACHES, _MOST_ENLARGEMENTS, _ROUNDS_OF_DRAWS = 24, 10, 4, 4
+_IDLE_ROUNDS = 3  # running, that gain next to nothing on fresh draws and so end the search
 _NEAR_GOAL, _MOST_SHRINKING = 1.3, 4  # of the error, which is itself an estimate: over the goal; and in one round
 _LEAST_GAIN, _NEAR_A_SUBJECT = 0.05, 0.005  # in log-likelihood; the second moves a posterior by a tenth of its spread
 _LAST_GAIN, _SUBJECTS_A_PARAMETER = 0.4, 10  # the most and the fewest for `_last_step`
@@ -260,7 +261,7 @@ def maximise(
     little = max(_LEAST_GAIN, 4 * goal * min(max(size, 8) / math.sqrt(subjects), 1))
     near = max(1 + size / 5, _NEAR_A_SUBJECT * subjects)
     last_gain = min(little, _LAST_GAIN, 10 * goal**2)  # a step misses by a quarter of its length, so by about the goal
-    approaching, enlargements, unsettled_rounds, gain_since_branches = True, 0, 0, math.inf
+    approaching, enlargements, unsettled_rounds, idle_rounds, gain_since_branches = True, 0, 0, 0, math.inf
     checked = math.inf  # the value where the precision was chosen
     for round in range(_MOST_ROUNDS):
         if branches and not approaching and gain_since_branches > near:
@@ -286,6 +287,10 @@ def maximise(
             if settled := point.gradient @ np.linalg.solve(softer, point.gradient) < 0.02 + little / 4:
                 break
             curvature = softer
+        # With about as many parameters as subjects, no estimate of the curvature is sure, and more draws do not help.
+        idle_rounds = idle_rounds + 1 if enough and gain < closeness else 0
+        if settled := idle_rounds == _IDLE_ROUNDS:
+            break
         proposal, gain_since_branches = _adapted(laplace, nodes, point, proposal), gain_since_branches + gain
         unsettled_rounds += enough  # if two have not settled, then noise is in the way whatever the error says
         if not approaching and (not enough or unsettled_rounds % 2 == 0):
