@@ -1,4 +1,4 @@
-"""`np.searchsorted` for many values in a short table. With no branch to guess wrong, it is ten times as quick."""
+"""`np.searchsorted` for many values in a short table. With no branch to guess wrong, it is eight times as quick."""
 
 from functools import cache
 
@@ -12,14 +12,11 @@ _TOGETHER = 6  # searches, since each step of one waits for the last
 
 def count_below(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     """How many of the table's rising entries are below each value; NaN for NaN."""
-    depth, size = len(table).bit_length(), np.size(values)
-    flat = (
-        np.ascontiguousarray(values, dtype=float).ravel() if size >= _TOGETHER else np.resize(values * 1.0, _TOGETHER)
-    )
+    depth, size, flat = len(table).bit_length(), np.size(values), np.ascontiguousarray(values, dtype=float).ravel()
+    flat = flat if size >= _TOGETHER else np.resize(flat, _TOGETHER)
     padded, counts = np.append(table, np.full(2**depth - len(table), np.inf)), np.empty(len(flat))
-    _kernel(depth)(
-        {"table": padded, "values": flat, "counts": counts, "size": len(flat)}, -(-size // _TOGETHER), size / 10
-    )
+    arrays = {"table": padded, "values": flat, "counts": counts}
+    _kernel(depth)({**arrays, "size": len(flat)}, -(-size // _TOGETHER), size / 10)
     return counts[:size].reshape(np.shape(values))
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from trialwright.data.tidy.runs import rows_of
 
+_MOST_ROWS = 250_000  # that are remembered
+
 
 class Copies:
     """Remembers its answers for the last subjects that it was asked about. They are shared, and so read-only."""
@@ -18,7 +20,8 @@ class Copies:
         """Where each of these subjects starts, and the row that each of their rows copies."""
         if (last := self._last) is None or not np.array_equal(subjects, last[0]):
             starts, rows = map(_read_only, rows_of(self._starts, subjects))
-            self._last = last = subjects.copy(), starts, rows, {}
+            last = subjects.copy(), starts, rows, {}
+            self._last = last if len(rows) <= _MOST_ROWS else None
         return last[1], last[2]
 
     def take(self, column: np.ndarray, rows: np.ndarray) -> np.ndarray:
