@@ -35,7 +35,7 @@ def main(words: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status: 2 for a user's mistake."""
     if words is None:  # the process is the command's own
         # The libraries make many objects as they load, and going through them for garbage takes a tenth of a run.
-        gc.set_threshold(20_000)
+        gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     words = sys.argv[1:] if words is None else list(words)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -1,6 +1,6 @@
 """The traced value: a node of a graph that records arithmetic instead of doing it."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import partial, reduce
 from numbers import Real
 from typing import Any, NoReturn
@@ -232,17 +232,21 @@ def _unknown(operation: str) -> InputError:
 def walk(roots: Iterable[Expression], stop: Callable[[Expression], bool] | None = None) -> list[Expression]:
     """Every node under the roots once, arguments first, not looking inside those for which `stop` holds."""
     ordered, seen = [], set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        current, expanded = stack.pop()
-        if expanded:
+    waiting, above = iter(roots), list[tuple[Expression, Iterator[Expression]]]()
+    while True:
+        for current in waiting:
+            if current not in seen:
+                seen.add(current)
+                if (stop is None or not stop(current)) and current.arguments:
+                    above.append((current, waiting))
+                    waiting = iter(current.arguments)
+                    break
+                ordered.append(current)
+        else:
+            if not above:
+                return ordered
+            current, waiting = above.pop()
             ordered.append(current)
-        elif current not in seen:
-            seen.add(current)
-            stack.append((current, True))
-            if stop is None or not stop(current):
-                stack.extend((argument, False) for argument in reversed(current.arguments))
-    return ordered
 
 
 def leaves(roots: Iterable[Expression], kind: str) -> list[Expression]:

@@ -38,10 +38,11 @@ Columns = dict[Expression, np.ndarray]
 _TOLERANCE = 1e-5  # of each step of differential equations
 
 
-def given_leaves(structure: Structure) -> list[Expression]:
+@lru_cache(maxsize=64)
+def given_leaves(structure: Structure) -> tuple[Expression, ...]:
     """The columns that a simulation needs from outside."""
     own, used = score_leaves(structure), leaves(structure_roots(structure), "column")
-    return [item for item in used if item not in own and not isinstance(item.label, Supplied)]
+    return tuple(item for item in used if item not in own and not isinstance(item.label, Supplied))
 
 
 @lru_cache(maxsize=64)
