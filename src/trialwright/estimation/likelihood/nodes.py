@@ -92,7 +92,7 @@ class NodeSum:
         return other
 
     def learning(self) -> "NodeSum":
-        """The same, with points that `moments` and `steadiest` can take. They cost a third more."""
+        """The same, with points that `moments` and `steadiest` can take. They cost a sixth more."""
         (other := copy(self))._learns = True
         return other
 
